@@ -1,0 +1,134 @@
+//! The flags. They follow kcat's.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use kmeta::StandardPartitioner;
+
+/// Shows a Kafka cluster's metadata: which partition, which leader, which address.
+#[derive(Parser)]
+#[command(name = "kmeta", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log connections, and each refresh with its reason, to stderr
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show brokers, topics and partitions
+    #[command(after_help = "Examples:
+  kmeta describe -b localhost:9092
+  kmeta describe -b localhost:9092 --problems
+  kmeta describe -b localhost:9092 -t orders --compare")]
+    Describe(Describe),
+    /// Show the partition, leader and address of each key
+    #[command(after_help = "Examples:
+  kmeta route -b localhost:9092 -t orders customer-42
+  kmeta route -b localhost:9092 -t orders --partitioner consistent_random --json < keys.txt")]
+    Route(Route),
+    /// Show the cluster, then each change as it happens
+    #[command(after_help = "Example:\n  kmeta watch -b localhost:9092 -t orders --json")]
+    Watch(Watch),
+    /// Route keys while a recording of a broker's death is replayed; needs no cluster
+    Demo,
+}
+
+#[derive(Args)]
+pub struct Connect {
+    /// Bootstrap brokers, separated by commas
+    #[arg(short, long, value_name = "HOST:PORT")]
+    pub brokers: Option<String>,
+    /// Set a setting, under Java's name for it
+    #[arg(short = 'X', value_name = "KEY=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+    /// How long to wait for an answer
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct Source {
+    #[command(flatten)]
+    pub connect: Connect,
+    /// Read the body of a Metadata response instead of asking a broker
+    #[arg(long, value_name = "FILE", requires = "api_version", conflicts_with_all = ["brokers", "settings"])]
+    pub file: Option<PathBuf>,
+    /// The Metadata version of that file
+    #[arg(long, value_name = "N", requires = "file", value_parser = clap::value_parser!(i16).range(0..=13))]
+    pub api_version: Option<i16>,
+}
+
+#[derive(Args)]
+pub struct Describe {
+    #[command(flatten)]
+    pub source: Source,
+    /// Only this topic; may be repeated
+    #[arg(short, long = "topic", value_name = "TOPIC")]
+    pub topics: Vec<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Only partitions that are leaderless, under-replicated or in error
+    #[arg(long)]
+    pub problems: bool,
+    /// Ask the broker with this id
+    #[arg(long, value_name = "ID", conflicts_with = "file", value_parser = clap::value_parser!(i32).range(0..))]
+    pub from: Option<i32>,
+    /// Ask every broker, and list where they disagree
+    #[arg(long, conflicts_with_all = ["file", "from", "problems", "save"])]
+    pub compare: bool,
+    /// Also write the response's body to this file, for --file
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    pub save: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Route {
+    #[command(flatten)]
+    pub source: Source,
+    /// The topic
+    #[arg(short, long)]
+    pub topic: String,
+    /// The keys; without any, one for each line of stdin
+    #[arg(value_name = "KEY")]
+    pub keys: Vec<OsString>,
+    /// The keys are given in hexadecimal
+    #[arg(long)]
+    pub hex: bool,
+    /// murmur2_random (Java's), murmur2, consistent_random (librdkafka's), consistent,
+    /// fnv1a_random, fnv1a, random or round_robin
+    #[arg(long, value_name = "NAME", default_value = "murmur2_random")]
+    pub partitioner: StandardPartitioner,
+    /// Print one JSON object for each key
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    #[command(flatten)]
+    pub connect: Connect,
+    /// Only this topic; may be repeated
+    #[arg(short, long = "topic", value_name = "TOPIC")]
+    pub topics: Vec<String>,
+    /// Print one JSON object for each event
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a number of seconds above 0, such as 10 or 0.5")
+}

@@ -1,0 +1,106 @@
+//! `kmeta route`.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::slice;
+
+use kmeta::{Cluster, Node, Partitioner, StandardPartitioner, Topic};
+use serde_json::json;
+
+use crate::args::Route;
+use crate::failure::Failure;
+use crate::json;
+use crate::source::{Asker, usable_topic};
+use crate::text::{escaped, or_dash};
+
+/// Brokers refuse whole records above 1 MiB by default.
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
+struct Router<'a> {
+    cluster: &'a Cluster,
+    topic: &'a Topic,
+    partitioner: StandardPartitioner,
+    hex: bool,
+    json: bool,
+}
+
+pub fn run(args: Route, out: &mut impl Write) -> Result<(), Failure> {
+    // A wrong call is reported before anything is asked or printed.
+    let keys = args.keys.iter().map(|key| key.as_encoded_bytes());
+    let decoded: Vec<_> =
+        keys.clone().map(|key| decode(key, args.hex).map_err(Failure::Usage)).collect::<Result<_, _>>()?;
+
+    let (saved, response) = (args.source.saved()?, &mut None);
+    let cluster = match &saved {
+        Some(cluster) => cluster,
+        None => response
+            .insert(Asker::new(&args.source.connect, slice::from_ref(&args.topic))?.ask_anyone()?)
+            .cluster(),
+    };
+    let topic = usable_topic(cluster, &args.topic).map_err(Failure::Failed)?;
+    let mut router = Router { cluster, topic, partitioner: args.partitioner, hex: args.hex, json: args.json };
+    if args.keys.is_empty() {
+        return router.route_lines(BufReader::new(io::stdin()), out);
+    }
+    keys.zip(decoded).try_for_each(|(given, key)| router.route(given, &key, out))
+}
+
+fn decode(given: &[u8], is_hex: bool) -> Result<Vec<u8>, String> {
+    if !is_hex {
+        return Ok(given.to_vec());
+    }
+    let digits = given.trim_ascii();
+    hex::decode(digits.strip_prefix(b"0x").unwrap_or(digits)).map_err(|error| {
+        format!(
+            "the key {:?} is not hexadecimal: {error}",
+            String::from_utf8_lossy(&given[..given.len().min(80)])
+        )
+    })
+}
+
+impl Router<'_> {
+    fn route_lines(&mut self, mut input: BufReader<impl Read>, out: &mut impl Write) -> Result<(), Failure> {
+        let mut line = Vec::new();
+        for number in 1_u64.. {
+            // Whoever feeds keys one by one waits for each answer.
+            if !input.buffer().contains(&b'\n') {
+                out.flush()?;
+            }
+            line.clear();
+            if input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            if line.len() as u64 > MAX_LINE_BYTES {
+                return Err(Failure::Failed(format!(
+                    "line {number} is longer than {} MiB",
+                    MAX_LINE_BYTES >> 20
+                )));
+            }
+            let given = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
+            let given = given.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(given);
+            let key = decode(given, self.hex)
+                .map_err(|problem| Failure::Failed(format!("line {number}: {problem}")))?;
+            self.route(given, &key, out)?;
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, given: &[u8], key: &[u8], out: &mut impl Write) -> Result<(), Failure> {
+        let partition = self.partitioner.partition(self.topic, Some(key), None, self.cluster);
+        let route = self.topic.route_to(partition).map_err(|error| Failure::Failed(error.to_string()))?;
+        let (shown, address) =
+            (String::from_utf8_lossy(given), self.topic.leader(partition).map(Node::address));
+        if !self.json {
+            let (leader, address) = (or_dash(route.leader()), escaped(&or_dash(address)));
+            return Ok(writeln!(
+                out,
+                "{}\tpartition {partition}\tleader {leader}\t{address}",
+                escaped(&shown)
+            )?);
+        }
+        let mut line = json!({"key": shown, "partition": partition, "leader": json::id(route.leader()), "address": address});
+        if shown.as_bytes() != given {
+            line["key_hex"] = hex::encode(key).into();
+        }
+        Ok(json::write_line(out, &line)?)
+    }
+}

@@ -1,0 +1,90 @@
+//! The I/O thread's loop. The core decides what to fetch and when; this moves the bytes.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+use bytes::Bytes;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::sleep_until;
+
+use super::link::Link;
+use super::pool::Pool;
+use super::query::{self, Job};
+use crate::net::Connection;
+use crate::{Error, ErrorKind, Fetch, FetchReason, Metadata, Step};
+
+#[derive(Default)]
+struct Alarm(Notify);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
+pub(super) async fn run(metadata: Metadata, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let alarm = Arc::<Alarm>::default();
+    metadata.set_waker(Waker::from(alarm.clone()));
+    let mut pool = Pool::default();
+    let mut fetching: Option<JoinHandle<()>> = None;
+    loop {
+        pool.follow(&metadata.snapshot());
+        match metadata.poll(Instant::now()) {
+            Step::Closed => return,
+            Step::Rebootstrap => {
+                fetching.take().inspect(JoinHandle::abort);
+                pool.close_all();
+            }
+            Step::Fetch(mut fetch) => {
+                let is_first_try = !fetch.broker().is_seed() && fetch.reason() != FetchReason::Retry;
+                if is_first_try
+                    && metadata.config().may_rebootstrap()
+                    && pool.is_cut_off(&metadata.snapshot())
+                {
+                    // Retries go back to the seeds by themselves, once they have been round the brokers.
+                    metadata.rebootstrap();
+                } else {
+                    let link = pool.least_loaded(&fetch, metadata.config());
+                    fetch.set_broker(link.broker().clone());
+                    fetching = Some(spawn_local(carry_out(metadata.clone(), link, fetch)));
+                }
+            }
+            Step::Wait(until) => tokio::select! {
+                () = alarm.0.notified() => {}
+                () = sleep_until(until.into()) => {}
+                Some(job) = jobs.recv() => drop(spawn_local(query::answer(metadata.clone(), job))),
+            },
+        }
+    }
+}
+
+async fn carry_out(metadata: Metadata, link: Rc<Link>, mut fetch: Fetch) {
+    match exchange(&metadata, &link, &mut fetch).await {
+        Ok((connection, frame)) => match metadata.update(fetch, &frame, Instant::now()) {
+            Ok(accepted) => connection.mute(accepted.throttle()),
+            // The stream may be out of step, or the address may lead elsewhere next time.
+            Err(error) if matches!(error.kind(), ErrorKind::Malformed | ErrorKind::ClusterChanged) => {
+                link.fail()
+            }
+            Err(_) => {}
+        },
+        Err(error) => metadata.failed_update(fetch, error, Instant::now()),
+    }
+}
+
+async fn exchange(
+    metadata: &Metadata,
+    link: &Rc<Link>,
+    fetch: &mut Fetch,
+) -> Result<(Connection, Bytes), Error> {
+    let (connection, versions) = link.ready(metadata).await?;
+    let attempt = async {
+        let request = fetch.request(versions.metadata_version()?, connection.next_correlation_id())?;
+        connection.call(request).await
+    };
+    let frame = attempt.await.inspect_err(|_| link.fail())?;
+    Ok((connection, frame))
+}

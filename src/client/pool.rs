@@ -1,0 +1,66 @@
+//! The links to all brokers, and choosing among them.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::link::Link;
+use crate::{Cluster, Config, Fetch, Node, NodeId, Version};
+
+#[derive(Default)]
+pub(super) struct Pool {
+    links: HashMap<NodeId, Rc<Link>>,
+    followed: Option<Version>,
+}
+
+impl Pool {
+    /// Drops the links that `cluster` has outdated.
+    pub(super) fn follow(&mut self, cluster: &Cluster) {
+        if self.followed.replace(cluster.version()) == Some(cluster.version()) {
+            return;
+        }
+        self.links.retain(|id, link| match cluster.node(*id) {
+            Some(broker) if has_moved(link, broker) => {
+                link.close();
+                false
+            }
+            Some(_) => true,
+            // A broker that left, or a seed that has done its job, finishes its requests and closes.
+            None => false,
+        });
+    }
+
+    pub(super) fn close_all(&self) {
+        self.links.values().for_each(|link| link.close());
+    }
+
+    /// The best of the fetch's candidates. Ties fall at random, to spread clients over the brokers.
+    pub(super) fn least_loaded(&mut self, fetch: &Fetch, config: &Config) -> Rc<Link> {
+        let mut candidates: Vec<_> = fetch.candidates().collect();
+        let offset = fastrand::usize(..=candidates.len());
+        candidates.rotate_left(offset);
+        let best =
+            candidates.into_iter().map(|broker| self.link(broker, config)).min_by_key(|link| link.load());
+        best.unwrap_or_else(|| self.link(fetch.broker(), config))
+    }
+
+    /// Whether every known broker is waiting out its backoff, so that only a seed could help now.
+    pub(super) fn is_cut_off(&self, cluster: &Cluster) -> bool {
+        cluster
+            .nodes()
+            .iter()
+            .all(|broker| self.links.get(&broker.id()).is_some_and(|link| link.is_backing_off()))
+    }
+
+    fn link(&mut self, broker: &Node, config: &Config) -> Rc<Link> {
+        let link = self.links.entry(broker.id()).or_insert_with(|| Link::new(broker.clone(), config));
+        if has_moved(link, broker) {
+            link.close();
+            *link = Link::new(broker.clone(), config);
+        }
+        link.clone()
+    }
+}
+
+fn has_moved(link: &Link, broker: &Node) -> bool {
+    (link.broker().host(), link.broker().port()) != (broker.host(), broker.port())
+}

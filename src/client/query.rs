@@ -1,0 +1,204 @@
+//! Asking one broker directly, past the merge rules: for tools that show what a broker says.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{sleep, timeout};
+
+use super::Client;
+use super::link::Link;
+use crate::publish::Signal;
+use crate::sync::Mutex;
+use crate::time::{Backoff, FAR_FUTURE};
+use crate::wire::metadata_request::{self, check_topic_name};
+use crate::wire::{RequestHeader, metadata_response};
+use crate::{Cluster, Error, ErrorKind, Metadata, Node};
+
+/// What to ask in [`Client::query`], and whom. By default: all topics, from the first seed that answers.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Query {
+    topics: Option<Vec<String>>,
+    broker: Option<Node>,
+}
+
+impl Query {
+    /// Asks for these topics only. It never creates one.
+    pub fn topics(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let mut names: Vec<String> = names.into_iter().map(Into::into).collect();
+        names.sort_unstable();
+        names.dedup();
+        Self { topics: Some(names), ..self }
+    }
+
+    /// Asks this broker, once.
+    pub fn broker(self, broker: Node) -> Self {
+        Self { broker: Some(broker), ..self }
+    }
+}
+
+/// One broker's answer to a [`Query`].
+#[derive(Debug)]
+pub struct Response {
+    cluster: Cluster,
+    broker: Node,
+    api_version: i16,
+    body: Bytes,
+}
+
+impl Response {
+    /// The answer, as [`Cluster::decode`] reads it.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Who answered. It is a [seed](Node::is_seed) if no listed broker advertises the seed's address.
+    pub fn broker(&self) -> &Node {
+        &self.broker
+    }
+
+    /// The version of Metadata that was used.
+    pub fn api_version(&self) -> i16 {
+        self.api_version
+    }
+
+    /// The response's body, as [`Cluster::decode`] takes it.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+impl Client {
+    /// Asks a broker for its own view, over a connection of its own. The answer goes through no
+    /// merge rule and doesn't change [`metadata`](Self::metadata).
+    ///
+    /// # Errors
+    /// If the chosen broker fails, or no seed or known broker answers within `timeout`.
+    pub fn query(&self, query: Query, timeout: Duration) -> Result<Response, Error> {
+        let outcome = self.submit(query, timeout)?;
+        outcome.ready.wait(Duration::MAX, || outcome.take()).unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    /// See [`query`](Self::query).
+    pub async fn query_async(&self, query: Query, timeout: Duration) -> Result<Response, Error> {
+        let outcome = self.submit(query, timeout)?;
+        outcome
+            .ready
+            .wait_async(Duration::MAX, || outcome.take())
+            .await
+            .unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    fn submit(&self, query: Query, timeout: Duration) -> Result<Arc<Outcome>, Error> {
+        query.topics.iter().flatten().try_for_each(|name| check_topic_name(name))?;
+        let outcome = Arc::new(Outcome { value: Mutex::new(None), ready: Signal::new() });
+        // If the thread has ended, dropping the job reports that.
+        let _ = self.queries.send(Job { query, timeout, result: None, outcome: outcome.clone() });
+        Ok(outcome)
+    }
+}
+
+/// tokio's one-shot channel won't do: its blocking side panics inside a runtime.
+struct Outcome {
+    value: Mutex<Option<Result<Response, Error>>>,
+    ready: Signal,
+}
+
+impl Outcome {
+    fn take(&self) -> Option<Result<Response, Error>> {
+        self.value.lock().take()
+    }
+}
+
+/// Dropping it hands over its result, or `Closed` if it has none.
+pub(super) struct Job {
+    query: Query,
+    timeout: Duration,
+    result: Option<Result<Response, Error>>,
+    outcome: Arc<Outcome>,
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        *self.outcome.value.lock() = Some(self.result.take().unwrap_or_else(|| Err(Error::closed())));
+        self.outcome.ready.notify();
+    }
+}
+
+pub(super) async fn answer(metadata: Metadata, mut job: Job) {
+    let mut last_failure = None;
+    let attempts = async {
+        match &job.query.broker {
+            Some(broker) => ask(&metadata, broker, &job.query).await,
+            None => ask_anyone(&metadata, &job.query, job.timeout, &mut last_failure).await,
+        }
+    };
+    let result = timeout(job.timeout.min(FAR_FUTURE), attempts).await.unwrap_or_else(|_| {
+        let cause =
+            last_failure.map(|failure| format!("; the last attempt failed: {failure}")).unwrap_or_default();
+        let error = Error::new(ErrorKind::TimedOut, format!("no answer within {:?}{cause}", job.timeout));
+        Err(job.query.broker.iter().fold(error, Error::at))
+    });
+    job.result = Some(result);
+}
+
+/// Goes round the seeds and the known brokers, for as long as a retry could help.
+async fn ask_anyone(
+    metadata: &Metadata,
+    query: &Query,
+    total_time: Duration,
+    last_failure: &mut Option<Error>,
+) -> Result<Response, Error> {
+    let config = metadata.config();
+    let mut round = 0_u32;
+    loop {
+        let seeds = metadata.seeds();
+        let known =
+            metadata.snapshot().nodes().iter().filter(|node| !node.is_seed()).cloned().collect::<Vec<_>>();
+        // At first each seed gets only its share of the time, so that a silent one can't use it all.
+        let patience =
+            (total_time / seeds.len() as u32).saturating_mul(round.saturating_add(1)).min(FAR_FUTURE);
+        let mut may_retry = false;
+        for broker in seeds.iter().chain(&known) {
+            let silent =
+                |_| Err(Error::new(ErrorKind::TimedOut, format!("no answer within {patience:?}")).at(broker));
+            match timeout(patience, ask(metadata, broker, query)).await.unwrap_or_else(silent) {
+                Ok(response) => return Ok(response),
+                Err(error) => {
+                    may_retry |= error.is_retriable();
+                    *last_failure = Some(error);
+                }
+            }
+        }
+        if let Some(error) = last_failure.take_if(|_| !may_retry) {
+            return Err(error);
+        }
+        sleep(Backoff::new(config.retry_backoff, config.retry_backoff_max).delay(round)).await;
+        round = round.saturating_add(1);
+    }
+}
+
+async fn ask(metadata: &Metadata, broker: &Node, query: &Query) -> Result<Response, Error> {
+    let attempt = async {
+        let (connection, versions) = Link::new(broker.clone(), metadata.config()).ready(metadata).await?;
+        let (api_version, correlation_id) = (versions.metadata_version()?, connection.next_correlation_id());
+        let header =
+            RequestHeader { version: api_version, correlation_id, client_id: &metadata.config().client_id };
+        let names = query.topics.as_ref().map(|names| names.iter().map(String::as_str));
+        let frame = connection.call(metadata_request::encode(header, names, false)?).await?;
+        let body = frame.slice_ref(metadata_response::response_body(&frame, correlation_id, api_version)?);
+        let cluster = Cluster::decode(&body, api_version)?;
+        let listed =
+            cluster.nodes().iter().find(|node| broker.is_seed() && is_at(node, broker, connection.peer()));
+        Ok(Response { broker: listed.unwrap_or(broker).clone(), cluster, api_version, body })
+    };
+    attempt.await.map_err(|error: Error| error.at(broker))
+}
+
+fn is_at(node: &Node, seed: &Node, peer: SocketAddr) -> bool {
+    let has_same_host =
+        node.host().eq_ignore_ascii_case(seed.host()) || node.host().parse::<IpAddr>() == Ok(peer.ip());
+    has_same_host && node.port() == seed.port()
+}

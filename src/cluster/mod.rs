@@ -1,0 +1,201 @@
+//! The immutable snapshot of a cluster.
+
+mod builder;
+mod chunked;
+mod diff;
+mod ids;
+mod label;
+mod node;
+mod partition;
+mod partitions;
+mod replicas;
+mod table;
+mod topic;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use ahash::AHashMap;
+
+use crate::config::parse_seeds;
+use crate::{Error, ErrorCode};
+pub(crate) use builder::{PartitionsBuilder, Row};
+pub use diff::Change;
+pub use ids::{NodeId, TopicId, Version};
+pub(crate) use label::Label;
+pub use node::Node;
+pub(crate) use node::Nodes;
+pub use partition::{Partition, Route};
+pub(crate) use partitions::{Leadership, NONE, Partitions};
+pub use replicas::NodeIds;
+pub(crate) use replicas::ReplicaLists;
+pub(crate) use table::TopicTable;
+pub use topic::Topic;
+pub(crate) use topic::TopicHead;
+
+/// Brokers, topics and partitions at one moment. It never changes.
+///
+/// Lookups are wait-free and allocate nothing, except [`topic_by_id`](Self::topic_by_id) and
+/// [`partitions_on`](Self::partitions_on): each builds an index on its first call, and other
+/// callers of it wait for that.
+pub struct Cluster {
+    pub(crate) version: Version,
+    pub(crate) topics: TopicTable,
+    pub(crate) nodes: Arc<Nodes>,
+    pub(crate) id: Option<Arc<str>>,
+    pub(crate) controller: Option<NodeId>,
+    slots_by_id: OnceLock<AHashMap<TopicId, u32>>,
+    /// Slot and partition, by leader.
+    led_by: OnceLock<AHashMap<NodeId, Vec<(u32, i32)>>>,
+}
+
+impl Cluster {
+    /// A cluster that knows only its seeds. No name is resolved and nothing is fetched.
+    ///
+    /// # Errors
+    /// If `servers` isn't a list of `host:port` pairs.
+    pub fn bootstrap(servers: &str) -> Result<Self, Error> {
+        Ok(Self::with_nodes(Arc::new(Nodes::seeds(&parse_seeds(servers)?))))
+    }
+
+    pub(crate) fn with_nodes(nodes: Arc<Nodes>) -> Self {
+        Self {
+            version: Version::FIRST,
+            topics: TopicTable::new(),
+            nodes,
+            id: None,
+            controller: None,
+            slots_by_id: OnceLock::new(),
+            led_by: OnceLock::new(),
+        }
+    }
+
+    /// The next version, which shares everything with this one until it is edited.
+    pub(crate) fn successor(&self) -> Self {
+        Self {
+            version: self.version.next(),
+            topics: self.topics.clone(),
+            nodes: self.nodes.clone(),
+            id: self.id.clone(),
+            controller: self.controller,
+            slots_by_id: OnceLock::new(),
+            led_by: OnceLock::new(),
+        }
+    }
+
+    /// This snapshot's place among those of its [`Metadata`](crate::Metadata).
+    #[inline]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Whether the nodes are still the seeds, because no broker has answered.
+    pub fn is_bootstrap(&self) -> bool {
+        self.nodes().first().is_some_and(Node::is_seed)
+    }
+
+    /// The cluster's id.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The controller's id as it was reported. A KRaft cluster names a live broker at random.
+    pub fn controller_id(&self) -> Option<NodeId> {
+        self.controller
+    }
+
+    /// The controller, if it is in the broker list.
+    pub fn controller(&self) -> Option<&Node> {
+        self.node(self.controller?)
+    }
+
+    /// The live brokers, sorted by id.
+    #[inline]
+    pub fn nodes(&self) -> &[Node] {
+        self.nodes.all()
+    }
+
+    /// The broker with this id, in constant time.
+    #[inline]
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(id)
+    }
+
+    /// All topics, those with an error included, in no particular order.
+    pub fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics.iter().map(|topic| &**topic)
+    }
+
+    /// The topic with this name, even if it has an error. Looking keeps it from idling out.
+    #[inline]
+    pub fn topic(&self, name: &str) -> Option<&Topic> {
+        let topic = self.topics.by_name(name)?;
+        topic.label().mark_used();
+        Some(topic)
+    }
+
+    /// The topic with this id.
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Topic> {
+        let slots = self.slots_by_id.get_or_init(|| {
+            self.topics().filter_map(|topic| Some((topic.id()?, topic.label().slot()))).collect()
+        });
+        Some(self.topics.by_slot(*slots.get(&id)?)?)
+    }
+
+    /// One partition of a topic.
+    #[inline]
+    pub fn partition(&self, topic: &str, partition: i32) -> Option<Partition<'_>> {
+        self.topic(topic)?.partition(partition)
+    }
+
+    /// The broker that leads a partition.
+    #[inline]
+    pub fn leader(&self, topic: &str, partition: i32) -> Option<&Node> {
+        self.topic(topic)?.leader(partition)
+    }
+
+    /// The partitions that this broker leads.
+    pub fn partitions_on(&self, node: NodeId) -> impl Iterator<Item = Partition<'_>> {
+        let led_by = self.led_by.get_or_init(|| {
+            let mut led_by = AHashMap::<_, Vec<_>>::new();
+            for partition in self.topics().flat_map(Topic::partitions) {
+                if let Some(leader) = partition.leader() {
+                    led_by
+                        .entry(leader.id())
+                        .or_default()
+                        .push((partition.topic().label().slot(), partition.id()));
+                }
+            }
+            led_by
+        });
+        let led = led_by.get(&node).into_iter().flatten();
+        led.filter_map(|(slot, partition)| self.topics.by_slot(*slot)?.partition(*partition))
+    }
+
+    /// The topics to which access is denied.
+    pub fn unauthorized_topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics().filter(|topic| topic.error() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
+    }
+
+    /// The topics whose names the brokers refuse.
+    pub fn invalid_topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics().filter(|topic| topic.error() == Some(ErrorCode::INVALID_TOPIC_EXCEPTION))
+    }
+
+    /// The topics that Kafka itself owns.
+    pub fn internal_topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics().filter(|topic| topic.is_internal())
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster")
+            .field("version", &self.version)
+            .field("id", &self.id)
+            .field("controller", &self.controller)
+            .field("nodes", &self.nodes())
+            .field("topics", &self.topics.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! The flat arrays that hold one topic's partitions.
+
+use super::{NodeId, Nodes, ReplicaLists};
+use crate::ErrorCode;
+
+/// The wire's "no leader" and "no epoch".
+pub(crate) const NONE: i32 = -1;
+
+/// The available partitions of every fully available topic up to this size.
+static EVERY_PARTITION: [i32; 4096] = {
+    let mut ids = [0; 4096];
+    let mut id = 0;
+    while id < ids.len() {
+        ids[id] = id as i32;
+        id += 1;
+    }
+    ids
+};
+
+/// All that a send reads of a partition. Each field is negative if there is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Leadership {
+    pub(crate) leader: i32,
+    pub(crate) epoch: i32,
+}
+
+impl Leadership {
+    pub(crate) const NONE: Self = Self { leader: NONE, epoch: NONE };
+}
+
+/// What a healthy topic of ordinary size doesn't need. The lists are sorted by partition.
+#[derive(Clone, Default, PartialEq)]
+struct Irregular {
+    available: Box<[i32]>,
+    errors: Box<[(u32, ErrorCode)]>,
+    /// Leaders that were reported, but are missing from the broker list.
+    unlisted: Box<[(u32, i32)]>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Partitions {
+    /// Only leaders that can be reached, so that a route needs no second look.
+    leaders: Box<[Leadership]>,
+    irregular: Option<Box<Irregular>>,
+    replicas: ReplicaLists,
+}
+
+impl Partitions {
+    pub(crate) fn empty() -> Self {
+        Self { leaders: Box::default(), irregular: None, replicas: ReplicaLists::uniform(&[], 0) }
+    }
+
+    /// `leaders` are as reported; `errors` is sorted by partition.
+    pub(crate) fn new(
+        mut leaders: Box<[Leadership]>,
+        errors: &[(u32, ErrorCode)],
+        replicas: ReplicaLists,
+        nodes: &Nodes,
+    ) -> Self {
+        let is_reachable = |leader: i32| leader >= 0 && nodes.contains(NodeId::new(leader));
+        if errors.is_empty()
+            && leaders.len() <= EVERY_PARTITION.len()
+            && leaders.iter().all(|entry| is_reachable(entry.leader))
+        {
+            return Self { leaders, irregular: None, replicas };
+        }
+        let (mut available, mut unlisted) = (Vec::with_capacity(leaders.len()), Vec::new());
+        for (partition, entry) in (0..).zip(&mut leaders) {
+            if is_reachable(entry.leader) {
+                available.push(partition as i32);
+                continue;
+            }
+            if entry.leader >= 0 {
+                unlisted.push((partition, entry.leader));
+            }
+            entry.leader = NONE;
+        }
+        let irregular =
+            Irregular { available: available.into(), errors: errors.into(), unlisted: unlisted.into() };
+        Self { leaders, irregular: Some(Box::new(irregular)), replicas }
+    }
+
+    /// A copy for the broker list `nodes`, in which `edits` replace leaders and clear their errors.
+    pub(crate) fn edited(&self, edits: &[(u32, Leadership)], nodes: &Nodes) -> Self {
+        let mut leaders = self.leaders.clone();
+        for (partition, leader) in self.irregular.iter().flat_map(|irregular| &irregular.unlisted) {
+            leaders[*partition as usize].leader = *leader;
+        }
+        let mut errors = self.errors().to_vec();
+        for (partition, leadership) in edits {
+            leaders[*partition as usize] = *leadership;
+            if let Ok(position) = errors.binary_search_by_key(partition, |(failed, _)| *failed) {
+                errors[position].1 = ErrorCode::NONE;
+            }
+        }
+        errors.retain(|(_, code)| *code != ErrorCode::NONE);
+        Self::new(leaders, &errors, self.replicas.clone(), nodes)
+    }
+
+    pub(crate) fn forget_epochs(&mut self) {
+        self.leaders.iter_mut().for_each(|entry| entry.epoch = NONE);
+    }
+
+    #[inline]
+    pub(crate) fn leaders(&self) -> &[Leadership] {
+        &self.leaders
+    }
+
+    #[inline]
+    pub(crate) fn available(&self) -> &[i32] {
+        match &self.irregular {
+            None => &EVERY_PARTITION[..self.leaders.len()],
+            Some(irregular) => &irregular.available,
+        }
+    }
+
+    pub(crate) fn errors(&self) -> &[(u32, ErrorCode)] {
+        self.irregular.as_ref().map_or(&[], |irregular| &irregular.errors)
+    }
+
+    pub(super) fn replicas(&self) -> &ReplicaLists {
+        &self.replicas
+    }
+
+    pub(super) fn error(&self, partition: usize) -> ErrorCode {
+        find(self.errors(), partition).unwrap_or_default()
+    }
+
+    /// The partition's entry with the leader that the broker named, listed or not.
+    pub(crate) fn reported(&self, partition: usize) -> Leadership {
+        let entry = self.leaders[partition];
+        let unlisted = self.irregular.as_ref().and_then(|irregular| find(&irregular.unlisted, partition));
+        Leadership { leader: unlisted.unwrap_or(entry.leader), ..entry }
+    }
+
+    /// True only if both hold the same. It can be false although they do.
+    pub(crate) fn is_identical(&self, other: &Self) -> bool {
+        self.leaders == other.leaders
+            && self.irregular == other.irregular
+            && self.replicas.is_identical(&other.replicas)
+    }
+}
+
+fn find<T: Copy>(sorted: &[(u32, T)], partition: usize) -> Option<T> {
+    let position = sorted.binary_search_by_key(&partition, |(key, _)| *key as usize).ok()?;
+    Some(sorted[position].1)
+}

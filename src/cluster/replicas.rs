@@ -1,0 +1,160 @@
+//! The replica, ISR and offline lists of one topic, packed.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Range;
+use std::slice;
+use std::sync::Arc;
+
+use super::NodeId;
+
+/// A record starts with three counts: replicas, ISR and offline replicas. Their ids follow.
+pub(super) const RECORD_HEAD: usize = 3;
+/// The ISR count of a record whose ISR equals its replicas. Any other is one above the true count.
+pub(super) const ISR_IS_REPLICAS: i32 = 0;
+
+#[derive(Clone)]
+enum Words {
+    /// Nearly every cluster's ids fit in 16 bits.
+    Narrow(Arc<[u16]>),
+    Wide(Arc<[i32]>),
+}
+
+#[derive(Clone)]
+enum Layout {
+    /// Each partition has this many replicas, all in sync: the words are only their ids, in order.
+    Uniform(usize),
+    /// Each partition has a record, which starts at this word.
+    Records(Arc<[u32]>),
+}
+
+#[derive(Clone)]
+pub(crate) struct ReplicaLists {
+    words: Words,
+    layout: Layout,
+}
+
+/// The three lists of one partition.
+pub(super) struct Lists<'a> {
+    pub(super) replicas: NodeIds<'a>,
+    pub(super) isr: NodeIds<'a>,
+    pub(super) offline: NodeIds<'a>,
+}
+
+impl ReplicaLists {
+    pub(crate) fn uniform_narrow(ids: &[u16], factor: usize) -> Self {
+        Self { words: Words::Narrow(ids.into()), layout: Layout::Uniform(factor) }
+    }
+
+    pub(super) fn uniform(ids: &[i32], factor: usize) -> Self {
+        Self { words: Words::pack(ids), layout: Layout::Uniform(factor) }
+    }
+
+    pub(super) fn records(words: &[i32], starts: &[u32]) -> Self {
+        Self { words: Words::pack(words), layout: Layout::Records(starts.into()) }
+    }
+
+    pub(super) fn of(&self, partition: usize) -> Lists<'_> {
+        let (replicas, isr, offline) = match &self.layout {
+            Layout::Uniform(factor) => {
+                let replicas = partition * factor..(partition + 1) * factor;
+                (replicas.clone(), replicas, 0..0)
+            }
+            Layout::Records(starts) => {
+                let start = starts[partition] as usize;
+                let [replica_count, isr_count, offline_count] =
+                    [0, 1, 2].map(|word| self.words.count(start + word));
+                let replicas = start + RECORD_HEAD..start + RECORD_HEAD + replica_count;
+                let stored_isr = replicas.end..replicas.end + isr_count.saturating_sub(1);
+                let offline = stored_isr.end..stored_isr.end + offline_count;
+                let isr = if isr_count == ISR_IS_REPLICAS as usize { replicas.clone() } else { stored_isr };
+                (replicas, isr, offline)
+            }
+        };
+        Lists {
+            replicas: self.words.ids(replicas),
+            isr: self.words.ids(isr),
+            offline: self.words.ids(offline),
+        }
+    }
+
+    /// Whether both are packed alike. Equal lists that came in another order on the wire may not be.
+    pub(super) fn is_identical(&self, other: &Self) -> bool {
+        let same_words = match (&self.words, &other.words) {
+            (Words::Narrow(ours), Words::Narrow(theirs)) => ours == theirs,
+            (Words::Wide(ours), Words::Wide(theirs)) => ours == theirs,
+            _ => false,
+        };
+        same_words
+            && match (&self.layout, &other.layout) {
+                (Layout::Uniform(ours), Layout::Uniform(theirs)) => ours == theirs,
+                (Layout::Records(ours), Layout::Records(theirs)) => ours == theirs,
+                _ => false,
+            }
+    }
+}
+
+impl Words {
+    fn pack(words: &[i32]) -> Self {
+        let all_bits = words.iter().fold(0, |bits, word| bits | word);
+        if u16::try_from(all_bits).is_ok() {
+            Self::Narrow(words.iter().map(|word| *word as u16).collect())
+        } else {
+            Self::Wide(words.into())
+        }
+    }
+
+    fn count(&self, index: usize) -> usize {
+        match self {
+            Self::Narrow(words) => words[index].into(),
+            Self::Wide(words) => words[index] as usize,
+        }
+    }
+
+    fn ids(&self, range: Range<usize>) -> NodeIds<'_> {
+        NodeIds(match self {
+            Self::Narrow(words) => Ids::Narrow(words[range].iter()),
+            Self::Wide(words) => Ids::Wide(words[range].iter()),
+        })
+    }
+}
+
+/// The broker ids of a replica list, in the broker's order. They may name brokers that are down.
+#[derive(Clone)]
+pub struct NodeIds<'a>(Ids<'a>);
+
+#[derive(Clone)]
+enum Ids<'a> {
+    Narrow(slice::Iter<'a, u16>),
+    Wide(slice::Iter<'a, i32>),
+}
+
+impl Iterator for NodeIds<'_> {
+    type Item = NodeId;
+
+    #[inline]
+    fn next(&mut self) -> Option<NodeId> {
+        match &mut self.0 {
+            Ids::Narrow(ids) => ids.next().map(|id| NodeId::new((*id).into())),
+            Ids::Wide(ids) => ids.next().map(|id| NodeId::new(*id)),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match &self.0 {
+            Ids::Narrow(ids) => ids.size_hint(),
+            Ids::Wide(ids) => ids.size_hint(),
+        }
+    }
+}
+
+impl ExactSizeIterator for NodeIds<'_> {}
+
+impl FusedIterator for NodeIds<'_> {}
+
+impl fmt::Debug for NodeIds<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone().map(NodeId::get)).finish()
+    }
+}

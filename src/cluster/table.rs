@@ -1,0 +1,215 @@
+//! A snapshot's topics, found by slot or by name.
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+
+use super::chunked::Chunked;
+use super::{Label, Topic};
+
+const SLOTS_PER_CHUNK: usize = 64;
+const BUCKETS_PER_CHUNK: usize = 512;
+/// At most one bucket in this many is used, so that most lookups hit on their first probe.
+const BUCKETS_PER_TOPIC: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Bucket {
+    hash: u32,
+    slot: u32,
+}
+
+impl Bucket {
+    const EMPTY: Self = Self { hash: 0, slot: u32::MAX };
+
+    #[inline]
+    fn is_empty(self) -> bool {
+        self.slot == Self::EMPTY.slot
+    }
+}
+
+impl Default for Bucket {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+/// Each topic sits in the slot that its label names. The name index probes linearly.
+#[derive(Clone)]
+pub(crate) struct TopicTable {
+    slots: Chunked<Option<Arc<Topic>>, SLOTS_PER_CHUNK>,
+    /// Its capacity is a power of two.
+    buckets: Chunked<Bucket, BUCKETS_PER_CHUNK>,
+    hasher: ahash::RandomState,
+    len: usize,
+}
+
+impl TopicTable {
+    pub(crate) fn new() -> Self {
+        Self {
+            slots: Chunked::with_capacity(0),
+            buckets: Chunked::with_capacity(BUCKETS_PER_CHUNK),
+            hasher: ahash::RandomState::new(),
+            len: 0,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.slots.iter().flatten()
+    }
+
+    /// Every topic that may differ from `other`'s.
+    pub(super) fn unshared<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a Arc<Topic>> {
+        self.slots.unshared(&other.slots).flatten()
+    }
+
+    #[inline]
+    pub(crate) fn by_slot(&self, slot: u32) -> Option<&Arc<Topic>> {
+        self.slots.get(slot as usize)?.as_ref()
+    }
+
+    /// Slots are reused, so only the label's identity proves that this is the topic meant.
+    #[inline]
+    pub(crate) fn by_label(&self, label: &Arc<Label>) -> Option<&Arc<Topic>> {
+        self.by_slot(label.slot()).filter(|topic| Arc::ptr_eq(topic.label(), label))
+    }
+
+    #[inline]
+    pub(crate) fn by_name(&self, name: &str) -> Option<&Arc<Topic>> {
+        let hash = self.hash(name);
+        let mut position = hash as usize;
+        loop {
+            let bucket = self.bucket(position);
+            if bucket.hash == hash
+                && let Some(topic) = self.by_slot(bucket.slot)
+                && topic.name() == name
+            {
+                return Some(topic);
+            }
+            if bucket.is_empty() {
+                return None;
+            }
+            position = position.wrapping_add(1);
+        }
+    }
+
+    /// Adds the topic, or replaces the one with its label. No other label may have its name or slot.
+    pub(crate) fn put(&mut self, topic: Arc<Topic>) {
+        let slot = topic.label().slot();
+        if self.by_slot(slot).is_none() {
+            self.len += 1;
+            if self.len * BUCKETS_PER_TOPIC > self.buckets.capacity() {
+                self.double_index();
+            }
+            self.index(Bucket { hash: self.hash(topic.name()), slot });
+        }
+        *self.slots.get_mut(slot as usize) = Some(topic);
+    }
+
+    pub(crate) fn remove(&mut self, label: &Arc<Label>) {
+        if self.by_label(label).is_none() {
+            return;
+        }
+        *self.slots.get_mut(label.slot() as usize) = None;
+        self.len -= 1;
+
+        let mut hole = self.hash(label.name()) as usize;
+        while self.bucket(hole).slot != label.slot() {
+            hole = hole.wrapping_add(1);
+        }
+        // Move up each later bucket that the hole would cut off from where its probes start.
+        let mut position = hole;
+        loop {
+            position = position.wrapping_add(1);
+            let bucket = self.bucket(position);
+            if bucket.is_empty() {
+                break;
+            }
+            if self.wrap(position.wrapping_sub(bucket.hash as usize)) >= position.wrapping_sub(hole) {
+                self.set_bucket(hole, bucket);
+                hole = position;
+            }
+        }
+        self.set_bucket(hole, Bucket::EMPTY);
+    }
+
+    #[inline]
+    fn hash(&self, name: &str) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(name.as_bytes());
+        hasher.finish() as u32
+    }
+
+    #[inline]
+    fn wrap(&self, position: usize) -> usize {
+        position & (self.buckets.capacity() - 1)
+    }
+
+    #[inline]
+    fn bucket(&self, position: usize) -> Bucket {
+        self.buckets.get(self.wrap(position)).copied().unwrap_or_default()
+    }
+
+    fn set_bucket(&mut self, position: usize, bucket: Bucket) {
+        *self.buckets.get_mut(self.wrap(position)) = bucket;
+    }
+
+    fn index(&mut self, bucket: Bucket) {
+        let mut position = bucket.hash as usize;
+        while !self.bucket(position).is_empty() {
+            position = position.wrapping_add(1);
+        }
+        self.set_bucket(position, bucket);
+    }
+
+    fn double_index(&mut self) {
+        let doubled = Chunked::with_capacity(self.buckets.capacity() * 2);
+        let old = std::mem::replace(&mut self.buckets, doubled);
+        for bucket in old.iter().filter(|bucket| !bucket.is_empty()) {
+            self.index(*bucket);
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::cluster::{Partitions, TopicHead};
+
+    #[test]
+    fn agrees_with_a_hash_map_and_leaves_its_copies_alone() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let (mut table, mut model) = (TopicTable::new(), HashMap::new());
+        let mut copies = Vec::new();
+        for step in 0..20_000 {
+            let slot = random.u32(..1500);
+            match model.remove(&slot) {
+                Some(label) => table.remove(&label),
+                None => {
+                    let label = Label::new(&format!("topic-{slot}"), slot);
+                    table.put(Arc::new(Topic::new(
+                        label.clone(),
+                        Arc::default(),
+                        TopicHead::default(),
+                        Partitions::empty(),
+                    )));
+                    model.insert(slot, label);
+                }
+            }
+            if step % 500 == 0 {
+                copies.push((table.clone(), model.clone()));
+            }
+        }
+        for (table, model) in copies {
+            assert_eq!((table.len(), table.iter().count()), (model.len(), model.len()));
+            for slot in 0..1500 {
+                let found = table.by_name(&format!("topic-{slot}"));
+                assert_eq!(found.map(|topic| Arc::as_ptr(topic.label())), model.get(&slot).map(Arc::as_ptr));
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The bootstrap list.
+
+use std::net::Ipv6Addr;
+
+use crate::Error;
+
+const DEFAULT_PORT: u16 = 9092;
+
+/// Splits a bootstrap list into hosts and ports. The result is never empty.
+pub(crate) fn parse_seeds(list: &str) -> Result<Vec<(&str, u16)>, Error> {
+    let seeds = list
+        .split(|c: char| c == ',' || c.is_whitespace())
+        .filter(|seed| !seed.is_empty())
+        .map(|seed| {
+            parse_seed(seed)
+                .map_err(|problem| Error::invalid_input(format!("bootstrap.servers: {seed:?} {problem}")))
+        })
+        .collect::<Result<Vec<_>, _>>()?;
+    if seeds.is_empty() {
+        return Err(Error::invalid_input("bootstrap.servers: give at least one host:port"));
+    }
+    Ok(seeds)
+}
+
+fn parse_seed(seed: &str) -> Result<(&str, u16), &'static str> {
+    let address = match seed.split_once("://") {
+        Some((scheme, address)) if scheme.eq_ignore_ascii_case("plaintext") => address,
+        Some(_) => return Err("names a protocol other than PLAINTEXT"),
+        None => seed,
+    };
+    let (host, port) = split_host_and_port(address)?;
+    let port = match port {
+        Some(port) => port.parse().ok().filter(|port| *port != 0).ok_or("needs a port from 1 to 65535")?,
+        None => DEFAULT_PORT,
+    };
+    Ok((host, port))
+}
+
+fn split_host_and_port(address: &str) -> Result<(&str, Option<&str>), &'static str> {
+    if let Some(bracketed) = address.strip_prefix('[') {
+        let (host, rest) = bracketed.split_once(']').ok_or("lacks its closing bracket")?;
+        let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
+        without_zone.parse::<Ipv6Addr>().map_err(|_| "has no IPv6 address in its brackets")?;
+        return match rest.strip_prefix(':') {
+            None if !rest.is_empty() => Err("needs a colon before its port"),
+            port => Ok((host, port)),
+        };
+    }
+    let (host, port) = match address.split_once(':') {
+        Some((_, port)) if port.contains(':') => {
+            return Err("needs brackets around an IPv6 address, as in [::1]:9092");
+        }
+        Some((host, port)) => (host, Some(port)),
+        None => (address, None),
+    };
+    if host.is_empty() || !host.chars().all(|c| c.is_alphanumeric() || "-._".contains(c)) {
+        return Err("has no valid host name");
+    }
+    Ok((host, port))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_usual_spellings() {
+        let seeds = parse_seeds(" a:1, PLAINTEXT://b.example:2 ,[::1]:3,c,[fe80::1%eth0],").unwrap();
+        assert_eq!(seeds, [("a", 1), ("b.example", 2), ("::1", 3), ("c", 9092), ("fe80::1%eth0", 9092)]);
+    }
+
+    #[test]
+    fn names_the_bad_entry() {
+        for bad in
+            ["a:0", "a:65536", "a:", ":1", "::1:9092", "[::1", "[x]:1", "[::1]9", "http://a:1", "\"a\":1"]
+        {
+            let message = parse_seeds(&format!("good:1,{bad}")).unwrap_err().to_string();
+            assert!(message.contains(&format!("{bad:?}")), "{message}");
+        }
+        assert!(parse_seeds(" , ").is_err());
+    }
+}

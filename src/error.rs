@@ -1,0 +1,146 @@
+//! What can go wrong: `Error` for the slow calls, `LookupError` for the lookups.
+
+use std::{fmt, io};
+
+use crate::ErrorCode;
+
+/// A failure: what went wrong, at which broker, and whether a retry can help.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    code: Option<ErrorCode>,
+    message: Box<str>,
+    broker: Option<Box<str>>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting or an argument is wrong.
+    InvalidInput,
+    /// The `Metadata` was closed, or its client dropped.
+    Closed,
+    /// A wait, a connection attempt or a request ran out of time.
+    TimedOut,
+    /// A connection couldn't be made, or broke.
+    Connection,
+    /// The peer speaks HTTP or TLS where Kafka's protocol was expected.
+    WrongProtocol,
+    /// A response is truncated, inconsistent or over the frame limit.
+    Malformed,
+    /// The broker and kmeta share no version of a request.
+    UnsupportedVersion,
+    /// The broker refused the credentials.
+    Authentication,
+    /// A response came from another cluster than the earlier ones.
+    ClusterChanged,
+    /// The broker answered, but with an error or with nothing usable.
+    Broker,
+    /// The topic is denied, badly named, missing or forgotten; see [`Error::code`].
+    Topic,
+}
+
+impl Error {
+    /// An error of your own, for a driver to pass to
+    /// [`Metadata::failed_update`](crate::Metadata::failed_update).
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, code: None, message: message.into().into(), broker: None }
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the metadata is closed")
+    }
+
+    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn with_code(self, code: Option<ErrorCode>) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Names the broker, unless one is named already.
+    pub(crate) fn at(mut self, broker: &impl fmt::Display) -> Self {
+        self.broker.get_or_insert_with(|| broker.to_string().into());
+        self
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The broker's error code. After a wait for a topic timed out, the topic's last error.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.code
+    }
+
+    /// The broker at which it failed, such as `broker 2 at kafka-2:9092`.
+    pub fn broker(&self) -> Option<&str> {
+        self.broker.as_deref()
+    }
+
+    /// Whether the same call may succeed later without anyone changing anything.
+    pub fn is_retriable(&self) -> bool {
+        match self.kind {
+            ErrorKind::TimedOut | ErrorKind::Connection | ErrorKind::Malformed | ErrorKind::Broker => true,
+            ErrorKind::Topic => self.code.is_some_and(|code| !code.rejects_topic()),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(broker) = &self.broker {
+            write!(f, "{broker}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::TimedOut => ErrorKind::TimedOut,
+            _ => ErrorKind::Connection,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+/// Why a lookup has no answer. It comes at once, and making it allocates nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LookupError {
+    /// Nobody asked for the topic, or it idled out. [`Metadata::track`](crate::Metadata::track) it.
+    Untracked,
+    /// The topic is tracked, and no broker has answered for it yet.
+    Pending,
+    /// The brokers give no partitions for the topic, for this reason.
+    Unavailable(ErrorCode),
+    /// The topic has no partition with the number that was asked for or chosen.
+    NoSuchPartition,
+    /// The handle's topic was forgotten. Track it again for a new handle.
+    Forgotten,
+    /// The handle belongs to another `Metadata`.
+    ForeignHandle,
+}
+
+impl fmt::Display for LookupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Untracked => f.write_str("the topic is not tracked"),
+            Self::Pending => f.write_str("no broker has answered for the topic yet"),
+            Self::Unavailable(code) => write!(f, "the topic has no partitions: {code}"),
+            Self::NoSuchPartition => f.write_str("the topic has no such partition"),
+            Self::Forgotten => f.write_str("the handle's topic was forgotten"),
+            Self::ForeignHandle => f.write_str("the handle belongs to another Metadata"),
+        }
+    }
+}
+
+impl std::error::Error for LookupError {}

@@ -1,0 +1,73 @@
+//! A lock-free Kafka metadata core: which partition, which leader, which address.
+//!
+//! A [`Metadata`] holds a cluster's brokers, topics and partitions as immutable snapshots. Any
+//! number of threads look up routes in it without waiting for each other or for a refresh.
+//!
+//! ```no_run
+//! # #[cfg(feature = "client")]
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use std::time::Duration;
+//! use kmeta::{Client, Config};
+//!
+//! let client = Client::connect(Config::new("localhost:9092"))?;
+//! let orders = client.metadata().await_topic("orders", Duration::from_secs(10))?;
+//!
+//! let mut reader = client.metadata().reader(); // one for each thread
+//! let topic = reader.topic(&orders)?;
+//! let route = topic.route(b"customer-42")?;
+//! if let Some(leader) = topic.leader(route.partition()) {
+//!     println!("partition {} is at {}", route.partition(), leader.address());
+//! }
+//! # Ok(())
+//! # }
+//! # #[cfg(not(feature = "client"))]
+//! # fn main() {}
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | the core, driven by your own sockets through [`Metadata::poll`]; no tokio and no C compiler |
+//! | `client` (default) | `Client`, whose one I/O thread keeps a `Metadata` fresh |
+//! | `cli` | the `kmeta` binary |
+
+#![deny(unsafe_code)]
+
+// Each module uses only those above it.
+mod sync;
+
+mod time;
+
+mod error_code;
+
+mod error;
+
+mod config;
+
+mod cluster;
+
+mod partitioner;
+
+mod wire;
+
+mod publish;
+
+mod metadata;
+
+#[cfg(feature = "client")]
+mod net;
+
+#[cfg(feature = "client")]
+mod client;
+
+#[cfg(feature = "client")]
+pub use client::{Client, Query, Response};
+pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
+pub use config::{Config, RecoveryStrategy};
+pub use error::{Error, ErrorKind, LookupError};
+pub use error_code::ErrorCode;
+pub use metadata::{
+    Accepted, Fetch, FetchReason, LeaderHint, Listener, Metadata, Reader, Snapshot, Step, Subscriber,
+    TopicHandle, TopicRef, Update,
+};
+pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
+pub use wire::{ApiVersions, FrameDecoder, Handshake};

@@ -1,0 +1,257 @@
+//! The calls through which a client, ours or yours, keeps a `Metadata` fresh.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::demand::Want;
+use super::fetch::Plan;
+use super::writer::Writer;
+use super::{Accepted, Fetch, FetchReason, Metadata, Shared};
+use crate::cluster::Nodes;
+use crate::config::parse_seeds;
+use crate::time::{FAR_FUTURE, after};
+use crate::{Error, ErrorCode, ErrorKind, Handshake, Node};
+
+/// How soon to poll again while retired snapshots wait to be freed.
+const RECLAIM_TICK: Duration = Duration::from_secs(1);
+
+/// What the driver should do next.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Step {
+    /// Send this request.
+    Fetch(Fetch),
+    /// Poll again at this time, or sooner if the [waker](Metadata::set_waker) fires.
+    Wait(Instant),
+    /// Close all connections, drop the fetch in flight, and poll again: the next fetch goes to a
+    /// seed. The known routes stay readable meanwhile.
+    Rebootstrap,
+    /// The metadata is closed. Stop.
+    Closed,
+}
+
+/// Driving it with your own sockets. The time is passed in, so tests can run on a virtual clock.
+impl Metadata {
+    /// Sets the waker that fires when [`poll`](Self::poll) may have a new answer. It also fires now.
+    pub fn set_waker(&self, waker: Waker) {
+        self.shared.demand.set_waker(waker);
+    }
+
+    /// Says what to do next, and frees retired snapshots. Keep polling while a fetch is in flight.
+    pub fn poll(&self, now: Instant) -> Step {
+        let shared = &*self.shared;
+        // Taken before the check for closing, so that a `close` after that check wakes the driver.
+        let wants = shared.demand.take();
+        let Ok(mut writer) = shared.writer() else {
+            return Step::Closed;
+        };
+        writer.absorb(shared, wants, now);
+        writer.reclaim();
+        if writer.rotation.take_rebootstrap(now) {
+            writer.rebootstrap(shared, now);
+            return Step::Rebootstrap;
+        }
+
+        let due_at = writer.fetch_due_at(now);
+        if due_at.is_some_and(|due_at| due_at <= now)
+            && let Some(fetch) = writer.begin_fetch(self, now)
+        {
+            return Step::Fetch(fetch);
+        }
+        let reclaim_at = writer.has_garbage().then(|| after(now, RECLAIM_TICK));
+        let deadlines = [due_at, reclaim_at, writer.rotation.rebootstrap_at()];
+        Step::Wait(deadlines.into_iter().flatten().min().unwrap_or(after(now, FAR_FUTURE)))
+    }
+
+    /// The exchange with which to open a connection to this broker or seed.
+    pub fn handshake(&self, broker: &Node) -> Handshake {
+        let config = &self.shared.config;
+        let snapshot = self.snapshot();
+        // The broker answers a mismatch by demanding a rebootstrap, so ask only if that is allowed.
+        let is_checked = config.cluster_check && config.may_rebootstrap() && !broker.is_seed();
+        Handshake::new(&config.client_id, snapshot.id().filter(|_| is_checked).map(|id| (id, broker.id())))
+    }
+
+    /// Takes the response to `fetch` (the frame without its size prefix), and publishes a snapshot.
+    ///
+    /// # Errors
+    /// If the response is malformed, has no brokers or a top-level error, or comes from another
+    /// cluster. That counts as a failed fetch, and the previous snapshot stays. After
+    /// [`Malformed`](ErrorKind::Malformed), close the connection.
+    pub fn update(&self, fetch: Fetch, frame: &[u8], now: Instant) -> Result<Accepted, Error> {
+        let mut writer = self.shared.writer()?;
+        writer.end_fetch(self, &fetch)?;
+        writer.apply(&self.shared, &fetch, frame, now).map_err(|error| {
+            let error = error.at(fetch.broker());
+            let writer = &mut *writer;
+            writer.rotation.answered_badly(fetch.broker().id(), &writer.current);
+            writer.fail(&self.shared, &fetch.plan, &error, false, now);
+            error
+        })
+    }
+
+    /// Says that `fetch` got no response: connecting, the handshake, writing or reading failed.
+    ///
+    /// An error of the kind [`Authentication`](ErrorKind::Authentication) or
+    /// [`UnsupportedVersion`](ErrorKind::UnsupportedVersion) ends every wait, until a fetch succeeds.
+    /// So does [`WrongProtocol`](ErrorKind::WrongProtocol) once no candidate is left.
+    pub fn failed_update(&self, fetch: Fetch, error: Error, now: Instant) {
+        if let Ok(mut writer) = self.shared.writer()
+            && writer.end_fetch(self, &fetch).is_ok()
+        {
+            writer.fail_unanswered(&self.shared, &fetch.plan, error, now);
+        }
+    }
+
+    /// Says that a connection broke that no fetch was using. That asks for a full update, since the
+    /// broker may have died. It never waits for an update in progress.
+    pub fn report_disconnect(&self) {
+        self.shared.demand.raise(Want::DISCONNECT);
+    }
+
+    /// Starts again from the seeds, whatever [`Config::recovery_strategy`](crate::Config::recovery_strategy) says.
+    pub fn rebootstrap(&self) {
+        self.shared.demand.raise(Want::REBOOTSTRAP);
+    }
+
+    /// The current bootstrap list, which is never empty.
+    pub fn seeds(&self) -> Vec<Node> {
+        self.shared.writer.lock().rotation.seeds().all().iter().rev().cloned().collect()
+    }
+
+    /// Replaces the seeds for the next time that they are needed, which is now if no broker has answered yet.
+    ///
+    /// # Errors
+    /// If `servers` isn't a list of `host:port` pairs, or the metadata is closed.
+    pub fn set_bootstrap_servers(&self, servers: &str) -> Result<(), Error> {
+        let seeds = Arc::new(Nodes::seeds(&parse_seeds(servers)?));
+        self.shared.writer()?.rotation.set_seeds(seeds);
+        if self.snapshot().is_bootstrap() {
+            self.rebootstrap();
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    /// Takes in all that other threads have asked for since the last poll.
+    fn absorb(&mut self, shared: &Shared, wants: Want, now: Instant) {
+        if self.tracked.adopt(shared.registry.take_arrivals()) {
+            self.schedule.topic_added();
+        }
+        let topics = &self.current.topics;
+        self.tracked.prune(|label| topics.by_label(label).is_some_and(|topic| topic.error().is_none()));
+
+        if wants.includes(Want::REBOOTSTRAP) {
+            self.rotation.force_rebootstrap();
+        }
+        if let Some(plan) = self.in_flight.take_if(|plan| shared.demand.is_abandoned(plan.id)) {
+            self.fail_unanswered(
+                shared,
+                &plan,
+                Error::new(ErrorKind::Connection, "the fetch was given up"),
+                now,
+            );
+        }
+        if wants.includes(Want::DISCONNECT) {
+            // If an update was due already, the broken connection was probably an attempt at it.
+            if self.in_flight.is_none() && self.schedule.full_reason(now).is_some() {
+                self.schedule.failed(now);
+            }
+            self.schedule.want_full(FetchReason::Disconnect);
+        }
+        if wants.includes(Want::REQUESTED) {
+            self.schedule.renew_interest();
+        }
+        let reasons = [
+            (Want::REQUESTED, FetchReason::Requested),
+            (Want::STALE_ROUTE, FetchReason::StaleRoute),
+            (Want::WAITER, FetchReason::Waiter),
+        ];
+        if let Some((_, reason)) = reasons.into_iter().find(|(want, _)| wants.includes(*want)) {
+            self.schedule.want_full(reason);
+        }
+    }
+
+    /// `None` while a fetch is in flight.
+    fn fetch_due_at(&self, now: Instant) -> Option<Instant> {
+        let partial_wanted =
+            !self.tracked.unanswered().is_empty() || !self.tracked.awaiting_creation().is_empty();
+        self.in_flight.is_none().then(|| self.schedule.due_at(partial_wanted, now))
+    }
+
+    fn begin_fetch(&mut self, metadata: &Metadata, now: Instant) -> Option<Fetch> {
+        let shared = &metadata.shared;
+        let (candidates, broker) = self.rotation.begin(&self.current, now)?;
+        let full_reason = self.schedule.full_reason(now);
+        // The flag covers a whole request, so topics to create travel alone. They take turns with
+        // full fetches, so that neither starves the other.
+        let must_yield = full_reason.is_some() && self.last_fetch_created;
+        let (reason, topics, serves) = match (self.tracked.awaiting_creation(), full_reason) {
+            (to_create @ [_, ..], _) if !must_yield => {
+                (FetchReason::CreateTopic, Some(to_create.into()), None)
+            }
+            (_, None) => (FetchReason::NewTopic, Some(self.tracked.unanswered().into()), None),
+            (_, Some(reason)) => {
+                let topics = (!shared.config.all_topics).then(|| self.tracked.labels());
+                (reason, topics, Some(shared.demand.last_ticket()))
+            }
+        };
+        self.fetch_count += 1;
+        let plan = Plan { id: self.fetch_count, reason, topics, serves, broker };
+        self.last_fetch_created = plan.creates();
+        self.schedule.began(plan.is_full(), now);
+        let topic_count = plan.topics.as_ref().map(|topics| topics.len());
+        tracing::debug!(%reason, full = plan.is_full(), topics = topic_count, "refreshing metadata");
+        self.in_flight = Some(plan.clone());
+        Some(Fetch::new(metadata, plan, candidates))
+    }
+
+    fn end_fetch(&mut self, metadata: &Metadata, fetch: &Fetch) -> Result<(), Error> {
+        if !fetch.belongs_to(metadata) {
+            return Err(Error::invalid_input("the fetch belongs to another Metadata"));
+        }
+        match self.in_flight.take_if(|plan| plan.id == fetch.plan.id) {
+            Some(_) => Ok(()),
+            None => Err(Error::new(ErrorKind::Connection, "the fetch was overtaken by a rebootstrap")),
+        }
+    }
+
+    fn fail_unanswered(&mut self, shared: &Shared, plan: &Plan, error: Error, now: Instant) {
+        let all_failed = self.rotation.mark_unreachable(plan.broker.id(), &self.current);
+        self.fail(shared, plan, &error.at(&plan.broker), all_failed, now);
+    }
+
+    fn fail(&mut self, shared: &Shared, plan: &Plan, error: &Error, all_failed: bool, now: Instant) {
+        tracing::warn!(reason = %plan.reason, %error, "metadata refresh failed");
+        // A known address that leads to another cluster has been reused; the seeds may still be right.
+        let is_misdirected = error.kind() == ErrorKind::ClusterChanged && !plan.broker.is_seed();
+        if (is_misdirected && self.rotation.is_settled())
+            || error.code() == Some(ErrorCode::REBOOTSTRAP_REQUIRED)
+        {
+            self.rotation.advise_rebootstrap();
+        }
+        let is_fatal = match error.kind() {
+            ErrorKind::Authentication | ErrorKind::UnsupportedVersion => true,
+            ErrorKind::ClusterChanged => !is_misdirected,
+            ErrorKind::WrongProtocol => all_failed,
+            _ => false,
+        };
+        self.schedule.failed(now);
+        shared.progress.record_failure(error, is_fatal);
+    }
+
+    fn rebootstrap(&mut self, shared: &Shared, now: Instant) {
+        tracing::info!("starting again from the bootstrap servers");
+        if self.in_flight.take().is_some() {
+            self.schedule.failed(now);
+        }
+        self.schedule.want_bootstrap();
+        let mut draft = self.draft();
+        if draft.cluster.is_bootstrap() {
+            draft.cluster.nodes = self.rotation.seeds().clone();
+        }
+        self.publish(shared, draft, None);
+    }
+}

@@ -1,0 +1,215 @@
+//! Reading from snapshots: through a thread's own `Reader`, or through the shared `Metadata`.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::{Metadata, TopicHandle};
+use crate::publish::Cached;
+use crate::{Cluster, LookupError, Partitioner, Route, Topic, sync};
+
+/// Names a topic in a lookup: a `str`, a `String`, or a [`TopicHandle`], which saves hashing the name.
+pub trait TopicRef: sealed::Find {}
+
+impl<T: sealed::Find + ?Sized> TopicRef for T {}
+
+mod sealed {
+    use crate::{Cluster, LookupError, Metadata, Topic};
+
+    pub trait Find {
+        fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError>;
+    }
+}
+
+impl sealed::Find for str {
+    #[inline]
+    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
+        cluster.topic(self).ok_or_else(|| metadata.shared.registry.why_missing(self))
+    }
+}
+
+impl sealed::Find for String {
+    #[inline]
+    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
+        sealed::Find::find(self.as_str(), cluster, metadata)
+    }
+}
+
+impl sealed::Find for TopicHandle {
+    #[inline]
+    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
+        self.find_in(cluster).ok_or_else(|| metadata.why_missing(self))
+    }
+}
+
+impl<T: sealed::Find + ?Sized> sealed::Find for &T {
+    #[inline]
+    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
+        (**self).find(cluster, metadata)
+    }
+}
+
+#[inline]
+pub(super) fn routable(topic: &Topic) -> Result<&Topic, LookupError> {
+    if topic.partition_count() == 0 { Err(topic.why_no_route()) } else { Ok(topic) }
+}
+
+#[inline]
+fn partition_with(
+    topic: &Topic,
+    cluster: &Cluster,
+    partitioner: &mut (impl Partitioner + ?Sized),
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+) -> Result<Route, LookupError> {
+    topic.route_to(partitioner.partition(routable(topic)?, key, value, cluster))
+}
+
+/// One thread's way to read. It keeps a snapshot, and one atomic load tells it when a newer one exists.
+///
+/// A lookup that hits is wait-free, allocates nothing, and writes nothing shared while the metadata
+/// doesn't change. An idle reader keeps its one snapshot alive until its next call.
+pub struct Reader {
+    cached: Cached<Cluster>,
+    /// Dropped after `cached`, so that the writer's state outlives the snapshot.
+    metadata: Metadata,
+}
+
+impl Reader {
+    /// The current snapshot.
+    #[inline]
+    pub fn cluster(&mut self) -> &Cluster {
+        self.cached.get(&self.metadata.shared.published)
+    }
+
+    /// The topic, for answers that must belong together, such as a route, its leader's address and
+    /// the topic id.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment.
+    #[inline]
+    pub fn topic(&mut self, topic: &(impl TopicRef + ?Sized)) -> Result<&Topic, LookupError> {
+        let cluster = self.cached.get(&self.metadata.shared.published);
+        routable(topic.find(cluster, &self.metadata)?)
+    }
+
+    /// The route for a key, to the partition that Java's producer would choose.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment.
+    #[inline]
+    pub fn route(&mut self, topic: &(impl TopicRef + ?Sized), key: &[u8]) -> Result<Route, LookupError> {
+        let cluster = self.cached.get(&self.metadata.shared.published);
+        topic.find(cluster, &self.metadata)?.route(key)
+    }
+
+    /// The route that `partitioner` chooses for a record.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment, or not the chosen one.
+    #[inline]
+    pub fn route_with(
+        &mut self,
+        topic: &(impl TopicRef + ?Sized),
+        partitioner: &mut (impl Partitioner + ?Sized),
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<Route, LookupError> {
+        let cluster = self.cached.get(&self.metadata.shared.published);
+        partition_with(topic.find(cluster, &self.metadata)?, cluster, partitioner, key, value)
+    }
+}
+
+impl Clone for Reader {
+    fn clone(&self) -> Self {
+        self.metadata.reader()
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
+
+/// An owned [`Cluster`] that stays as it is while updates go on. Clones are cheap, and dropping one
+/// frees nothing while its `Metadata` lives: the writer does that later.
+#[derive(Clone)]
+pub struct Snapshot(sync::Arc<Cluster>);
+
+impl Deref for Snapshot {
+    type Target = Cluster;
+
+    #[inline]
+    fn deref(&self) -> &Cluster {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Cluster::fmt(self, f)
+    }
+}
+
+/// Lookups from any thread. Those that hit allocate nothing after a thread's first.
+impl Metadata {
+    /// A reader for one thread: the fastest way to look up.
+    pub fn reader(&self) -> Reader {
+        Reader { cached: Cached::new(&self.shared.published), metadata: self.clone() }
+    }
+
+    /// The current snapshot, to keep. This writes a reference count that all callers share, so a
+    /// hot loop should use a [`Reader`].
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot(self.shared.published.load())
+    }
+
+    /// Lends the topic, for answers that must belong together, such as a route, its leader's
+    /// address and the topic id.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment.
+    #[inline]
+    pub fn with_topic<R>(
+        &self,
+        topic: &(impl TopicRef + ?Sized),
+        read: impl FnOnce(&Topic) -> R,
+    ) -> Result<R, LookupError> {
+        self.shared.published.read(|cluster| routable(topic.find(cluster, self)?).map(read))
+    }
+
+    /// The route for a key, to the partition that Java's producer would choose.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment.
+    #[inline]
+    pub fn route(&self, topic: &(impl TopicRef + ?Sized), key: &[u8]) -> Result<Route, LookupError> {
+        self.shared.published.read(|cluster| topic.find(cluster, self)?.route(key))
+    }
+
+    /// The route that `partitioner` chooses for a record.
+    ///
+    /// # Errors
+    /// If the topic has no partitions at the moment, or not the chosen one.
+    #[inline]
+    pub fn route_with(
+        &self,
+        topic: &(impl TopicRef + ?Sized),
+        partitioner: &mut (impl Partitioner + ?Sized),
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<Route, LookupError> {
+        self.shared
+            .published
+            .read(|cluster| partition_with(topic.find(cluster, self)?, cluster, partitioner, key, value))
+    }
+
+    #[cold]
+    fn why_missing(&self, handle: &TopicHandle) -> LookupError {
+        if self.shared.registry.owns(handle.entry()) {
+            handle.entry().why_missing()
+        } else {
+            LookupError::ForeignHandle
+        }
+    }
+}

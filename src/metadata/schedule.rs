@@ -1,0 +1,111 @@
+//! When the next fetch is due, and whether it is a full one.
+
+use std::time::{Duration, Instant};
+
+use super::FetchReason;
+use crate::Config;
+use crate::time::{Backoff, after};
+
+pub(super) struct Schedule {
+    backoff: Backoff,
+    max_age: Duration,
+    /// Why a full fetch is wanted that hasn't begun yet.
+    full_wanted: Option<FetchReason>,
+    /// When the last full success reaches the maximum age.
+    stale_at: Option<Instant>,
+    failures: u32,
+    /// Successes in a row that brought no news.
+    repeats: u32,
+    /// The two backoffs, each from the end of the last attempt.
+    retry_at: Option<Instant>,
+    repeat_at: Option<Instant>,
+    skip_backoff: bool,
+}
+
+impl Schedule {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            backoff: Backoff::new(config.retry_backoff, config.retry_backoff_max),
+            max_age: config.metadata_max_age,
+            full_wanted: Some(FetchReason::Bootstrap),
+            stale_at: None,
+            failures: 0,
+            repeats: 0,
+            retry_at: None,
+            repeat_at: None,
+            skip_backoff: false,
+        }
+    }
+
+    pub(super) fn want_full(&mut self, reason: FetchReason) {
+        self.full_wanted.get_or_insert(reason);
+    }
+
+    pub(super) fn want_bootstrap(&mut self) {
+        self.full_wanted = Some(FetchReason::Bootstrap);
+        self.renew_interest();
+    }
+
+    /// A caller wants fresh metadata, however often the brokers have repeated themselves.
+    pub(super) fn renew_interest(&mut self) {
+        self.repeats = 0;
+        self.repeat_at = None;
+    }
+
+    /// A new topic skips the backoff, but only once: an outage must still slow its retries.
+    pub(super) fn topic_added(&mut self) {
+        self.renew_interest();
+        self.skip_backoff = true;
+    }
+
+    /// When to fetch next. `partial_wanted` says that some topics need a fetch of their own.
+    pub(super) fn due_at(&self, partial_wanted: bool, now: Instant) -> Instant {
+        if partial_wanted && self.skip_backoff {
+            return now;
+        }
+        let stale_at = self.stale_at.unwrap_or(now);
+        let wanted_at = if partial_wanted || self.full_wanted.is_some() {
+            self.repeat_at.unwrap_or(now).min(stale_at)
+        } else {
+            stale_at
+        };
+        wanted_at.max(self.retry_at.unwrap_or(now))
+    }
+
+    pub(super) fn full_reason(&self, now: Instant) -> Option<FetchReason> {
+        self.full_wanted.or(self.is_stale(now).then_some(FetchReason::MaxAge))
+    }
+
+    fn is_stale(&self, now: Instant) -> bool {
+        self.stale_at.is_none_or(|stale_at| now >= stale_at)
+    }
+
+    /// A full fetch takes the wish with it, so one raised meanwhile brings another fetch.
+    pub(super) fn began(&mut self, full: bool, now: Instant) {
+        self.skip_backoff = false;
+        if self.is_stale(now) {
+            self.renew_interest();
+        }
+        if full {
+            self.full_wanted = None;
+        }
+    }
+
+    pub(super) fn succeeded(&mut self, full: bool, brought_news: bool, now: Instant) {
+        self.failures = 0;
+        self.repeats = if brought_news { 0 } else { self.repeats.saturating_add(1) };
+        self.retry_at = Some(after(now, self.backoff.delay(0)));
+        self.repeat_at =
+            self.repeats.checked_sub(1).map(|doublings| after(now, self.backoff.delay(doublings)));
+        if full {
+            self.stale_at = Some(after(now, self.max_age));
+        }
+    }
+
+    pub(super) fn failed(&mut self, now: Instant) {
+        self.retry_at = Some(after(now, self.backoff.delay(self.failures)));
+        self.failures = self.failures.saturating_add(1);
+        self.renew_interest();
+        self.want_full(FetchReason::Retry);
+    }
+}

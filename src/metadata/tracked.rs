@@ -1,0 +1,131 @@
+//! What the writer remembers of each tracked topic besides the snapshot.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::merge::History;
+use super::registry::{Arrivals, Entry};
+use crate::cluster::Label;
+
+pub(super) struct TopicState {
+    pub(super) entry: Arc<Entry>,
+    pub(super) history: History,
+    /// The last sweep that found it in use; `None` until a broker has answered for it.
+    last_used: Option<Instant>,
+    /// The last fetch whose response named it.
+    pub(super) seen_in: u64,
+    wants_creation: bool,
+}
+
+impl TopicState {
+    pub(super) fn is_answered(&self) -> bool {
+        self.last_used.is_some()
+    }
+
+    pub(super) fn mark_answered(&mut self, now: Instant) {
+        self.last_used.get_or_insert(now);
+    }
+
+    /// Samples the used flag, and says whether the topic has now gone unused for `max_idle`.
+    pub(super) fn sweep(&mut self, now: Instant, max_idle: Duration) -> bool {
+        let Some(last_used) = &mut self.last_used else {
+            return false;
+        };
+        if self.entry.has_handles() || self.entry.label.take_used() {
+            *last_used = now;
+            return false;
+        }
+        now.saturating_duration_since(*last_used) >= max_idle
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tracked {
+    by_slot: Vec<Option<TopicState>>,
+    /// Both lists may hold labels that no longer qualify, until `prune`.
+    unanswered: Vec<Arc<Label>>,
+    to_create: Vec<Arc<Label>>,
+}
+
+impl Tracked {
+    /// Returns whether any topic is new.
+    pub(super) fn adopt(&mut self, arrivals: Arrivals) -> bool {
+        let known = self.unanswered.len();
+        // A forgotten entry's slot may be another's by now.
+        for entry in arrivals.tracked.iter().filter(|entry| !entry.is_forgotten()) {
+            if !self.state(entry).is_answered() {
+                self.unanswered.push(entry.label.clone());
+            }
+        }
+        for entry in arrivals.to_create.iter().filter(|entry| !entry.is_forgotten()) {
+            if !std::mem::replace(&mut self.state(entry).wants_creation, true) {
+                self.to_create.push(entry.label.clone());
+            }
+        }
+        self.unanswered.len() > known
+    }
+
+    /// The state of an entry that is in the registry; made if this is the first that is seen of it.
+    pub(super) fn state(&mut self, entry: &Arc<Entry>) -> &mut TopicState {
+        let slot = entry.label.slot() as usize;
+        if slot >= self.by_slot.len() {
+            self.by_slot.resize_with(slot + 1, || None);
+        }
+        self.by_slot[slot].get_or_insert_with(|| TopicState {
+            entry: entry.clone(),
+            history: History::default(),
+            last_used: None,
+            seen_in: 0,
+            wants_creation: false,
+        })
+    }
+
+    pub(super) fn get_mut(&mut self, label: &Arc<Label>) -> Option<&mut TopicState> {
+        self.by_slot
+            .get_mut(label.slot() as usize)?
+            .as_mut()
+            .filter(|state| Arc::ptr_eq(&state.entry.label, label))
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut TopicState> {
+        self.by_slot.iter_mut().flatten()
+    }
+
+    pub(super) fn remove(&mut self, entry: &Entry) {
+        if let Some(state) = self.by_slot.get_mut(entry.label.slot() as usize) {
+            *state = None;
+        }
+    }
+
+    pub(super) fn creation_was_sent(&mut self, label: &Arc<Label>) {
+        if let Some(state) = self.get_mut(label) {
+            state.wants_creation = false;
+        }
+    }
+
+    /// Brings both lists up to date. `exists` tells the topics that need no creating.
+    pub(super) fn prune(&mut self, exists: impl Fn(&Arc<Label>) -> bool) {
+        let (mut unanswered, mut to_create) =
+            (std::mem::take(&mut self.unanswered), std::mem::take(&mut self.to_create));
+        unanswered.retain(|label| self.get_mut(label).is_some_and(|state| !state.is_answered()));
+        to_create.retain(|label| {
+            self.get_mut(label).is_some_and(|state| {
+                state.wants_creation &= !exists(label);
+                state.wants_creation
+            })
+        });
+        (self.unanswered, self.to_create) = (unanswered, to_create);
+    }
+
+    pub(super) fn unanswered(&self) -> &[Arc<Label>] {
+        &self.unanswered
+    }
+
+    pub(super) fn awaiting_creation(&self) -> &[Arc<Label>] {
+        &self.to_create
+    }
+
+    pub(super) fn labels(&self) -> Arc<[Arc<Label>]> {
+        self.by_slot.iter().flatten().map(|state| state.entry.label.clone()).collect()
+    }
+}

@@ -1,0 +1,103 @@
+//! On tokio's paused clock, over an in-memory pipe.
+
+use tokio::io::{DuplexStream, duplex};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::sleep;
+
+use super::*;
+
+const REQUEST: [u8; 5] = [0, 0, 0, 1, 7];
+
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+async fn with_pipe(test: impl AsyncFnOnce(Connection, DuplexStream)) {
+    let body = async {
+        let (ours, theirs) = duplex(64);
+        test(Connection::spawn(ours, ([127, 0, 0, 1], 1).into(), &Config::default()), theirs).await;
+    };
+    LocalSet::new().run_until(body).await;
+}
+
+fn send(connection: &Connection) -> tokio::task::JoinHandle<Result<Bytes, Error>> {
+    let connection = connection.clone();
+    spawn_local(async move { connection.call(REQUEST.into()).await })
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeout_covers_a_write_that_blocks() {
+    with_pipe(async |connection, _unread| {
+        let start = Instant::now();
+        assert_eq!(connection.call(vec![0; 4096]).await.unwrap_err().kind(), ErrorKind::TimedOut);
+        assert_eq!(start.elapsed(), secs(30));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_fails_everything_in_flight_and_closes() {
+    with_pipe(async |connection, _silent| {
+        let first = send(&connection);
+        sleep(secs(20)).await;
+        let (second, start) = (send(&connection), Instant::now());
+        sleep(secs(1)).await;
+        assert_eq!(connection.in_flight(), 2);
+        assert!(first.await.unwrap().is_err() && second.await.unwrap().is_err());
+        assert_eq!(start.elapsed(), secs(10));
+        assert!(!connection.is_open());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mute_holds_requests_back_and_never_shortens() {
+    with_pipe(async |connection, mut peer| {
+        let start = Instant::now();
+        connection.mute(secs(40));
+        connection.mute(secs(1));
+        let call = send(&connection);
+        peer.read_exact(&mut [0; 5]).await.unwrap();
+        assert_eq!(start.elapsed(), secs(40));
+        peer.write_all(&REQUEST).await.unwrap();
+        assert_eq!(call.await.unwrap().unwrap(), [7][..]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mute_extends_the_deadlines_in_flight() {
+    with_pipe(async |connection, _silent| {
+        let (call, start) = (send(&connection), Instant::now());
+        sleep(secs(1)).await;
+        connection.mute(secs(5));
+        assert!(call.await.unwrap().is_err());
+        assert_eq!(start.elapsed(), secs(35));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_connection_closes_without_reporting_a_loss() {
+    with_pipe(async |connection, mut peer| {
+        let (lost, start) = (Rc::new(Cell::new(false)), Instant::now());
+        let flag = lost.clone();
+        connection.on_idle_loss(move || flag.set(true));
+        assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
+        assert_eq!((start.elapsed(), lost.get()), (secs(540), false));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_connection_finishes_what_is_in_flight() {
+    with_pipe(async |connection, mut peer| {
+        let call = send(&connection);
+        drop(connection);
+        peer.read_exact(&mut [0; 5]).await.unwrap();
+        peer.write_all(&REQUEST).await.unwrap();
+        assert!(call.await.unwrap().is_ok());
+        assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
+    })
+    .await;
+}

@@ -1,0 +1,112 @@
+//! From a host name to a connection on which versions are agreed.
+
+use std::cell::Cell;
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::Connection;
+use crate::{ApiVersions, Config, Error, ErrorKind, Handshake, Node};
+
+pub(crate) trait Resolve {
+    async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>>;
+}
+
+pub(crate) struct SystemResolver;
+
+impl Resolve for SystemResolver {
+    async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+        Ok(tokio::net::lookup_host((host, port)).await?.collect())
+    }
+}
+
+/// Dials one broker, again and again.
+#[derive(Default)]
+pub(crate) struct Dialer {
+    last_tried: Cell<Option<SocketAddr>>,
+}
+
+impl Dialer {
+    /// Resolves the name afresh and tries its addresses in turn, of both IP families. Resolving and
+    /// each address, with its handshake, get `setup_timeout`.
+    pub(crate) async fn dial(
+        &self,
+        broker: &Node,
+        resolver: &impl Resolve,
+        config: &Config,
+        setup_timeout: Duration,
+        new_handshake: impl Fn() -> Handshake,
+    ) -> Result<(Connection, ApiVersions), Error> {
+        let timed_out =
+            |what: &str| Error::new(ErrorKind::TimedOut, format!("{what} timed out after {setup_timeout:?}"));
+        let mut addresses = timeout(setup_timeout, resolver.resolve(broker.host(), broker.port()))
+            .await
+            .map_err(|_| timed_out("resolving the host name"))?
+            .map_err(|error| {
+                Error::new(ErrorKind::Connection, format!("can't resolve the host name: {error}"))
+            })?;
+        // The last address is the one that failed or was dropped, so it comes last.
+        if let Some(position) = addresses.iter().position(|address| Some(*address) == self.last_tried.get()) {
+            addresses.rotate_left(position + 1);
+        }
+
+        let mut failure = None;
+        for address in addresses {
+            self.last_tried.set(Some(address));
+            let opened = timeout(setup_timeout, open(address, config, new_handshake())).await;
+            match opened.unwrap_or_else(|_| Err(timed_out(&format!("connecting to {address}")))) {
+                Ok(opened) => return Ok(opened),
+                // What a peer said tells more than another address's refusal to connect.
+                Err(error) if failure.is_none() || error.kind() != ErrorKind::Connection => {
+                    failure = Some(error)
+                }
+                Err(_) => {}
+            }
+        }
+        Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Connection, "the host name has no address")))
+    }
+}
+
+async fn open(
+    address: SocketAddr,
+    config: &Config,
+    mut handshake: Handshake,
+) -> Result<(Connection, ApiVersions), Error> {
+    let unreachable =
+        |error| Error::new(ErrorKind::Connection, format!("can't connect to {address}: {error}"));
+    let stream = TcpStream::connect(address).await.map_err(unreachable)?;
+    stream.set_nodelay(true)?;
+    let connection = Connection::spawn(stream, address, config);
+    let unfinished = CloseOnDrop(Some(connection.clone()));
+    loop {
+        let frame = connection.call(handshake.request(connection.next_correlation_id())).await?;
+        if let Some(versions) = handshake.response(&frame)? {
+            unfinished.disarm();
+            connection.mute(versions.throttle());
+            return Ok((connection, versions));
+        }
+    }
+}
+
+/// A handshake that timed out must not linger until its request does.
+struct CloseOnDrop(Option<Connection>);
+
+impl CloseOnDrop {
+    fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        if let Some(connection) = &self.0 {
+            connection.close();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+//! Choosing a partition without a key. The state is the caller's, so threads share no counter.
+
+use super::Partitioner;
+use crate::{Cluster, LookupError, Route, Topic};
+
+/// Java's default `batch.size`.
+const DEFAULT_BATCH_BYTES: usize = 16 * 1024;
+
+/// Stays on one partition until a batch's worth of bytes has gone to it, then draws another among
+/// those with a leader (KIP-794). Keep one for each topic.
+#[derive(Clone, Debug)]
+pub struct Sticky {
+    partition: i32,
+    bytes_left: usize,
+    batch_bytes: usize,
+    random: fastrand::Rng,
+}
+
+impl Sticky {
+    /// Moves on after `batch_bytes` bytes.
+    pub fn new(batch_bytes: usize) -> Self {
+        Self { partition: 0, bytes_left: 0, batch_bytes, random: fastrand::Rng::new() }
+    }
+
+    /// The route for a record of `record_bytes` bytes. A partition that loses its leader is left
+    /// at once, unless no partition has one.
+    ///
+    /// # Errors
+    /// If the topic has no partitions.
+    #[inline]
+    pub fn route(&mut self, topic: &Topic, record_bytes: usize) -> Result<Route, LookupError> {
+        let route = match topic.route_to(self.partition) {
+            Ok(route) if self.bytes_left > 0 && route.leader().is_some() => route,
+            _ => self.move_on(topic)?,
+        };
+        // Even empty records must use up the batch.
+        self.bytes_left = self.bytes_left.saturating_sub(record_bytes.max(1));
+        Ok(route)
+    }
+
+    #[cold]
+    fn move_on(&mut self, topic: &Topic) -> Result<Route, LookupError> {
+        let can_stay = self.bytes_left > 0 && topic.partition(self.partition).is_some();
+        if !(can_stay && topic.available_partitions().is_empty()) {
+            self.partition = nth_usable(topic, self.random.usize(..));
+            self.bytes_left = self.batch_bytes;
+        }
+        topic.route_to(self.partition)
+    }
+}
+
+impl Default for Sticky {
+    fn default() -> Self {
+        Self::new(DEFAULT_BATCH_BYTES)
+    }
+}
+
+impl Partitioner for Sticky {
+    #[inline]
+    fn partition(&mut self, topic: &Topic, key: Option<&[u8]>, value: Option<&[u8]>, _: &Cluster) -> i32 {
+        let record_bytes = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
+        self.route(topic, record_bytes).map_or(0, Route::partition)
+    }
+}
+
+/// Takes the partitions that have a leader in turn, whatever the key. Keep one for each topic.
+#[derive(Clone, Debug, Default)]
+pub struct RoundRobin {
+    turn: usize,
+}
+
+impl RoundRobin {
+    /// The route for the next record.
+    ///
+    /// # Errors
+    /// If the topic has no partitions.
+    #[inline]
+    pub fn route(&mut self, topic: &Topic) -> Result<Route, LookupError> {
+        let partition = nth_usable(topic, self.turn);
+        self.turn = self.turn.wrapping_add(1);
+        topic.route_to(partition)
+    }
+}
+
+impl Partitioner for RoundRobin {
+    #[inline]
+    fn partition(&mut self, topic: &Topic, _: Option<&[u8]>, _: Option<&[u8]>, _: &Cluster) -> i32 {
+        self.route(topic).map_or(0, Route::partition)
+    }
+}
+
+/// Counts around the partitions that have a leader, or around all if none has.
+#[inline]
+fn nth_usable(topic: &Topic, n: usize) -> i32 {
+    match topic.available_partitions() {
+        [] => n.checked_rem(topic.partition_count()).unwrap_or(0) as i32,
+        available => available[n % available.len()],
+    }
+}

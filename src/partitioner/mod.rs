@@ -1,0 +1,144 @@
+//! Which partition a record goes to.
+
+mod hash;
+mod keyless;
+
+use std::str::FromStr;
+
+use crate::{Cluster, Error, LookupError, Route, Topic};
+pub use hash::murmur2;
+pub use keyless::{RoundRobin, Sticky};
+
+impl Topic {
+    /// The route for a key, to the partition that Java's producer would choose.
+    ///
+    /// # Errors
+    /// If the topic has no partitions.
+    #[inline]
+    pub fn route(&self, key: &[u8]) -> Result<Route, LookupError> {
+        self.route_to(self.partition_of_hash(hash::positive_murmur2(key)))
+    }
+}
+
+/// Chooses partitions. The caller owns the value and lends it to each lookup, so its state needs no lock.
+///
+/// ```
+/// use kmeta::{Cluster, Partitioner, Topic};
+///
+/// /// Keeps partition 0 for records without a key.
+/// struct Reserved;
+///
+/// impl Partitioner for Reserved {
+///     fn partition(&mut self, topic: &Topic, key: Option<&[u8]>, _: Option<&[u8]>, _: &Cluster) -> i32 {
+///         let others = topic.partition_count() as u32 - 1;
+///         key.and_then(|key| kmeta::murmur2(key).checked_rem(others)).map_or(0, |n| n as i32 + 1)
+///     }
+/// }
+/// ```
+pub trait Partitioner {
+    /// The partition for one record. In a lookup, `topic` has at least one partition, and an
+    /// answer beyond them becomes [`LookupError::NoSuchPartition`].
+    fn partition(
+        &mut self,
+        topic: &Topic,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        cluster: &Cluster,
+    ) -> i32;
+}
+
+/// The partitioners of Java and librdkafka, chosen by librdkafka's names. Keep one for each topic.
+///
+/// | Name | Hash | No key | Empty key |
+/// |---|---|---|---|
+/// | `murmur2_random` (the default, and Java's) | murmur2 | sticky | hashed |
+/// | `murmur2` | murmur2 | as the empty key | hashed |
+/// | `consistent_random` (librdkafka's default) | CRC-32 | sticky | sticky |
+/// | `consistent` | CRC-32 | as the empty key | hashed |
+/// | `fnv1a_random` (Sarama's default hash) | FNV-1a | sticky | hashed |
+/// | `fnv1a` | FNV-1a | as the empty key | hashed |
+/// | `random` | none | sticky | sticky |
+/// | `round_robin` | none | in turn | in turn |
+///
+/// ```
+/// let partitioner: kmeta::StandardPartitioner = "consistent_random".parse()?;
+/// # Ok::<(), kmeta::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct StandardPartitioner {
+    scheme: Scheme,
+    sticky: Sticky,
+    round_robin: RoundRobin,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Scheme {
+    #[default]
+    Murmur2Random,
+    Murmur2,
+    ConsistentRandom,
+    Consistent,
+    Fnv1aRandom,
+    Fnv1a,
+    Random,
+    RoundRobin,
+}
+
+const SCHEMES: [(&str, Scheme); 8] = [
+    ("murmur2_random", Scheme::Murmur2Random),
+    ("murmur2", Scheme::Murmur2),
+    ("consistent_random", Scheme::ConsistentRandom),
+    ("consistent", Scheme::Consistent),
+    ("fnv1a_random", Scheme::Fnv1aRandom),
+    ("fnv1a", Scheme::Fnv1a),
+    ("random", Scheme::Random),
+    ("round_robin", Scheme::RoundRobin),
+];
+
+impl StandardPartitioner {
+    /// Replaces the state that places records without a key, to give it another batch size.
+    #[must_use]
+    pub fn with_sticky(self, sticky: Sticky) -> Self {
+        Self { sticky, ..self }
+    }
+}
+
+impl FromStr for StandardPartitioner {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, scheme)) => Ok(Self { scheme: *scheme, ..Self::default() }),
+            None => {
+                let known = SCHEMES.map(|(known, _)| known).join(", ");
+                Err(Error::invalid_input(format!("unknown partitioner {name:?}; choose one of {known}")))
+            }
+        }
+    }
+}
+
+impl Partitioner for StandardPartitioner {
+    #[inline]
+    fn partition(
+        &mut self,
+        topic: &Topic,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        cluster: &Cluster,
+    ) -> i32 {
+        let hash = match self.scheme {
+            Scheme::Murmur2Random => key.map(hash::positive_murmur2),
+            Scheme::Murmur2 => Some(hash::positive_murmur2(key.unwrap_or_default())),
+            Scheme::ConsistentRandom => key.filter(|key| !key.is_empty()).map(crc32fast::hash),
+            Scheme::Consistent => Some(crc32fast::hash(key.unwrap_or_default())),
+            Scheme::Fnv1aRandom => key.map(hash::absolute_fnv1a),
+            Scheme::Fnv1a => Some(hash::absolute_fnv1a(key.unwrap_or_default())),
+            Scheme::Random => None,
+            Scheme::RoundRobin => return self.round_robin.partition(topic, key, value, cluster),
+        };
+        match hash {
+            Some(hash) => topic.partition_of_hash(hash),
+            None => self.sticky.partition(topic, key, value, cluster),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Publishing values to readers that never wait, and freeing them where no reader pays for it.
+//!
+//! One writer at a time works in this order: [`Published::announce`], then any [`Cell::store`]s,
+//! then [`Published::replace`], then [`Signal::notify`]. All of the crate's `unsafe` is in `cell`.
+
+#[expect(unsafe_code, reason = "a cell lends out a pointer under an epoch guard")]
+mod cell;
+mod signal;
+mod snapshot;
+
+pub(crate) use cell::{Cell, RetiredCells};
+pub(crate) use signal::Signal;
+pub(crate) use snapshot::{Cached, Published, RetiredSnapshots, Versioned};

@@ -1,0 +1,139 @@
+//! ApiVersions (key 18), v0-5: the exchange that opens every connection.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::BufMut;
+
+use super::cursor::{Cursor, Fault};
+use super::request::{RequestHeader, RequestWriter, response_body};
+use super::{metadata_request, throttle};
+use crate::{Error, ErrorCode, ErrorKind, NodeId};
+
+const API_KEY: i16 = 18;
+const NEWEST_VERSION: i16 = 5;
+const FIRST_FLEXIBLE_VERSION: i16 = 3;
+
+/// The versions of each request that one connection's broker speaks.
+#[derive(Clone, Debug)]
+pub struct ApiVersions {
+    ranges: Vec<(i16, RangeInclusive<i16>)>,
+    throttle: Duration,
+}
+
+impl ApiVersions {
+    /// The versions that the broker speaks of the request with this API key.
+    pub fn range(&self, api_key: i16) -> Option<RangeInclusive<i16>> {
+        self.ranges.iter().find(|(key, _)| *key == api_key).map(|(_, range)| range.clone())
+    }
+
+    /// The version of Metadata to use: the highest of v4 to v13 that the broker speaks.
+    ///
+    /// # Errors
+    /// If it speaks none of them, as brokers before Kafka 0.11 do.
+    pub fn metadata_version(&self) -> Result<i16, Error> {
+        self.highest_shared("Metadata", metadata_request::API_KEY, metadata_request::NEGOTIATED_VERSIONS)
+    }
+
+    /// How long the broker asks not to be sent anything.
+    pub fn throttle(&self) -> Duration {
+        self.throttle
+    }
+
+    fn highest_shared(&self, api: &str, api_key: i16, ours: RangeInclusive<i16>) -> Result<i16, Error> {
+        let unsupported = |theirs| {
+            let message =
+                format!("kmeta needs {api} v{} to v{}, but the broker {theirs}", ours.start(), ours.end());
+            Error::new(ErrorKind::UnsupportedVersion, message)
+        };
+        let theirs = self.range(api_key).ok_or_else(|| unsupported("doesn't serve it".to_owned()))?;
+        let highest = *ours.end().min(theirs.end());
+        if ours.contains(&highest) && theirs.contains(&highest) {
+            Ok(highest)
+        } else {
+            Err(unsupported(format!("speaks v{} to v{}", theirs.start(), theirs.end())))
+        }
+    }
+}
+
+/// The exchange that opens a connection, made by [`Metadata::handshake`](crate::Metadata::handshake).
+///
+/// Send [`request`](Self::request) and pass the answer to [`response`](Self::response), until that
+/// gives the versions. An older broker takes a second round.
+#[derive(Debug)]
+pub struct Handshake {
+    client_id: String,
+    /// The cluster and node that the broker should confirm that it is (KIP-1242).
+    expected: Option<(String, NodeId)>,
+    version: i16,
+    correlation_id: i32,
+}
+
+impl Handshake {
+    pub(crate) fn new(client_id: &str, expected: Option<(&str, NodeId)>) -> Self {
+        let expected = expected.map(|(cluster, node)| (cluster.to_owned(), node));
+        Self { client_id: client_id.to_owned(), expected, version: NEWEST_VERSION, correlation_id: 0 }
+    }
+
+    /// The next request, with its size prefix.
+    pub fn request(&mut self, correlation_id: i32) -> Vec<u8> {
+        self.correlation_id = correlation_id;
+        let header = RequestHeader { version: self.version, correlation_id, client_id: &self.client_id };
+        let mut writer = RequestWriter::new(API_KEY, header, self.version >= FIRST_FLEXIBLE_VERSION);
+        if self.version >= 3 {
+            writer.string(Some("kmeta"));
+            writer.string(Some(env!("CARGO_PKG_VERSION")));
+        }
+        if self.version >= 5 {
+            writer.string(self.expected.as_ref().map(|(cluster, _)| cluster.as_str()));
+            writer.bytes.put_i32(self.expected.as_ref().map_or(-1, |(_, node)| node.get()));
+        }
+        writer.finish()
+    }
+
+    /// Takes the answer, without its size prefix. `None` means: send another request.
+    ///
+    /// # Errors
+    /// If the answer is malformed or a refusal. Close the connection then.
+    pub fn response(&mut self, frame: &[u8]) -> Result<Option<ApiVersions>, Error> {
+        let sent = self.version;
+        let malformed = |fault: Fault| fault.in_response("ApiVersions", sent);
+        // This header never has tagged fields: the client can't know yet whether the broker knows them.
+        let body = response_body(frame, self.correlation_id, false).map_err(malformed)?;
+        let code = ErrorCode::new(Cursor::new(body, false).i16("error_code").map_err(malformed)?);
+        let (kind, meaning) = match code {
+            ErrorCode::NONE => return decode(body, sent).map(Some).map_err(malformed),
+            ErrorCode::UNSUPPORTED_VERSION => {
+                // The refusal has the v0 layout. Without a usable list, v0 is what any broker speaks.
+                let offered = decode(body, 0).ok().and_then(|versions| versions.range(API_KEY));
+                let retry = offered.map_or(0, |range| *range.end());
+                if (0..sent).contains(&retry) {
+                    self.version = retry;
+                    return Ok(None);
+                }
+                (ErrorKind::UnsupportedVersion, ", and offers no older version")
+            }
+            ErrorCode::REBOOTSTRAP_REQUIRED => {
+                (ErrorKind::Broker, ": another broker or cluster has this address now")
+            }
+            _ => (ErrorKind::Broker, ""),
+        };
+        Err(Error::new(kind, format!("refused ApiVersions v{sent} with {code}{meaning}"))
+            .with_code(Some(code)))
+    }
+}
+
+fn decode(body: &[u8], version: i16) -> Result<ApiVersions, Fault> {
+    let mut cursor = Cursor::new(body, version >= FIRST_FLEXIBLE_VERSION);
+    cursor.i16("error_code")?;
+    let count = cursor.count("api_keys", 6)?;
+    let mut ranges = Vec::with_capacity(count);
+    for _ in 0..count {
+        ranges.push((cursor.i16("api_key")?, cursor.i16("min_version")?..=cursor.i16("max_version")?));
+        cursor.skip_tags("api key tags")?;
+    }
+    let throttle_ms = if version >= 1 { cursor.i32("throttle_time_ms")? } else { 0 };
+    cursor.skip_tags("response tags")?;
+    cursor.finish()?;
+    Ok(ApiVersions { ranges, throttle: throttle(throttle_ms, version >= 2) })
+}

@@ -1,0 +1,82 @@
+//! Cuts a stream of bytes into response frames.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use crate::{Config, Error, ErrorKind};
+
+/// Cuts the bytes of one connection into frames.
+///
+/// Memory grows only with the bytes that arrive, never with the size that a peer claims.
+#[derive(Debug)]
+pub struct FrameDecoder {
+    buffer: BytesMut,
+    limit: usize,
+    saw_frame: bool,
+}
+
+impl FrameDecoder {
+    /// A decoder for a new connection, limited by [`Config::max_frame_bytes`].
+    pub fn new(config: &Config) -> Self {
+        Self {
+            buffer: BytesMut::new(),
+            limit: config.max_frame_bytes.min(i32::MAX as usize),
+            saw_frame: false,
+        }
+    }
+
+    /// Adds bytes that were read from the connection.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// The buffer, for a socket to append to without a copy.
+    #[cfg(feature = "client")]
+    pub(crate) fn spare(&mut self) -> &mut BytesMut {
+        self.buffer.reserve(16 * 1024);
+        &mut self.buffer
+    }
+
+    /// The next whole frame, without its size prefix, or `None` until more bytes come.
+    ///
+    /// # Errors
+    /// If the peer speaks HTTP or TLS, or the frame is over the limit. Close the connection then.
+    pub fn next_frame(&mut self) -> Result<Option<Bytes>, Error> {
+        let Some(prefix) = self.buffer.first_chunk::<4>().copied() else {
+            return Ok(None);
+        };
+        if !self.saw_frame {
+            check_protocol(prefix)?;
+        }
+        let size = u32::from_be_bytes(prefix) as usize;
+        if size > self.limit {
+            let limit = self.limit;
+            let message =
+                format!("a frame claims {size} bytes, but receive.message.max.bytes allows {limit}");
+            return Err(Error::new(ErrorKind::Malformed, message));
+        }
+        if self.buffer.len() - 4 < size {
+            return Ok(None);
+        }
+        self.saw_frame = true;
+        self.buffer.advance(4);
+        let frame = self.buffer.split_to(size).freeze();
+        if self.buffer.is_empty() {
+            // Otherwise the connection would keep the memory of its largest response.
+            self.buffer = BytesMut::new();
+        }
+        Ok(Some(frame))
+    }
+}
+
+/// A first response is small, so none starts like these.
+fn check_protocol(prefix: [u8; 4]) -> Result<(), Error> {
+    let message = match &prefix {
+        b"HTTP" | [b'<', b'!' | b'h' | b'H', ..] => {
+            "this port speaks HTTP, not the Kafka protocol; check the port number"
+        }
+        // An alert or handshake record.
+        [0x15 | 0x16, 0x03, 0x00..=0x04, _] => "this port speaks TLS, but the connection is plaintext",
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::WrongProtocol, message))
+}

@@ -1,0 +1,22 @@
+//! Kafka's wire format. No policy lives here.
+
+mod api_versions;
+mod cursor;
+mod fingerprint;
+mod frame;
+mod metadata_partitions;
+pub(crate) mod metadata_request;
+pub(crate) mod metadata_response;
+mod request;
+
+use std::time::Duration;
+
+pub use api_versions::{ApiVersions, Handshake};
+pub(crate) use fingerprint::Fingerprint;
+pub use frame::FrameDecoder;
+pub(crate) use request::RequestHeader;
+
+/// How long to leave a broker alone. In older versions it delayed the response itself (KIP-219).
+fn throttle(millis: i32, client_waits: bool) -> Duration {
+    Duration::from_millis(if client_waits { millis.try_into().unwrap_or(0) } else { 0 })
+}
