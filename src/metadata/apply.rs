@@ -207,10 +207,11 @@ impl Application<'_> {
     /// A topic that was asked for by name and left out of the answer doesn't exist.
     fn settle_omitted(&self, writer: &mut Writer, draft: &mut Draft, nodes: &Arc<Nodes>) -> Signs {
         let mut signs = Signs::default();
-        for label in self.plan.topics.iter().flat_map(|labels| labels.iter()) {
-            if self.plan.creates() {
-                writer.tracked.creation_was_sent(label);
-            }
+        let asked = self.plan.topics.as_deref().unwrap_or_default();
+        if self.plan.creates() {
+            writer.tracked.creation_was_sent(asked);
+        }
+        for label in asked {
             if let Some(state) = writer.tracked.get_mut(label)
                 && state.seen_in != self.plan.id
                 && (self.plan.is_full() || !state.is_answered())

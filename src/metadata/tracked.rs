@@ -97,10 +97,13 @@ impl Tracked {
         }
     }
 
-    pub(super) fn creation_was_sent(&mut self, label: &Arc<Label>) {
-        if let Some(state) = self.get_mut(label) {
-            state.wants_creation = false;
+    pub(super) fn creation_was_sent(&mut self, labels: &[Arc<Label>]) {
+        for label in labels {
+            if let Some(state) = self.get_mut(label) {
+                state.wants_creation = false;
+            }
         }
+        self.prune(|_| false);
     }
 
     /// Brings both lists up to date. `exists` tells the topics that need no creating.

@@ -1,0 +1,112 @@
+//! The cluster of `scripts/kafka/cluster`, for one test at a time.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use kmeta::{Client, Cluster, Config, NodeIds, Query};
+
+use crate::support::fake_broker::{PATIENCE, eventually};
+use crate::support::sim::ms;
+
+static TURN: Mutex<()> = Mutex::new(());
+
+pub struct Kafka {
+    pub bootstrap: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// The command's stdout. It must succeed.
+pub fn run(command: &mut Command, stdin: &str) -> String {
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let mut pipe = child.stdin.take().unwrap();
+    let output = thread::scope(|scope| {
+        scope.spawn(move || pipe.write_all(stdin.as_bytes()));
+        child.wait_with_output().unwrap()
+    });
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{command:?}: {stdout}{}", String::from_utf8_lossy(&output.stderr));
+    stdout
+}
+
+pub fn script(args: &[&str], stdin: &str) -> String {
+    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka/cluster")).args(args), stdin)
+}
+
+/// A name that no earlier run on this cluster has used.
+pub fn fresh_name(purpose: &str) -> String {
+    format!("{purpose}-{:08x}", fastrand::u32(..))
+}
+
+impl Kafka {
+    /// Fails if the cluster isn't running. All its brokers are up when this returns.
+    pub fn take() -> Self {
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let kafka = Self { bootstrap: script(&["bootstrap"], "").trim().to_owned(), _turn: turn };
+        (1..=3).for_each(|id| _ = script(&["revive", &id.to_string()], ""));
+        kafka.await_agreement(|cluster| cluster.nodes().len() == 3 && is_in_sync(cluster));
+        kafka
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(Config::new(&self.bootstrap).metadata_max_age(ms(300))).unwrap()
+    }
+
+    /// Waits until `holds` is true of every live broker's view.
+    pub fn await_agreement(&self, holds: impl Fn(&Cluster) -> bool) {
+        let client = self.client();
+        eventually("the brokers agree", || {
+            thread::sleep(ms(100));
+            let first = client.query(Query::default(), PATIENCE).unwrap();
+            let mut views = first
+                .cluster()
+                .nodes()
+                .iter()
+                .map(|node| client.query(Query::default().broker(node.clone()), PATIENCE));
+            views.all(|view| view.is_ok_and(|view| holds(view.cluster())))
+        });
+    }
+
+    /// Kills a broker, and waits until the others have noticed.
+    pub fn kill(&self, id: i32) {
+        script(&["kill", &id.to_string()], "");
+        self.await_agreement(|cluster| cluster.nodes().len() == 2 && is_in_sync(cluster));
+    }
+
+    /// Kafka's topic tool.
+    pub fn topics(&self, args: &[&str]) -> String {
+        script(&[&["topics"], args].concat(), "")
+    }
+
+    /// With three replicas, so that the leaders are spread over all brokers.
+    pub fn create(&self, name: &str, partitions: usize) {
+        self.topics(&[
+            "--create",
+            "--topic",
+            name,
+            "--partitions",
+            &partitions.to_string(),
+            "--replication-factor",
+            "3",
+        ]);
+        self.await_agreement(|cluster| {
+            cluster.topic(name).is_some_and(|topic| topic.available_partitions().len() == partitions)
+        });
+    }
+
+    pub fn kmeta(&self, args: &[&str], stdin: &str) -> String {
+        run(Command::new(env!("CARGO_BIN_EXE_kmeta")).args(args).args(["-b", &self.bootstrap]), stdin)
+    }
+
+    pub fn kcat(&self, args: &[&str], stdin: &str) -> String {
+        run(Command::new("kcat").args(["-b", &self.bootstrap]).args(args), stdin)
+    }
+}
+
+fn is_in_sync(cluster: &Cluster) -> bool {
+    let live = |ids: NodeIds<'_>| ids.filter(|id| cluster.node(*id).is_some()).count();
+    let mut partitions = cluster.topics().flat_map(|topic| topic.partitions());
+    partitions.all(|partition| live(partition.isr()) == live(partition.replicas()))
+}

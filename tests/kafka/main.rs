@@ -1,0 +1,14 @@
+//! Against Apache Kafka, kcat and Kafka's own tools:
+//!
+//! ```sh
+//! scripts/kafka/cluster start
+//! cargo test --all-features --test kafka -- --ignored
+//! ```
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod agreement;
+mod cluster;
+mod failover;
+mod protocol;

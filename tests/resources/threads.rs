@@ -1,0 +1,28 @@
+//! Threads end when their owners are dropped.
+
+use std::fs;
+
+use kmeta::{Client, Config};
+
+use crate::support::fake_broker::{cluster, eventually};
+use crate::support::model::reply;
+
+fn threads_named(name: &str) -> usize {
+    let names = fs::read_dir("/proc/self/task")
+        .unwrap()
+        .flatten()
+        .flat_map(|task| fs::read_to_string(task.path().join("comm")));
+    names.filter(|comm| comm.trim_end() == name).count()
+}
+
+#[test]
+fn dropping_a_client_ends_its_one_thread_and_its_listeners_even_in_mid_request() {
+    let [broker] = cluster(&reply([]));
+    broker.state().silent = true;
+    let client = Client::connect(Config::new(broker.seed())).unwrap();
+    let _listener = client.metadata().on_update(|_| {}).unwrap();
+    let threads = || (threads_named("kmeta-io"), threads_named("kmeta-listener"));
+    eventually("the client is waiting for an answer", || broker.state().open == 1 && threads() == (1, 1));
+    drop(client);
+    eventually("the threads end", || broker.state().open == 0 && threads() == (0, 0));
+}

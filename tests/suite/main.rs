@@ -1,0 +1,23 @@
+//! Every test that needs nothing but the public API and loopback, in one binary so that it links once.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod changes;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "client")]
+mod client;
+mod config;
+mod epochs;
+mod errors;
+mod field_failures;
+mod hints;
+mod partitioners;
+mod rebootstrap;
+mod schedule;
+mod snapshot;
+mod topics;
+mod vectors;
+mod waiting;
+mod wire;
