@@ -59,6 +59,10 @@ mod net;
 #[cfg(feature = "client")]
 mod client;
 
+#[cfg(all(test, loom))]
+#[path = "../loom_tests/mod.rs"]
+mod loom_tests;
+
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};

@@ -1,18 +1,31 @@
 //! The primitives that threads share, so that one switch puts the shipped code under loom.
 
-pub(crate) use arc_swap::ArcSwap;
-pub(crate) use dashmap::DashMap;
-pub(crate) use std::sync::{Arc, MutexGuard, atomic};
+use std::sync::PoisonError;
 
-use std::sync::{Mutex as PoisoningMutex, PoisonError};
+#[cfg(not(all(test, loom)))]
+mod chosen {
+    pub(crate) use std::sync::{Arc, Mutex, MutexGuard, atomic};
+
+    pub(crate) use arc_swap::ArcSwap;
+    pub(crate) use dashmap::DashMap;
+}
+
+#[cfg(all(test, loom))]
+mod chosen {
+    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard, atomic};
+
+    pub(crate) use crate::loom_tests::stand_ins::{ArcSwap, DashMap};
+}
+
+pub(crate) use chosen::{Arc, ArcSwap, DashMap, MutexGuard, atomic};
 
 /// A mutex without poisoning: one panic must not take every other caller down with it.
 #[derive(Debug, Default)]
-pub(crate) struct Mutex<T>(PoisoningMutex<T>);
+pub(crate) struct Mutex<T>(chosen::Mutex<T>);
 
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self(PoisoningMutex::new(value))
+        Self(chosen::Mutex::new(value))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {

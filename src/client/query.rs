@@ -157,9 +157,10 @@ async fn ask_anyone(
         let seeds = metadata.seeds();
         let known =
             metadata.snapshot().nodes().iter().filter(|node| !node.is_seed()).cloned().collect::<Vec<_>>();
-        // At first each seed gets only its share of the time, so that a silent one can't use it all.
-        let patience =
-            (total_time / seeds.len() as u32).saturating_mul(round.saturating_add(1)).min(FAR_FUTURE);
+        // At first each gets only its share of the time, so that a silent one can't use it all.
+        let patience = (total_time / (seeds.len() + known.len()) as u32)
+            .saturating_mul(round.saturating_add(1))
+            .min(FAR_FUTURE);
         let mut may_retry = false;
         for broker in seeds.iter().chain(&known) {
             let silent =

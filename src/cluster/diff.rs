@@ -32,7 +32,7 @@ pub enum Change<'a> {
     /// A topic lost its partitions: it was deleted, denied or forgotten, or it idled out.
     #[non_exhaustive]
     TopicRemoved { topic: &'a Topic },
-    /// A topic has a new id. No other change is given for its partitions.
+    /// A topic no longer has the id that it had. No other change is given for its partitions.
     #[non_exhaustive]
     TopicRecreated { from: &'a Topic, to: &'a Topic },
     /// A topic's error appeared, changed or cleared.
@@ -110,7 +110,7 @@ fn diff_topic<'a>(old: Option<&'a Arc<Topic>>, new: Option<&'a Arc<Topic>>, chan
         (None, Some(topic)) => changes.push(Change::TopicAdded { topic }),
         (Some(topic), None) => changes.push(Change::TopicRemoved { topic }),
         (Some(from), Some(to)) if Arc::ptr_eq(from, to) => {}
-        (Some(from), Some(to)) if from.id().zip(to.id()).is_some_and(|(old, new)| old != new) => {
+        (Some(from), Some(to)) if from.id().is_some() && from.id() != to.id() => {
             changes.push(Change::TopicRecreated { from, to });
         }
         (Some(old), Some(topic)) => {

@@ -134,12 +134,14 @@ impl Cluster {
         Some(topic)
     }
 
-    /// The topic with this id.
+    /// The topic with this id. Looking keeps it from idling out.
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Topic> {
         let slots = self.slots_by_id.get_or_init(|| {
             self.topics().filter_map(|topic| Some((topic.id()?, topic.label().slot()))).collect()
         });
-        Some(self.topics.by_slot(*slots.get(&id)?)?)
+        let topic = self.topics.by_slot(*slots.get(&id)?)?;
+        topic.label().mark_used();
+        Some(topic)
     }
 
     /// One partition of a topic.

@@ -232,11 +232,8 @@ impl Application<'_> {
         for state in writer.tracked.iter_mut() {
             let is_idle = state.sweep(now, config.metadata_max_idle);
             let is_absent = config.all_topics && state.seen_in != self.plan.id && state.is_answered();
-            let is_unwanted = if config.all_topics {
-                is_absent && (is_idle || !state.entry.is_requested())
-            } else {
-                is_idle
-            };
+            let is_unwanted =
+                if config.all_topics { is_absent && (is_idle || !state.was_ever_used) } else { is_idle };
             if is_unwanted
                 && let Some(entry) =
                     self.shared.registry.remove_if(state.entry.label.name(), |entry| !entry.has_handles())

@@ -65,15 +65,15 @@ impl Demand {
     }
 
     pub(super) fn request_refresh(&self) -> u64 {
-        // Relaxed: `raise` publishes it.
-        let ticket = self.tickets.fetch_add(1, Ordering::Relaxed) + 1;
+        // Release: pairs with `last_ticket`, so a fetch that serves it has the topics tracked before it.
+        let ticket = self.tickets.fetch_add(1, Ordering::Release) + 1;
         self.raise(Want::REQUESTED);
         ticket
     }
 
     pub(super) fn last_ticket(&self) -> u64 {
-        // Relaxed: `take` came first. A ticket that this misses has its want still raised.
-        self.tickets.load(Ordering::Relaxed)
+        // Acquire: pairs with `request_refresh`. After `take`, a ticket that this misses has its want still raised.
+        self.tickets.load(Ordering::Acquire)
     }
 
     pub(super) fn abandon(&self, fetch_id: u64) {
@@ -83,7 +83,7 @@ impl Demand {
     }
 
     pub(super) fn is_abandoned(&self, fetch_id: u64) -> bool {
-        // Relaxed: as in `last_ticket`.
+        // Relaxed: after `take`, an id that this misses has its want still raised.
         self.abandoned.load(Ordering::Relaxed) == fetch_id
     }
 }

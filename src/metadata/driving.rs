@@ -43,6 +43,8 @@ impl Metadata {
         let shared = &*self.shared;
         // Taken before the check for closing, so that a `close` after that check wakes the driver.
         let wants = shared.demand.take();
+        // Read before the new topics, so that a fetch which serves a `refresh` has all tracked before it.
+        let ticket = shared.demand.last_ticket();
         let Ok(mut writer) = shared.writer() else {
             return Step::Closed;
         };
@@ -55,7 +57,7 @@ impl Metadata {
 
         let due_at = writer.fetch_due_at(now);
         if due_at.is_some_and(|due_at| due_at <= now)
-            && let Some(fetch) = writer.begin_fetch(self, now)
+            && let Some(fetch) = writer.begin_fetch(self, ticket, now)
         {
             return Step::Fetch(fetch);
         }
@@ -140,13 +142,11 @@ impl Writer {
         if self.tracked.adopt(shared.registry.take_arrivals()) {
             self.schedule.topic_added();
         }
-        let topics = &self.current.topics;
-        self.tracked.prune(|label| topics.by_label(label).is_some_and(|topic| topic.error().is_none()));
+        self.tracked.prune();
 
         if wants.includes(Want::REBOOTSTRAP) {
             self.rotation.force_rebootstrap();
-        }
-        if let Some(plan) = self.in_flight.take_if(|plan| shared.demand.is_abandoned(plan.id)) {
+        } else if let Some(plan) = self.in_flight.take_if(|plan| shared.demand.is_abandoned(plan.id)) {
             self.fail_unanswered(
                 shared,
                 &plan,
@@ -155,11 +155,7 @@ impl Writer {
             );
         }
         if wants.includes(Want::DISCONNECT) {
-            // If an update was due already, the broken connection was probably an attempt at it.
-            if self.in_flight.is_none() && self.schedule.full_reason(now).is_some() {
-                self.schedule.failed(now);
-            }
-            self.schedule.want_full(FetchReason::Disconnect);
+            self.schedule.disconnected(self.in_flight.is_some(), now);
         }
         if wants.includes(Want::REQUESTED) {
             self.schedule.renew_interest();
@@ -181,27 +177,18 @@ impl Writer {
         self.in_flight.is_none().then(|| self.schedule.due_at(partial_wanted, now))
     }
 
-    fn begin_fetch(&mut self, metadata: &Metadata, now: Instant) -> Option<Fetch> {
-        let shared = &metadata.shared;
+    fn begin_fetch(&mut self, metadata: &Metadata, ticket: u64, now: Instant) -> Option<Fetch> {
         let (candidates, broker) = self.rotation.begin(&self.current, now)?;
-        let full_reason = self.schedule.full_reason(now);
-        // The flag covers a whole request, so topics to create travel alone. They take turns with
-        // full fetches, so that neither starves the other.
-        let must_yield = full_reason.is_some() && self.last_fetch_created;
-        let (reason, topics, serves) = match (self.tracked.awaiting_creation(), full_reason) {
-            (to_create @ [_, ..], _) if !must_yield => {
-                (FetchReason::CreateTopic, Some(to_create.into()), None)
-            }
-            (_, None) => (FetchReason::NewTopic, Some(self.tracked.unanswered().into()), None),
-            (_, Some(reason)) => {
-                let topics = (!shared.config.all_topics).then(|| self.tracked.labels());
-                (reason, topics, Some(shared.demand.last_ticket()))
-            }
+        let all_topics = metadata.shared.config.all_topics;
+        let (unanswered, to_create) = (self.tracked.unanswered(), self.tracked.awaiting_creation());
+        let reason = self.schedule.begin(!unanswered.is_empty(), !to_create.is_empty(), all_topics, now);
+        let (topics, serves) = match reason {
+            FetchReason::CreateTopic => (Some(to_create.into()), None),
+            FetchReason::NewTopic => (Some(unanswered.into()), None),
+            _ => ((!all_topics).then(|| self.tracked.labels()), Some(ticket)),
         };
         self.fetch_count += 1;
         let plan = Plan { id: self.fetch_count, reason, topics, serves, broker };
-        self.last_fetch_created = plan.creates();
-        self.schedule.began(plan.is_full(), now);
         let topic_count = plan.topics.as_ref().map(|topics| topics.len());
         tracing::debug!(%reason, full = plan.is_full(), topics = topic_count, "refreshing metadata");
         self.in_flight = Some(plan.clone());

@@ -18,8 +18,6 @@ pub(super) struct Entry {
     /// The identity of the registry that made it.
     owner: Arc<()>,
     handles: AtomicUsize,
-    /// Whether a caller asked for it, and not only an all-topics response.
-    requested: AtomicBool,
     forgotten: AtomicBool,
 }
 
@@ -41,11 +39,6 @@ impl Entry {
         self.handles.load(Ordering::Acquire) > 0
     }
 
-    pub(super) fn is_requested(&self) -> bool {
-        // Relaxed: whoever sets it also adds a handle, which keeps the entry from being removed.
-        self.requested.load(Ordering::Relaxed)
-    }
-
     pub(super) fn is_forgotten(&self) -> bool {
         // Relaxed: set before the topic is unpublished, so whoever finds the topic gone sees it.
         self.forgotten.load(Ordering::Relaxed)
@@ -55,12 +48,6 @@ impl Entry {
     #[cold]
     pub(super) fn why_missing(&self) -> LookupError {
         if self.is_forgotten() { LookupError::Forgotten } else { LookupError::Pending }
-    }
-
-    fn new_handle(self: &Arc<Self>) -> TopicHandle {
-        // Relaxed: see `is_requested`.
-        self.requested.store(true, Ordering::Relaxed);
-        TopicHandle::new(self.clone())
     }
 }
 
@@ -93,7 +80,7 @@ impl Registry {
     /// A new handle, if the name is tracked.
     pub(super) fn find(&self, name: &str) -> Option<TopicHandle> {
         // The shard stays locked until the handle is counted, so expiry can't slip in between.
-        self.entries.get(name).map(|entry| entry.new_handle())
+        self.entries.get(name).map(|entry| TopicHandle::new(entry.clone()))
     }
 
     pub(super) fn entry(&self, name: &str) -> Option<Arc<Entry>> {
@@ -149,7 +136,7 @@ impl Batch<'_> {
             return Ok(handle);
         }
         let entry = self.new_entry(name);
-        let handle = entry.new_handle();
+        let handle = TopicHandle::new(entry.clone());
         self.registry.entries.insert(name.into(), entry.clone());
         self.intake.arrivals.tracked.push(entry);
         Ok(handle)
@@ -174,7 +161,6 @@ impl Batch<'_> {
             cell: Cell::empty(),
             owner: self.registry.identity.clone(),
             handles: AtomicUsize::new(0),
-            requested: AtomicBool::new(false),
             forgotten: AtomicBool::new(false),
         })
     }

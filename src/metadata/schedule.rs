@@ -20,6 +20,10 @@ pub(super) struct Schedule {
     retry_at: Option<Instant>,
     repeat_at: Option<Instant>,
     skip_backoff: bool,
+    counted_disconnect: bool,
+    last_created: bool,
+    /// Of the last fetch that didn't create.
+    last_was_full: bool,
 }
 
 impl Schedule {
@@ -34,6 +38,9 @@ impl Schedule {
             retry_at: None,
             repeat_at: None,
             skip_backoff: false,
+            counted_disconnect: false,
+            last_created: false,
+            last_was_full: false,
         }
     }
 
@@ -72,22 +79,47 @@ impl Schedule {
         wanted_at.max(self.retry_at.unwrap_or(now))
     }
 
-    pub(super) fn full_reason(&self, now: Instant) -> Option<FetchReason> {
-        self.full_wanted.or(self.is_stale(now).then_some(FetchReason::MaxAge))
-    }
-
-    fn is_stale(&self, now: Instant) -> bool {
-        self.stale_at.is_none_or(|stale_at| now >= stale_at)
-    }
-
-    /// A full fetch takes the wish with it, so one raised meanwhile brings another fetch.
-    pub(super) fn began(&mut self, full: bool, now: Instant) {
-        self.skip_backoff = false;
-        if self.is_stale(now) {
+    /// Chooses the kind of the fetch that is due. Where kinds can't share a request they take
+    /// turns, so that none starves another.
+    pub(super) fn begin(
+        &mut self,
+        has_new: bool,
+        has_to_create: bool,
+        all_topics: bool,
+        now: Instant,
+    ) -> FetchReason {
+        let is_stale = self.stale_at.is_none_or(|stale_at| now >= stale_at);
+        if is_stale {
             self.renew_interest();
         }
-        if full {
+        (self.skip_backoff, self.counted_disconnect) = (false, false);
+        let full_reason = self.full_wanted.or(is_stale.then_some(FetchReason::MaxAge));
+
+        // The flag that creates covers a whole request, so those topics travel alone.
+        let must_yield = self.last_created && (has_new || full_reason.is_some());
+        self.last_created = has_to_create && !must_yield;
+        if self.last_created {
+            return FetchReason::CreateTopic;
+        }
+        // Only a request by name says why a topic is missing from an all-topics response.
+        let must_yield = all_topics && has_new && self.last_was_full;
+        let full_reason = full_reason.filter(|_| !must_yield);
+        self.last_was_full = full_reason.is_some();
+        if self.last_was_full {
+            // The fetch takes the wish with it, so one that is raised meanwhile brings another.
             self.full_wanted = None;
+        }
+        full_reason.unwrap_or(FetchReason::NewTopic)
+    }
+
+    /// If a fetch was due, the broken connection was probably an attempt at it. That counts once
+    /// between fetches, or a stream of disconnects would put the fetch off for ever.
+    pub(super) fn disconnected(&mut self, is_fetching: bool, now: Instant) {
+        let was_due = !is_fetching && self.due_at(false, now) <= now;
+        self.want_full(FetchReason::Disconnect);
+        if was_due && !self.counted_disconnect {
+            self.counted_disconnect = true;
+            self.failed(now);
         }
     }
 

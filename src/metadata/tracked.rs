@@ -1,5 +1,6 @@
 //! What the writer remembers of each tracked topic besides the snapshot.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,8 @@ pub(super) struct TopicState {
     last_used: Option<Instant>,
     /// The last fetch whose response named it.
     pub(super) seen_in: u64,
+    /// Whether any sweep found it in use. A topic that only an all-topics response brought may never be.
+    pub(super) was_ever_used: bool,
     wants_creation: bool,
 }
 
@@ -32,7 +35,7 @@ impl TopicState {
             return false;
         };
         if self.entry.has_handles() || self.entry.label.take_used() {
-            *last_used = now;
+            (*last_used, self.was_ever_used) = (now, true);
             return false;
         }
         now.saturating_duration_since(*last_used) >= max_idle
@@ -58,7 +61,7 @@ impl Tracked {
             }
         }
         for entry in arrivals.to_create.iter().filter(|entry| !entry.is_forgotten()) {
-            if !std::mem::replace(&mut self.state(entry).wants_creation, true) {
+            if !mem::replace(&mut self.state(entry).wants_creation, true) {
                 self.to_create.push(entry.label.clone());
             }
         }
@@ -76,6 +79,7 @@ impl Tracked {
             history: History::default(),
             last_used: None,
             seen_in: 0,
+            was_ever_used: false,
             wants_creation: false,
         })
     }
@@ -103,20 +107,15 @@ impl Tracked {
                 state.wants_creation = false;
             }
         }
-        self.prune(|_| false);
+        self.prune();
     }
 
-    /// Brings both lists up to date. `exists` tells the topics that need no creating.
-    pub(super) fn prune(&mut self, exists: impl Fn(&Arc<Label>) -> bool) {
+    /// Brings both lists up to date.
+    pub(super) fn prune(&mut self) {
         let (mut unanswered, mut to_create) =
-            (std::mem::take(&mut self.unanswered), std::mem::take(&mut self.to_create));
+            (mem::take(&mut self.unanswered), mem::take(&mut self.to_create));
         unanswered.retain(|label| self.get_mut(label).is_some_and(|state| !state.is_answered()));
-        to_create.retain(|label| {
-            self.get_mut(label).is_some_and(|state| {
-                state.wants_creation &= !exists(label);
-                state.wants_creation
-            })
-        });
+        to_create.retain(|label| self.get_mut(label).is_some_and(|state| state.wants_creation));
         (self.unanswered, self.to_create) = (unanswered, to_create);
     }
 

@@ -19,7 +19,6 @@ pub(super) struct Writer {
     pub(super) rotation: Rotation,
     pub(super) in_flight: Option<Plan>,
     pub(super) fetch_count: u64,
-    pub(super) last_fetch_created: bool,
     retired_snapshots: RetiredSnapshots<Cluster>,
     retired_cells: RetiredCells<Topic>,
 }
@@ -66,7 +65,6 @@ impl Writer {
             rotation: Rotation::new(first.nodes.clone(), config),
             in_flight: None,
             fetch_count: 0,
-            last_fetch_created: false,
             retired_snapshots: RetiredSnapshots::new(),
             retired_cells: RetiredCells::new(),
             current: first,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Kafka, fresh_name, script};
+use crate::cluster::{Kafka, fresh_name};
+use crate::support::process::kafka_script;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().unwrap().iter()
@@ -89,7 +90,7 @@ fn ten_thousand_keys_route_to_where_the_java_producer_put_them() {
         .map(|n| hex::encode((0..n % 41).map(|_| random.u8(..)).collect::<Vec<_>>()) + "\n")
         .collect();
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/ProduceKeys.java");
-    let theirs = script(&["java", program, &kafka.bootstrap, &topic], &keys);
+    let theirs = kafka_script(&["java", program, &kafka.bootstrap, &topic], &keys);
     let ours = routed_partitions(&kafka, &["-t", &topic, "--hex"], &keys);
     assert_eq!((ours.len(), &ours), (10_000, &theirs.lines().map(String::from).collect()));
 }

@@ -1,13 +1,13 @@
 //! The cluster of `scripts/kafka/cluster`, for one test at a time.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use kmeta::{Client, Cluster, Config, NodeIds, Query};
 
 use crate::support::fake_broker::{PATIENCE, eventually};
+use crate::support::process::{kafka_script, run};
 use crate::support::sim::ms;
 
 static TURN: Mutex<()> = Mutex::new(());
@@ -15,24 +15,6 @@ static TURN: Mutex<()> = Mutex::new(());
 pub struct Kafka {
     pub bootstrap: String,
     _turn: MutexGuard<'static, ()>,
-}
-
-/// The command's stdout. It must succeed.
-pub fn run(command: &mut Command, stdin: &str) -> String {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let mut pipe = child.stdin.take().unwrap();
-    let output = thread::scope(|scope| {
-        scope.spawn(move || pipe.write_all(stdin.as_bytes()));
-        child.wait_with_output().unwrap()
-    });
-    let stdout = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success(), "{command:?}: {stdout}{}", String::from_utf8_lossy(&output.stderr));
-    stdout
-}
-
-pub fn script(args: &[&str], stdin: &str) -> String {
-    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka/cluster")).args(args), stdin)
 }
 
 /// A name that no earlier run on this cluster has used.
@@ -44,8 +26,8 @@ impl Kafka {
     /// Fails if the cluster isn't running. All its brokers are up when this returns.
     pub fn take() -> Self {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let kafka = Self { bootstrap: script(&["bootstrap"], "").trim().to_owned(), _turn: turn };
-        (1..=3).for_each(|id| _ = script(&["revive", &id.to_string()], ""));
+        let kafka = Self { bootstrap: kafka_script(&["bootstrap"], "").trim().to_owned(), _turn: turn };
+        (1..=3).for_each(|id| _ = kafka_script(&["revive", &id.to_string()], ""));
         kafka.await_agreement(|cluster| cluster.nodes().len() == 3 && is_in_sync(cluster));
         kafka
     }
@@ -71,13 +53,13 @@ impl Kafka {
 
     /// Kills a broker, and waits until the others have noticed.
     pub fn kill(&self, id: i32) {
-        script(&["kill", &id.to_string()], "");
+        kafka_script(&["kill", &id.to_string()], "");
         self.await_agreement(|cluster| cluster.nodes().len() == 2 && is_in_sync(cluster));
     }
 
     /// Kafka's topic tool.
     pub fn topics(&self, args: &[&str]) -> String {
-        script(&[&["topics"], args].concat(), "")
+        kafka_script(&[&["topics"], args].concat(), "")
     }
 
     /// With three replicas, so that the leaders are spread over all brokers.

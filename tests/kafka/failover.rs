@@ -10,9 +10,9 @@ use std::time::Instant;
 use kmeta::{Change, Client, Config, LookupError, Metadata, NodeId, Query, Route, Subscriber, TopicHandle};
 use serde_json::Value;
 
-use crate::cluster::{Kafka, fresh_name, run};
+use crate::cluster::{Kafka, fresh_name};
 use crate::support::fake_broker::{PATIENCE, eventually};
-use crate::support::process::Running;
+use crate::support::process::{Running, run};
 use crate::support::sim::{ms, secs};
 
 const KEYS: u32 = 200;

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_bytes;
 mod lookups;
 #[cfg(all(feature = "client", target_os = "linux"))]
 mod threads;

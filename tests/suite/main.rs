@@ -14,6 +14,7 @@ mod errors;
 mod field_failures;
 mod hints;
 mod partitioners;
+mod properties;
 mod rebootstrap;
 mod schedule;
 mod snapshot;

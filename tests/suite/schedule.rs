@@ -185,6 +185,17 @@ fn a_disconnect_asks_for_an_update_and_counts_as_a_failure_if_one_was_due() {
 }
 
 #[test]
+fn a_stream_of_disconnects_does_not_put_the_fetch_off_for_ever() {
+    let (mut sim, _handles) = settled();
+    let is_fetched = (0..500).any(|_| {
+        sim.metadata.report_disconnect();
+        sim.now += ms(1);
+        !sim.is_quiet_for(ms(0))
+    });
+    assert!(is_fetched);
+}
+
+#[test]
 fn the_waker_fires_when_a_fetch_becomes_due_sooner() {
     #[derive(Default)]
     struct Counter(AtomicUsize);

@@ -119,11 +119,10 @@ fn in_all_topics_mode_a_handle_outlives_deletion_and_a_denial_is_learned() {
 
 #[test]
 fn topics_to_create_travel_alone_and_once() {
-    let (mut sim, handles) = Sim::following(config(), &world());
+    let (mut sim, _handles) = Sim::following(config(), &world());
     let (wanted, _looked_at) =
         (sim.metadata.track("wanted").unwrap(), sim.metadata.track("looked-at").unwrap());
     sim.metadata.request_creation(&wanted);
-    sim.metadata.request_creation(&handles[0]);
     sim.metadata.request_update();
     assert!(sim.fail().request.creates);
     let requests = [(); 5].map(|()| sim.round(&world()).request);
@@ -143,6 +142,42 @@ fn creating_does_not_starve_full_updates_and_can_be_switched_off() {
         });
         assert_eq!(creates, [allowed, false, allowed, false]);
     }
+}
+
+#[test]
+fn creating_a_denied_topic_again_and_again_does_not_starve_a_new_one() {
+    let world = reply([failed_topic("denied", 29)]);
+    let (mut sim, denied) = Sim::following(config(), &world);
+    let _new = sim.metadata.track("a").unwrap();
+    let reasons = [(); 2].map(|()| {
+        sim.metadata.request_creation(&denied[0]);
+        sim.round(&world).reason
+    });
+    assert_eq!(reasons, [FetchReason::CreateTopic, FetchReason::NewTopic]);
+}
+
+#[test]
+fn a_topic_is_created_although_the_snapshot_has_not_heard_of_its_deletion() {
+    let (mut sim, handles) = Sim::following(config(), &world());
+    sim.metadata.request_creation(&handles[0]);
+    assert!(sim.round(&world()).request.creates);
+}
+
+#[test]
+fn in_all_topics_mode_constant_refreshes_do_not_starve_a_new_topic() {
+    let (mut sim, _) = Sim::following(config().all_topics(true), &reply([]));
+    let missing = sim.metadata.track("missing").unwrap();
+    (0..2).for_each(|_| _ = sim.refresh(&world()));
+    assert_eq!(sim.leaders(&missing), Err(UNKNOWN));
+}
+
+#[test]
+fn in_all_topics_mode_a_topic_in_use_outlives_one_brokers_omission() {
+    let mut sim = Sim::new(config().all_topics(true));
+    sim.round(&world());
+    let route = sim.metadata.route("a", b"").unwrap();
+    sim.round(&reply([]));
+    assert_eq!((names(&sim), sim.metadata.route("a", b"")), (vec!["a".into()], Ok(route)));
 }
 
 #[test]

@@ -1,10 +1,18 @@
 //! What the tests, benchmarks and fuzz targets share.
 
-#![allow(dead_code, reason = "each binary uses a part")]
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
 pub mod counting;
+pub mod dice;
 pub mod fake_broker;
 pub mod model;
 pub mod process;
+pub mod properties;
+pub mod reference;
 pub mod sim;
 pub mod workload;
+
+/// `KMETA_FULL=1` turns the quick counts into the long ones.
+pub fn count(quick: u64, full: u64) -> u64 {
+    if std::env::var_os("KMETA_FULL").is_some_and(|value| value == "1") { full } else { quick }
+}

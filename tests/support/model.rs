@@ -149,6 +149,13 @@ impl Reply {
         self
     }
 
+    /// Each partition's leader, if that is listed, and its epoch.
+    pub fn routes_of(&self, topic: &Topic) -> Vec<(i32, i32)> {
+        let listed =
+            |leader| self.brokers.iter().find(|broker| broker.id == leader).map_or(-1, |broker| broker.id);
+        topic.partitions.iter().map(|partition| (listed(partition.leader), partition.epoch)).collect()
+    }
+
     pub fn with_brokers(self, ids: &[i32]) -> Self {
         Self { brokers: ids.iter().copied().map(broker).collect(), ..self }
     }

@@ -1,6 +1,6 @@
-//! A child process whose lines a test reads as they come.
+//! Child processes.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -8,7 +8,25 @@ use std::time::Instant;
 
 use super::fake_broker::PATIENCE;
 
-/// Killed when dropped.
+/// The command's stdout. It must succeed.
+pub fn run(command: &mut Command, stdin: &str) -> String {
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let mut pipe = child.stdin.take().unwrap();
+    let output = thread::scope(|scope| {
+        scope.spawn(move || pipe.write_all(stdin.as_bytes()));
+        child.wait_with_output().unwrap()
+    });
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{command:?}: {stdout}{}", String::from_utf8_lossy(&output.stderr));
+    stdout
+}
+
+pub fn kafka_script(args: &[&str], stdin: &str) -> String {
+    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka/cluster")).args(args), stdin)
+}
+
+/// A process whose lines a test reads as they come. It is killed when dropped.
 pub struct Running {
     child: Child,
     lines: Receiver<String>,

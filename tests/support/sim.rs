@@ -89,11 +89,15 @@ impl Sim {
     }
 
     pub fn send(&mut self) -> Sent {
+        self.send_within(secs(86_400)).expect("no fetch is due within a day")
+    }
+
+    pub fn send_within(&mut self, limit: Duration) -> Option<Sent> {
         let start = self.now;
-        let mut fetch = self.fetch_within(secs(86_400)).expect("no fetch is due within a day");
+        let mut fetch = self.fetch_within(limit)?;
         let framed = fetch.request(self.api_version, 0).unwrap();
         assert_eq!(framed[..4], (framed.len() as u32 - 4).to_be_bytes());
-        Sent { fetch, request: Request::decode(&framed[4..]), waited: self.now - start }
+        Some(Sent { fetch, request: Request::decode(&framed[4..]), waited: self.now - start })
     }
 
     /// Answers with exactly `reply`, whatever was asked.
