@@ -141,9 +141,7 @@ fn updates(criterion: &mut Criterion) {
     });
     group.bench_function("unchanged medium", |b| rounds(b, || timed_update(&mut sim, &frame)));
 
-    let mut large = workload::large();
-    let added =
-        Reply { topics: large.topics.split_off(9_999), brokers: large.brokers.clone(), ..workload::small() };
+    let (large, added) = (workload::large(), workload::added_to_large());
     let ((mut sim, handles), added_frame, mut epoch) = (following(&large), added.frame(API_VERSION), 100);
     group.bench_function("one added topic on large", |b| {
         rounds(b, || {

@@ -63,6 +63,10 @@ mod client;
 #[path = "../loom_tests/mod.rs"]
 mod loom_tests;
 
+#[cfg(all(doctest, feature = "client"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};

@@ -1,19 +1,83 @@
 //! Collects one topic's partitions, in any order, into their flat arrays.
 
-use super::replicas::{ISR_IS_REPLICAS, RECORD_HEAD};
-use super::{Leadership, NodeId, Nodes, Partitions, ReplicaLists};
+use super::replicas::{ISR_IS_REPLICAS, RECORD_HEAD, Word};
+use super::{Leadership, NodeIds, Nodes, Partitions, ReplicaLists};
 use crate::ErrorCode;
 
 const UNSET: u32 = u32::MAX;
+/// The most ids in a [`ShortList`].
+pub(crate) const SHORT: usize = 8;
 
 /// One partition on its way in.
-pub(crate) struct Row<I> {
+pub(crate) struct Row<L> {
     pub(crate) error: ErrorCode,
     pub(crate) leadership: Leadership,
-    pub(crate) replicas: I,
-    /// `None` if it equals the replicas.
-    pub(crate) isr: Option<I>,
-    pub(crate) offline: I,
+    pub(crate) replicas: L,
+    pub(crate) isr: L,
+    pub(crate) offline: L,
+}
+
+/// Broker ids as the wire has them.
+pub(crate) trait List: Copy {
+    fn len(self) -> usize;
+    fn equals(self, other: Self) -> bool;
+    /// How many words `write` may touch.
+    fn reach(self) -> usize;
+    fn write(self, words: &mut [Word]);
+}
+
+impl List for &[Word] {
+    fn len(self) -> usize {
+        <[Word]>::len(self)
+    }
+
+    fn equals(self, other: Self) -> bool {
+        self == other
+    }
+
+    fn reach(self) -> usize {
+        self.len()
+    }
+
+    fn write(self, words: &mut [Word]) {
+        words[..self.len()].copy_from_slice(self);
+    }
+}
+
+/// A list and whatever bytes follow it. Copying and comparing all of them takes no branch on its
+/// length, which is unpredictable in a degraded cluster.
+#[derive(Clone, Copy)]
+pub(crate) struct ShortList<'a> {
+    pub(crate) padded: &'a [Word; SHORT],
+    pub(crate) len: usize,
+}
+
+impl List for ShortList<'_> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn equals(self, other: Self) -> bool {
+        /// From position `SHORT - len`, this masks the first `len` words.
+        static MASKS: [u32; 2 * SHORT] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
+        let masks = &MASKS[SHORT - self.len..][..SHORT];
+        let word = |list: Self, index: usize| u32::from_ne_bytes(list.padded[index]);
+        let difference = (0..SHORT)
+            .fold(0, |bits, index| bits | ((word(self, index) ^ word(other, index)) & masks[index]));
+        (difference == 0) & (self.len == other.len)
+    }
+
+    #[inline(always)]
+    fn reach(self) -> usize {
+        SHORT
+    }
+
+    #[inline(always)]
+    fn write(self, words: &mut [Word]) {
+        words[..SHORT].copy_from_slice(self.padded);
+    }
 }
 
 /// A partition number came twice.
@@ -26,8 +90,10 @@ pub(crate) struct PartitionsBuilder {
     leaders: Vec<Leadership>,
     errors: Vec<(u32, ErrorCode)>,
     starts: Vec<u32>,
-    words: Vec<i32>,
-    uniform_ids: Vec<i32>,
+    /// Records, in the first `used` words.
+    words: Vec<Word>,
+    used: usize,
+    uniform_ids: Vec<Word>,
     has_gap: bool,
 }
 
@@ -38,16 +104,13 @@ impl PartitionsBuilder {
         self.starts.clear();
         self.starts.resize(count, UNSET);
         self.errors.clear();
-        self.words.clear();
+        self.used = 0;
         self.has_gap = false;
     }
 
-    #[inline]
-    pub(crate) fn put<I: ExactSizeIterator<Item = i32>>(
-        &mut self,
-        partition: u32,
-        row: Row<I>,
-    ) -> Result<(), Duplicate> {
+    #[inline(always)]
+    pub(crate) fn put(&mut self, partition: u32, row: Row<impl List>) -> Result<(), Duplicate> {
+        let Row { error, leadership, replicas, isr, offline } = row;
         let Some(start) = self.starts.get_mut(partition as usize) else {
             // A number beyond the count means that a lower one is missing.
             self.has_gap = true;
@@ -56,32 +119,36 @@ impl PartitionsBuilder {
         if *start != UNSET {
             return Err(Duplicate);
         }
-        *start = self.words.len() as u32;
-        self.leaders[partition as usize] = row.leadership;
-        if row.error != ErrorCode::NONE {
-            self.errors.push((partition, row.error));
+        *start = self.used as u32;
+        self.leaders[partition as usize] = leadership;
+        if error != ErrorCode::NONE {
+            self.errors.push((partition, error));
         }
-        let isr_count = row.isr.as_ref().map_or(ISR_IS_REPLICAS, |isr| isr.len() as i32 + 1);
-        self.words.extend_from_slice(&[row.replicas.len() as i32, isr_count, row.offline.len() as i32]);
-        self.words.extend(row.replicas);
-        if let Some(isr) = row.isr {
-            self.words.extend(isr);
+
+        let reach = RECORD_HEAD + replicas.reach() + isr.reach() + offline.reach();
+        if self.words.len() < self.used + reach {
+            self.words.resize(2 * (self.used + reach), [0; 4]);
         }
-        self.words.extend(row.offline);
+        let record = &mut self.words[self.used..][..reach];
+        // An ISR that equals the replicas is written too, and then overwritten.
+        let isr_differs = usize::from(!isr.equals(replicas));
+        let counts = [replicas.len(), isr_differs * (isr.len() + 1), offline.len()];
+        record[..RECORD_HEAD].copy_from_slice(&counts.map(|count| (count as u32).to_be_bytes()));
+        let isr_start = RECORD_HEAD + replicas.len();
+        let offline_start = isr_start + isr_differs * isr.len();
+        replicas.write(&mut record[RECORD_HEAD..]);
+        isr.write(&mut record[isr_start..]);
+        offline.write(&mut record[offline_start..]);
+        self.used += offline_start + offline.len();
         Ok(())
     }
 
     /// Takes a partition over from `source`, with this leadership.
     pub(crate) fn copy(&mut self, source: &Partitions, partition: usize, leadership: Leadership) {
         let lists = source.replicas().of(partition);
-        let isr = (!lists.isr.clone().eq(lists.replicas.clone())).then_some(lists.isr);
-        let row = Row {
-            error: source.error(partition),
-            leadership,
-            replicas: lists.replicas.map(NodeId::get),
-            isr: isr.map(|isr| isr.map(NodeId::get)),
-            offline: lists.offline.map(NodeId::get),
-        };
+        let words = |ids: NodeIds<'_>| ids.map(|id| id.get().to_be_bytes()).collect::<Vec<_>>();
+        let [replicas, isr, offline] = &[lists.replicas, lists.isr, lists.offline].map(words);
+        let row = Row::<&[Word]> { error: source.error(partition), leadership, replicas, isr, offline };
         let stored = self.put(partition as u32, row);
         debug_assert!(stored.is_ok(), "partition {partition} was copied twice");
     }
@@ -92,21 +159,23 @@ impl PartitionsBuilder {
             return None;
         }
         self.errors.sort_unstable_by_key(|(partition, _)| *partition);
-        let replicas =
-            self.uniform_lists().unwrap_or_else(|| ReplicaLists::records(&self.words, &self.starts));
+        let replicas = self
+            .uniform_lists()
+            .unwrap_or_else(|| ReplicaLists::records(&self.words[..self.used], &self.starts));
         let leaders = std::mem::take(&mut self.leaders).into();
         Some(Partitions::new(leaders, &self.errors, replicas, nodes))
     }
 
     fn uniform_lists(&mut self) -> Option<ReplicaLists> {
-        let factor = self.words.first().copied().unwrap_or(0);
+        let factor = self.words[..self.used].first().map_or(0, |count| u32::from_be_bytes(*count));
+        let uniform_head = [factor, ISR_IS_REPLICAS, 0].map(u32::to_be_bytes);
         self.uniform_ids.clear();
         for start in &self.starts {
             let (head, ids) = self.words[*start as usize..].split_at(RECORD_HEAD);
-            if head != [factor, ISR_IS_REPLICAS, 0] {
+            if head != uniform_head {
                 return None;
             }
-            self.uniform_ids.extend(ids.iter().take(factor as usize));
+            self.uniform_ids.extend_from_slice(&ids[..factor as usize]);
         }
         Some(ReplicaLists::uniform(&self.uniform_ids, factor as usize))
     }

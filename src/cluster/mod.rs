@@ -5,6 +5,7 @@ mod chunked;
 mod diff;
 mod ids;
 mod label;
+mod name_key;
 mod node;
 mod partition;
 mod partitions;
@@ -19,16 +20,17 @@ use ahash::AHashMap;
 
 use crate::config::parse_seeds;
 use crate::{Error, ErrorCode};
-pub(crate) use builder::{PartitionsBuilder, Row};
+pub(crate) use builder::{PartitionsBuilder, Row, SHORT, ShortList};
 pub use diff::Change;
 pub use ids::{NodeId, TopicId, Version};
 pub(crate) use label::Label;
+use name_key::NameKey;
 pub use node::Node;
 pub(crate) use node::Nodes;
 pub use partition::{Partition, Route};
 pub(crate) use partitions::{Leadership, NONE, Partitions};
 pub use replicas::NodeIds;
-pub(crate) use replicas::ReplicaLists;
+pub(crate) use replicas::{ReplicaLists, Word};
 pub(crate) use table::TopicTable;
 pub use topic::Topic;
 pub(crate) use topic::TopicHead;
@@ -127,7 +129,7 @@ impl Cluster {
     }
 
     /// The topic with this name, even if it has an error. Looking keeps it from idling out.
-    #[inline]
+    #[inline(always)]
     pub fn topic(&self, name: &str) -> Option<&Topic> {
         let topic = self.topics.by_name(name)?;
         topic.label().mark_used();

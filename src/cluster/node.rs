@@ -126,6 +126,17 @@ impl Nodes {
         self.position(id) != ABSENT
     }
 
+    /// Brokers are usually numbered without gaps, and then this is one range check that vectorizes.
+    #[inline]
+    pub(super) fn contains_all(&self, mut ids: impl Iterator<Item = i32>) -> bool {
+        if self.sparse.is_empty() && self.dense.len() == self.sorted.len() {
+            let count = self.dense.len() as u32;
+            ids.fold(true, |all, id| all & ((id.wrapping_sub(self.lowest_id) as u32) < count))
+        } else {
+            ids.all(|id| self.contains(NodeId::new(id)))
+        }
+    }
+
     #[inline]
     fn position(&self, id: NodeId) -> u32 {
         match self.dense.get(id.get().wrapping_sub(self.lowest_id) as u32 as usize) {

@@ -37,7 +37,7 @@ struct Irregular {
     unlisted: Box<[(u32, i32)]>,
 }
 
-#[derive(Clone)]
+#[repr(C)]
 pub(crate) struct Partitions {
     /// Only leaders that can be reached, so that a route needs no second look.
     leaders: Box<[Leadership]>,
@@ -50,23 +50,22 @@ impl Partitions {
         Self { leaders: Box::default(), irregular: None, replicas: ReplicaLists::uniform(&[], 0) }
     }
 
-    /// `leaders` are as reported; `errors` is sorted by partition.
+    /// `leaders` are as reported; `errors` is sorted by partition; `nodes` are brokers, not seeds.
     pub(crate) fn new(
         mut leaders: Box<[Leadership]>,
         errors: &[(u32, ErrorCode)],
         replicas: ReplicaLists,
         nodes: &Nodes,
     ) -> Self {
-        let is_reachable = |leader: i32| leader >= 0 && nodes.contains(NodeId::new(leader));
         if errors.is_empty()
             && leaders.len() <= EVERY_PARTITION.len()
-            && leaders.iter().all(|entry| is_reachable(entry.leader))
+            && nodes.contains_all(leaders.iter().map(|entry| entry.leader))
         {
             return Self { leaders, irregular: None, replicas };
         }
         let (mut available, mut unlisted) = (Vec::with_capacity(leaders.len()), Vec::new());
         for (partition, entry) in (0..).zip(&mut leaders) {
-            if is_reachable(entry.leader) {
+            if nodes.contains(NodeId::new(entry.leader)) {
                 available.push(partition as i32);
                 continue;
             }

@@ -11,7 +11,10 @@ use super::NodeId;
 /// A record starts with three counts: replicas, ISR and offline replicas. Their ids follow.
 pub(super) const RECORD_HEAD: usize = 3;
 /// The ISR count of a record whose ISR equals its replicas. Any other is one above the true count.
-pub(super) const ISR_IS_REPLICAS: i32 = 0;
+pub(super) const ISR_IS_REPLICAS: u32 = 0;
+
+/// An id or a count, big-endian, so that ids are collected from the wire by copying.
+pub(crate) type Word = [u8; 4];
 
 #[derive(Clone)]
 enum Words {
@@ -46,11 +49,11 @@ impl ReplicaLists {
         Self { words: Words::Narrow(ids.into()), layout: Layout::Uniform(factor) }
     }
 
-    pub(super) fn uniform(ids: &[i32], factor: usize) -> Self {
+    pub(super) fn uniform(ids: &[Word], factor: usize) -> Self {
         Self { words: Words::pack(ids), layout: Layout::Uniform(factor) }
     }
 
-    pub(super) fn records(words: &[i32], starts: &[u32]) -> Self {
+    pub(super) fn records(words: &[Word], starts: &[u32]) -> Self {
         Self { words: Words::pack(words), layout: Layout::Records(starts.into()) }
     }
 
@@ -95,12 +98,15 @@ impl ReplicaLists {
 }
 
 impl Words {
-    fn pack(words: &[i32]) -> Self {
-        let all_bits = words.iter().fold(0, |bits, word| bits | word);
-        if u16::try_from(all_bits).is_ok() {
-            Self::Narrow(words.iter().map(|word| *word as u16).collect())
+    fn pack(words: &[Word]) -> Self {
+        let all_bits = words.iter().fold(0, |bits, word| bits | u32::from_ne_bytes(*word));
+        if all_bits.to_ne_bytes()[..2] == [0, 0] {
+            // Written this way, it vectorizes without a byte shuffle.
+            Self::Narrow(
+                words.iter().map(|word| ((u32::from_le_bytes(*word) >> 16) as u16).swap_bytes()).collect(),
+            )
         } else {
-            Self::Wide(words.into())
+            Self::Wide(words.iter().map(|word| i32::from_be_bytes(*word)).collect())
         }
     }
 

@@ -1,10 +1,9 @@
 //! A snapshot's topics, found by slot or by name.
 
-use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use super::chunked::Chunked;
-use super::{Label, Topic};
+use super::{Label, NameKey, Topic};
 
 const SLOTS_PER_CHUNK: usize = 64;
 const BUCKETS_PER_CHUNK: usize = 512;
@@ -76,23 +75,21 @@ impl TopicTable {
         self.by_slot(label.slot()).filter(|topic| Arc::ptr_eq(topic.label(), label))
     }
 
-    #[inline]
+    /// Only the first probe is inlined.
+    #[inline(always)]
     pub(crate) fn by_name(&self, name: &str) -> Option<&Arc<Topic>> {
-        let hash = self.hash(name);
-        let mut position = hash as usize;
-        loop {
-            let bucket = self.bucket(position);
-            if bucket.hash == hash
-                && let Some(topic) = self.by_slot(bucket.slot)
-                && topic.name() == name
-            {
-                return Some(topic);
-            }
-            if bucket.is_empty() {
-                return None;
-            }
-            position = position.wrapping_add(1);
-        }
+        let key = NameKey::of(name);
+        let hash = key.hash(name, &self.hasher);
+        let first = self.by_slot(self.bucket(hash as usize).slot);
+        first.filter(|topic| topic.is_named(name, &key)).or_else(|| self.probe(name, hash))
+    }
+
+    #[inline(never)]
+    fn probe(&self, name: &str, hash: u32) -> Option<&Arc<Topic>> {
+        let key = NameKey::of(name);
+        let buckets = (0..).map(|step| self.bucket((hash as usize).wrapping_add(step)));
+        let matching = buckets.take_while(|bucket| !bucket.is_empty()).filter(|bucket| bucket.hash == hash);
+        matching.filter_map(|bucket| self.by_slot(bucket.slot)).find(|topic| topic.is_named(name, &key))
     }
 
     /// Adds the topic, or replaces the one with its label. No other label may have its name or slot.
@@ -135,11 +132,8 @@ impl TopicTable {
         self.set_bucket(hole, Bucket::EMPTY);
     }
 
-    #[inline]
     fn hash(&self, name: &str) -> u32 {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(name.as_bytes());
-        hasher.finish() as u32
+        NameKey::of(name).hash(name, &self.hasher)
     }
 
     #[inline]
@@ -180,17 +174,24 @@ mod tests {
     use super::*;
     use crate::cluster::{Partitions, TopicHead};
 
+    /// Of every length around those at which `NameKey` changes its ways, differing in any one byte.
+    fn name(slot: u32) -> String {
+        let mut names = (0..60).flat_map(|len| (0..=len).map(move |odd| (len, odd)));
+        let (len, odd) = names.nth(slot as usize).unwrap();
+        (0..len).map(|position| if position == odd { 'x' } else { '\0' }).collect()
+    }
+
     #[test]
     fn agrees_with_a_hash_map_and_leaves_its_copies_alone() {
         let mut random = fastrand::Rng::with_seed(7);
         let (mut table, mut model) = (TopicTable::new(), HashMap::new());
-        let mut copies = Vec::new();
+        let (mut copies, names) = (Vec::new(), (0..1500).map(name).collect::<Vec<_>>());
         for step in 0..20_000 {
             let slot = random.u32(..1500);
             match model.remove(&slot) {
                 Some(label) => table.remove(&label),
                 None => {
-                    let label = Label::new(&format!("topic-{slot}"), slot);
+                    let label = Label::new(&names[slot as usize], slot);
                     table.put(Arc::new(Topic::new(
                         label.clone(),
                         Arc::default(),
@@ -207,7 +208,7 @@ mod tests {
         for (table, model) in copies {
             assert_eq!((table.len(), table.iter().count()), (model.len(), model.len()));
             for slot in 0..1500 {
-                let found = table.by_name(&format!("topic-{slot}"));
+                let found = table.by_name(&names[slot as usize]);
                 assert_eq!(found.map(|topic| Arc::as_ptr(topic.label())), model.get(&slot).map(Arc::as_ptr));
             }
         }

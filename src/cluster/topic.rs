@@ -3,13 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Label, Leadership, Node, NodeId, Nodes, Partition, Partitions, Route, TopicId};
+use super::{Label, Leadership, NameKey, Node, NodeId, Nodes, Partition, Partitions, Route, TopicId};
 use crate::{ErrorCode, LookupError};
 
 /// A topic and its partitions. It never changes, so all its answers belong together.
 ///
 /// Every method is wait-free and allocates nothing.
+// What a route reads comes first, to span the fewest cache lines.
+#[repr(C)]
 pub struct Topic {
+    name_key: NameKey,
     label: Arc<Label>,
     /// 2^64 divided by the partition count, rounded up: two multiplications then replace a division.
     reciprocal: u64,
@@ -31,7 +34,7 @@ impl Topic {
     pub(crate) fn new(label: Arc<Label>, nodes: Arc<Nodes>, head: TopicHead, partitions: Partitions) -> Self {
         let count = partitions.leaders().len() as u64;
         let reciprocal = u64::MAX.checked_div(count).map_or(0, |quotient| quotient.wrapping_add(1));
-        Self { label, reciprocal, partitions, nodes, head }
+        Self { name_key: NameKey::of(label.name()), label, reciprocal, partitions, nodes, head }
     }
 
     /// A copy for the broker list `nodes`, with `edits` applied to its leaders.
@@ -124,6 +127,12 @@ impl Topic {
     pub(crate) fn partition_of_hash(&self, hash: u32) -> i32 {
         let fraction = self.reciprocal.wrapping_mul(hash.into());
         ((u128::from(fraction) * self.partition_count() as u128) >> 64) as i32
+    }
+
+    /// `key` must be of `name`.
+    #[inline(always)]
+    pub(super) fn is_named(&self, name: &str, key: &NameKey) -> bool {
+        self.name_key.equals(key) && (key.covers_name() || self.name() == name)
     }
 
     #[inline]

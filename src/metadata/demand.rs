@@ -65,15 +65,15 @@ impl Demand {
     }
 
     pub(super) fn request_refresh(&self) -> u64 {
-        // Release: pairs with `last_ticket`, so a fetch that serves it has the topics tracked before it.
-        let ticket = self.tickets.fetch_add(1, Ordering::Release) + 1;
+        // Relaxed: `raise` publishes it, and the registry's lock orders the topics tracked before it.
+        let ticket = self.tickets.fetch_add(1, Ordering::Relaxed) + 1;
         self.raise(Want::REQUESTED);
         ticket
     }
 
     pub(super) fn last_ticket(&self) -> u64 {
-        // Acquire: pairs with `request_refresh`. After `take`, a ticket that this misses has its want still raised.
-        self.tickets.load(Ordering::Acquire)
+        // Relaxed: after `take`, a ticket that this misses has its want still raised.
+        self.tickets.load(Ordering::Relaxed)
     }
 
     pub(super) fn abandon(&self, fetch_id: u64) {

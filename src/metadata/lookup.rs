@@ -21,7 +21,7 @@ mod sealed {
 }
 
 impl sealed::Find for str {
-    #[inline]
+    #[inline(always)]
     fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
         cluster.topic(self).ok_or_else(|| metadata.shared.registry.why_missing(self))
     }

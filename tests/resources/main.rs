@@ -5,6 +5,7 @@ mod support;
 
 mod bad_bytes;
 mod lookups;
+mod memory;
 #[cfg(all(feature = "client", target_os = "linux"))]
 mod threads;
 

@@ -68,7 +68,7 @@ impl Dice<'_> {
     }
 
     fn topic(&mut self, number: u8) -> Topic {
-        let (count, factor) = (if self.one_in(32) { 130 } else { self.below(7) }, self.below(7));
+        let (count, factor) = (if self.one_in(32) { 130 } else { self.below(7) }, self.below(10));
         let healthy = |id| {
             let first = self.broker_id();
             let replicas: Vec<_> = (0..factor.into()).map(|replica| first.saturating_add(replica)).collect();
@@ -92,7 +92,7 @@ impl Dice<'_> {
                 4 => partition.isr = self.list(6, Self::broker_id),
                 5 => partition.offline = self.list(2, Self::broker_id),
                 6 => partition.replicas = self.list(6, |dice| dice.broker_id() - 1),
-                _ => partition.replicas = vec![1; self.pick(&[126, 127, 128])],
+                _ => partition.replicas = vec![1; self.pick(&[8, 9, 126, 127, 128])],
             }
         }
         if self.one_in(4) {

@@ -32,6 +32,8 @@ pub struct State {
     pub silent: bool,
     /// Answers any request with these bytes.
     pub raw_answer: Option<Vec<u8>>,
+    /// Answers any Metadata request with this body, of a flexible version, at no cost.
+    pub canned_body: Option<Arc<[u8]>>,
     pub requests: Vec<(Instant, Request)>,
     pub handshake_versions: Vec<i16>,
     pub accepted: usize,
@@ -105,6 +107,7 @@ impl FakeBroker {
 }
 
 fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
     loop {
         let mut size = [0; 4];
         stream.read_exact(&mut size).ok()?;
@@ -112,6 +115,13 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         stream.read_exact(&mut request).ok()?;
 
         let mut state = state.lock().unwrap();
+        if let Some(body) = state.canned_body.clone().filter(|_| request[..2] == [0, 3]) {
+            stream
+                .write_all(&[&(body.len() as u32 + 5).to_be_bytes(), &request[4..8], &[0]].concat())
+                .ok()?;
+            stream.write_all(&body).ok()?;
+            continue;
+        }
         let response =
             if request[..2] == [0, 18] { state.api_versions(&request) } else { state.metadata(&request) };
         let framed = [&(response.len() as u32).to_be_bytes()[..], &response].concat();

@@ -18,6 +18,13 @@ pub fn large() -> Reply {
     healthy(100, 10_000, 100)
 }
 
+/// One more topic, from the brokers of `large`.
+pub fn added_to_large() -> Reply {
+    let mut reply = healthy(100, 1, 100);
+    reply.topics[0].name = "payments.events.newlyadded1".into();
+    reply
+}
+
 /// Three replicas each. Numbered names would collide in Java's hash, so they end in random letters.
 pub fn healthy(brokers: i32, topics: usize, partitions: i32) -> Reply {
     let mut random = Rng::with_seed(1);
