@@ -5,6 +5,7 @@ use std::sync::PoisonError;
 #[cfg(not(all(test, loom)))]
 mod chosen {
     pub(crate) use std::sync::{Arc, Mutex, MutexGuard, atomic};
+    pub(crate) use std::thread_local;
 
     pub(crate) use arc_swap::ArcSwap;
     pub(crate) use dashmap::DashMap;
@@ -13,11 +14,12 @@ mod chosen {
 #[cfg(all(test, loom))]
 mod chosen {
     pub(crate) use loom::sync::{Arc, Mutex, MutexGuard, atomic};
+    pub(crate) use loom::thread_local;
 
     pub(crate) use crate::loom_tests::stand_ins::{ArcSwap, DashMap};
 }
 
-pub(crate) use chosen::{Arc, ArcSwap, DashMap, MutexGuard, atomic};
+pub(crate) use chosen::{Arc, ArcSwap, DashMap, MutexGuard, atomic, thread_local};
 
 /// A mutex without poisoning: one panic must not take every other caller down with it.
 #[derive(Debug, Default)]

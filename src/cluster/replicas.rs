@@ -18,8 +18,8 @@ pub(crate) type Word = [u8; 4];
 
 #[derive(Clone)]
 enum Words {
-    /// Nearly every cluster's ids fit in 16 bits.
-    Narrow(Arc<[u16]>),
+    /// Nearly every cluster's ids fit in 16 bits. They stay big-endian, as on the wire.
+    Narrow(Arc<[[u8; 2]]>),
     Wide(Arc<[i32]>),
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Lists<'a> {
 }
 
 impl ReplicaLists {
-    pub(crate) fn uniform_narrow(ids: &[u16], factor: usize) -> Self {
+    pub(crate) fn uniform_narrow(ids: &[[u8; 2]], factor: usize) -> Self {
         Self { words: Words::Narrow(ids.into()), layout: Layout::Uniform(factor) }
     }
 
@@ -103,7 +103,7 @@ impl Words {
         if all_bits.to_ne_bytes()[..2] == [0, 0] {
             // Written this way, it vectorizes without a byte shuffle.
             Self::Narrow(
-                words.iter().map(|word| ((u32::from_le_bytes(*word) >> 16) as u16).swap_bytes()).collect(),
+                words.iter().map(|word| ((u32::from_le_bytes(*word) >> 16) as u16).to_le_bytes()).collect(),
             )
         } else {
             Self::Wide(words.iter().map(|word| i32::from_be_bytes(*word)).collect())
@@ -112,7 +112,7 @@ impl Words {
 
     fn count(&self, index: usize) -> usize {
         match self {
-            Self::Narrow(words) => words[index].into(),
+            Self::Narrow(words) => u16::from_be_bytes(words[index]).into(),
             Self::Wide(words) => words[index] as usize,
         }
     }
@@ -131,7 +131,7 @@ pub struct NodeIds<'a>(Ids<'a>);
 
 #[derive(Clone)]
 enum Ids<'a> {
-    Narrow(slice::Iter<'a, u16>),
+    Narrow(slice::Iter<'a, [u8; 2]>),
     Wide(slice::Iter<'a, i32>),
 }
 
@@ -141,7 +141,7 @@ impl Iterator for NodeIds<'_> {
     #[inline]
     fn next(&mut self) -> Option<NodeId> {
         match &mut self.0 {
-            Ids::Narrow(ids) => ids.next().map(|id| NodeId::new((*id).into())),
+            Ids::Narrow(ids) => ids.next().map(|id| NodeId::new(u16::from_be_bytes(*id).into())),
             Ids::Wide(ids) => ids.next().map(|id| NodeId::new(*id)),
         }
     }

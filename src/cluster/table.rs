@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::chunked::Chunked;
-use super::{Label, NameKey, Topic};
+use super::{Label, NameKey, RecentNames, Topic};
 
 const SLOTS_PER_CHUNK: usize = 64;
 const BUCKETS_PER_CHUNK: usize = 512;
 /// At most one bucket in this many is used, so that most lookups hit on their first probe.
-const BUCKETS_PER_TOPIC: usize = 4;
+const BUCKETS_PER_TOPIC: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Bucket {
@@ -75,13 +75,35 @@ impl TopicTable {
         self.by_slot(label.slot()).filter(|topic| Arc::ptr_eq(topic.label(), label))
     }
 
-    /// Only the first probe is inlined.
     #[inline(always)]
     pub(crate) fn by_name(&self, name: &str) -> Option<&Arc<Topic>> {
-        let key = NameKey::of(name);
+        self.search(name, &NameKey::of(name)).map(|(_, topic)| topic)
+    }
+
+    /// As `by_name`, but without hashing a name that was found at the same address before.
+    #[inline(always)]
+    pub(crate) fn by_recent_name(&self, name: &str, recent: &mut RecentNames) -> Option<&Arc<Topic>> {
+        let (key, (guess, address)) = (NameKey::of(name), recent.place(name));
+        if guess.address == address
+            && let Some(topic) = self.by_slot(guess.slot)
+            && topic.is_named(name, &key)
+        {
+            return Some(topic);
+        }
+        let (slot, topic) = self.search(name, &key)?;
+        (guess.address, guess.slot) = (address, slot);
+        Some(topic)
+    }
+
+    /// Only the first probe is inlined.
+    #[inline(always)]
+    fn search(&self, name: &str, key: &NameKey) -> Option<(u32, &Arc<Topic>)> {
         let hash = key.hash(name, &self.hasher);
-        let first = self.by_slot(self.bucket(hash as usize).slot);
-        first.filter(|topic| topic.is_named(name, &key)).or_else(|| self.probe(name, hash))
+        let first = self.bucket(hash as usize);
+        match self.by_slot(first.slot).filter(|_| first.hash == hash) {
+            Some(topic) if topic.is_named(name, key) => Some((first.slot, topic)),
+            _ => self.probe(name, hash).map(|topic| (topic.label().slot(), topic)),
+        }
     }
 
     #[inline(never)]
@@ -96,10 +118,8 @@ impl TopicTable {
     pub(crate) fn put(&mut self, topic: Arc<Topic>) {
         let slot = topic.label().slot();
         if self.by_slot(slot).is_none() {
+            self.reserve(1);
             self.len += 1;
-            if self.len * BUCKETS_PER_TOPIC > self.buckets.capacity() {
-                self.double_index();
-            }
             self.index(Bucket { hash: self.hash(topic.name()), slot });
         }
         *self.slots.get_mut(slot as usize) = Some(topic);
@@ -158,9 +178,13 @@ impl TopicTable {
         self.set_bucket(position, bucket);
     }
 
-    fn double_index(&mut self) {
-        let doubled = Chunked::with_capacity(self.buckets.capacity() * 2);
-        let old = std::mem::replace(&mut self.buckets, doubled);
+    /// Makes room in the index for `additional` topics.
+    pub(crate) fn reserve(&mut self, additional: usize) {
+        let needed = (self.len + additional) * BUCKETS_PER_TOPIC;
+        if needed <= self.buckets.capacity() {
+            return;
+        }
+        let old = std::mem::replace(&mut self.buckets, Chunked::with_capacity(needed.next_power_of_two()));
         for bucket in old.iter().filter(|bucket| !bucket.is_empty()) {
             self.index(*bucket);
         }
@@ -205,6 +229,8 @@ mod tests {
                 copies.push((table.clone(), model.clone()));
             }
         }
+        // One memory serves all the tables, and one buffer many names, so guesses keep going stale.
+        let (mut recent, mut buffer) = (RecentNames::new(), String::with_capacity(64));
         for (table, model) in copies {
             assert_eq!((table.len(), table.iter().count()), (model.len(), model.len()));
             for slot in 0..1500 {

@@ -10,7 +10,7 @@ use super::merge::{History, Merged, Merger, Signs};
 use super::tracked::TopicState;
 use super::writer::{Draft, Writer};
 use super::{Fetch, FetchReason, Shared};
-use crate::cluster::{Label, Nodes, PartitionsBuilder, TopicHead};
+use crate::cluster::{Nodes, PartitionsBuilder, TopicHead};
 use crate::wire::metadata_response::{OpenTopic, ResponseDecoder, ResponseHead, response_body};
 use crate::{Error, ErrorCode, ErrorKind, Topic, Version};
 
@@ -39,7 +39,8 @@ impl Accepted {
 /// The topics of a response that may differ from the snapshot's.
 #[derive(Default)]
 struct Staged<'a> {
-    tracked: Vec<(Arc<Label>, Merged)>,
+    /// By slot: nothing is removed until they are stored.
+    tracked: Vec<(u32, Merged)>,
     /// In all-topics mode, those that have no entry yet.
     discovered: Vec<(&'a str, Merged)>,
     discovered_names: AHashSet<&'a str>,
@@ -117,7 +118,7 @@ impl Application<'_> {
         };
         let old = writer.current.topics.by_name(name);
         let state = match old {
-            Some(old) => writer.tracked.get_mut(old.label()),
+            Some(old) => writer.tracked.in_slot(old.label().slot()),
             None => self.shared.registry.entry(name).map(|entry| writer.tracked.state(&entry)),
         };
         // A name can get its entry, from another thread, between two of its appearances.
@@ -147,7 +148,7 @@ impl Application<'_> {
         }
         let merged = self.read(decoder, topic, old.map(|old| &**old), history)?;
         staged.signs.add(merged.signs);
-        staged.tracked.push((state.entry.label.clone(), merged));
+        staged.tracked.push((state.slot, merged));
         Ok(())
     }
 
@@ -172,8 +173,11 @@ impl Application<'_> {
             tracing::warn!(cluster_id = head.cluster_id, "adopting another cluster");
             writer.wipe(&mut draft, plan);
         }
-        for (label, merged) in staged.tracked {
-            if let Some(state) = writer.tracked.get_mut(&label) {
+        let at_least_new =
+            (staged.tracked.len() + staged.discovered.len()).saturating_sub(draft.cluster.topics.len());
+        draft.cluster.topics.reserve(at_least_new);
+        for (slot, merged) in staged.tracked {
+            if let Some(state) = writer.tracked.in_slot(slot) {
                 draft.store(state, merged, &head.nodes, now);
             }
         }

@@ -35,7 +35,7 @@ impl TopicHandle {
     ///
     /// # Errors
     /// If the topic has no partitions at the moment, or was forgotten.
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, key: &[u8]) -> Result<Route, LookupError> {
         self.read(|topic| topic.route(key))
     }
@@ -50,12 +50,12 @@ impl TopicHandle {
         self.read(|topic| routable(topic).map(read))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<R>(&self, read: impl FnOnce(&Topic) -> Result<R, LookupError>) -> Result<R, LookupError> {
         self.entry.cell.read(|topic| read(topic.ok_or_else(|| self.entry.why_missing())?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_in<'a>(&self, cluster: &'a crate::Cluster) -> Option<&'a Topic> {
         let topic = cluster.topics.by_slot(self.slot)?;
         // Slots are reused, and another `Metadata` has the same ones; labels are unique.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::{Metadata, TopicHandle};
+use crate::cluster::RecentNames;
 use crate::publish::Cached;
 use crate::{Cluster, LookupError, Partitioner, Route, Topic, sync};
 
@@ -13,47 +14,78 @@ pub trait TopicRef: sealed::Find {}
 impl<T: sealed::Find + ?Sized> TopicRef for T {}
 
 mod sealed {
-    use crate::{Cluster, LookupError, Metadata, Topic};
+    use super::{Cluster, LookupError, Metadata, RecentNames, Topic};
 
     pub trait Find {
-        fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError>;
+        fn find<'a>(
+            &self,
+            cluster: &'a Cluster,
+            metadata: &Metadata,
+            recent: Option<&mut RecentNames>,
+        ) -> Result<&'a Topic, LookupError>;
     }
 }
 
 impl sealed::Find for str {
     #[inline(always)]
-    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
-        cluster.topic(self).ok_or_else(|| metadata.shared.registry.why_missing(self))
+    fn find<'a>(
+        &self,
+        cluster: &'a Cluster,
+        metadata: &Metadata,
+        recent: Option<&mut RecentNames>,
+    ) -> Result<&'a Topic, LookupError> {
+        let topic = match recent {
+            Some(recent) => cluster.topics.by_recent_name(self, recent),
+            None => cluster.topics.by_name(self),
+        };
+        let topic = topic.ok_or_else(|| metadata.shared.registry.why_missing(self))?;
+        topic.label().mark_used();
+        Ok(topic)
     }
 }
 
 impl sealed::Find for String {
-    #[inline]
-    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
-        sealed::Find::find(self.as_str(), cluster, metadata)
+    #[inline(always)]
+    fn find<'a>(
+        &self,
+        cluster: &'a Cluster,
+        metadata: &Metadata,
+        recent: Option<&mut RecentNames>,
+    ) -> Result<&'a Topic, LookupError> {
+        sealed::Find::find(self.as_str(), cluster, metadata, recent)
     }
 }
 
 impl sealed::Find for TopicHandle {
-    #[inline]
-    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
+    #[inline(always)]
+    fn find<'a>(
+        &self,
+        cluster: &'a Cluster,
+        metadata: &Metadata,
+        _: Option<&mut RecentNames>,
+    ) -> Result<&'a Topic, LookupError> {
         self.find_in(cluster).ok_or_else(|| metadata.why_missing(self))
     }
 }
 
 impl<T: sealed::Find + ?Sized> sealed::Find for &T {
-    #[inline]
-    fn find<'a>(&self, cluster: &'a Cluster, metadata: &Metadata) -> Result<&'a Topic, LookupError> {
-        (**self).find(cluster, metadata)
+    #[inline(always)]
+    fn find<'a>(
+        &self,
+        cluster: &'a Cluster,
+        metadata: &Metadata,
+        recent: Option<&mut RecentNames>,
+    ) -> Result<&'a Topic, LookupError> {
+        (**self).find(cluster, metadata, recent)
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn routable(topic: &Topic) -> Result<&Topic, LookupError> {
     if topic.partition_count() == 0 { Err(topic.why_no_route()) } else { Ok(topic) }
 }
 
-#[inline]
+#[inline(always)]
 fn partition_with(
     topic: &Topic,
     cluster: &Cluster,
@@ -72,11 +104,12 @@ pub struct Reader {
     cached: Cached<Cluster>,
     /// Dropped after `cached`, so that the writer's state outlives the snapshot.
     metadata: Metadata,
+    recent: RecentNames,
 }
 
 impl Reader {
     /// The current snapshot.
-    #[inline]
+    #[inline(always)]
     pub fn cluster(&mut self) -> &Cluster {
         self.cached.get(&self.metadata.shared.published)
     }
@@ -86,27 +119,27 @@ impl Reader {
     ///
     /// # Errors
     /// If the topic has no partitions at the moment.
-    #[inline]
+    #[inline(always)]
     pub fn topic(&mut self, topic: &(impl TopicRef + ?Sized)) -> Result<&Topic, LookupError> {
         let cluster = self.cached.get(&self.metadata.shared.published);
-        routable(topic.find(cluster, &self.metadata)?)
+        routable(topic.find(cluster, &self.metadata, Some(&mut self.recent))?)
     }
 
     /// The route for a key, to the partition that Java's producer would choose.
     ///
     /// # Errors
     /// If the topic has no partitions at the moment.
-    #[inline]
+    #[inline(always)]
     pub fn route(&mut self, topic: &(impl TopicRef + ?Sized), key: &[u8]) -> Result<Route, LookupError> {
         let cluster = self.cached.get(&self.metadata.shared.published);
-        topic.find(cluster, &self.metadata)?.route(key)
+        topic.find(cluster, &self.metadata, Some(&mut self.recent))?.route(key)
     }
 
     /// The route that `partitioner` chooses for a record.
     ///
     /// # Errors
     /// If the topic has no partitions at the moment, or not the chosen one.
-    #[inline]
+    #[inline(always)]
     pub fn route_with(
         &mut self,
         topic: &(impl TopicRef + ?Sized),
@@ -115,7 +148,13 @@ impl Reader {
         value: Option<&[u8]>,
     ) -> Result<Route, LookupError> {
         let cluster = self.cached.get(&self.metadata.shared.published);
-        partition_with(topic.find(cluster, &self.metadata)?, cluster, partitioner, key, value)
+        partition_with(
+            topic.find(cluster, &self.metadata, Some(&mut self.recent))?,
+            cluster,
+            partitioner,
+            key,
+            value,
+        )
     }
 }
 
@@ -155,7 +194,11 @@ impl fmt::Debug for Snapshot {
 impl Metadata {
     /// A reader for one thread: the fastest way to look up.
     pub fn reader(&self) -> Reader {
-        Reader { cached: Cached::new(&self.shared.published), metadata: self.clone() }
+        Reader {
+            cached: Cached::new(&self.shared.published),
+            metadata: self.clone(),
+            recent: RecentNames::new(),
+        }
     }
 
     /// The current snapshot, to keep. This writes a reference count that all callers share, so a
@@ -175,23 +218,23 @@ impl Metadata {
         topic: &(impl TopicRef + ?Sized),
         read: impl FnOnce(&Topic) -> R,
     ) -> Result<R, LookupError> {
-        self.shared.published.read(|cluster| routable(topic.find(cluster, self)?).map(read))
+        self.shared.published.read(|cluster| routable(topic.find(cluster, self, None)?).map(read))
     }
 
     /// The route for a key, to the partition that Java's producer would choose.
     ///
     /// # Errors
     /// If the topic has no partitions at the moment.
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, topic: &(impl TopicRef + ?Sized), key: &[u8]) -> Result<Route, LookupError> {
-        self.shared.published.read(|cluster| topic.find(cluster, self)?.route(key))
+        self.shared.published.read(|cluster| topic.find(cluster, self, None)?.route(key))
     }
 
     /// The route that `partitioner` chooses for a record.
     ///
     /// # Errors
     /// If the topic has no partitions at the moment, or not the chosen one.
-    #[inline]
+    #[inline(always)]
     pub fn route_with(
         &self,
         topic: &(impl TopicRef + ?Sized),
@@ -199,9 +242,9 @@ impl Metadata {
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) -> Result<Route, LookupError> {
-        self.shared
-            .published
-            .read(|cluster| partition_with(topic.find(cluster, self)?, cluster, partitioner, key, value))
+        self.shared.published.read(|cluster| {
+            partition_with(topic.find(cluster, self, None)?, cluster, partitioner, key, value)
+        })
     }
 
     #[cold]

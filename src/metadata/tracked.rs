@@ -10,6 +10,7 @@ use crate::cluster::Label;
 
 pub(super) struct TopicState {
     pub(super) entry: Arc<Entry>,
+    pub(super) slot: u32,
     pub(super) history: History,
     /// The last sweep that found it in use; `None` until a broker has answered for it.
     last_used: Option<Instant>,
@@ -76,6 +77,7 @@ impl Tracked {
         }
         self.by_slot[slot].get_or_insert_with(|| TopicState {
             entry: entry.clone(),
+            slot: slot as u32,
             history: History::default(),
             last_used: None,
             seen_in: 0,
@@ -84,11 +86,13 @@ impl Tracked {
         })
     }
 
+    pub(super) fn in_slot(&mut self, slot: u32) -> Option<&mut TopicState> {
+        self.by_slot.get_mut(slot as usize)?.as_mut()
+    }
+
+    /// `None` if the label's topic is no longer tracked, even if another has its slot.
     pub(super) fn get_mut(&mut self, label: &Arc<Label>) -> Option<&mut TopicState> {
-        self.by_slot
-            .get_mut(label.slot() as usize)?
-            .as_mut()
-            .filter(|state| Arc::ptr_eq(&state.entry.label, label))
+        self.in_slot(label.slot()).filter(|state| Arc::ptr_eq(&state.entry.label, label))
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut TopicState> {

@@ -14,7 +14,7 @@ impl Topic {
     ///
     /// # Errors
     /// If the topic has no partitions.
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, key: &[u8]) -> Result<Route, LookupError> {
         self.route_to(self.partition_of_hash(hash::positive_murmur2(key)))
     }

@@ -5,10 +5,26 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{mem, ptr};
 
-use crossbeam_epoch::Guard;
+use crossbeam_epoch::{Guard, LocalHandle};
 
 use crate::sync;
 use crate::sync::atomic::{AtomicPtr, Ordering};
+
+sync::thread_local! {
+    static PARTICIPANT: LocalHandle = crossbeam_epoch::default_collector().register();
+}
+
+/// As `crossbeam_epoch::pin`, which the compiler leaves out of line.
+#[inline(always)]
+fn pin() -> Guard {
+    // It fails only while the thread is ending.
+    PARTICIPANT.try_with(LocalHandle::pin).unwrap_or_else(|_| pin_while_ending())
+}
+
+#[cold]
+fn pin_while_ending() -> Guard {
+    crossbeam_epoch::pin()
+}
 
 /// Holds null, or one count of an `Arc<T>` as given by `Arc::into_raw`.
 pub(crate) struct Cell<T> {
@@ -23,9 +39,9 @@ impl<T: Send + Sync + 'static> Cell<T> {
     }
 
     /// Lock-free, not wait-free: every 128th `pin` of a thread does the collector's housekeeping.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read<R>(&self, read: impl FnOnce(Option<&T>) -> R) -> R {
-        let guard = crossbeam_epoch::pin();
+        let guard = pin();
         // SAFETY: the guard pins the default collector.
         read(unsafe { self.get(&guard) })
     }

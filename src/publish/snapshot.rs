@@ -22,7 +22,7 @@ impl<T: Versioned> Published<T> {
     }
 
     /// Lends the current value without touching its reference count.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read<R>(&self, read: impl FnOnce(&T) -> R) -> R {
         read(&self.current.load())
     }

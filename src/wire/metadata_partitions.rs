@@ -20,7 +20,7 @@ const SHORT_ROW_BYTES: usize = MIN_PARTITION_BYTES + 3 * 4 * SHORT;
 #[derive(Default)]
 pub(super) struct PartitionDecoder {
     builder: PartitionsBuilder,
-    narrow_ids: Vec<u16>,
+    narrow_ids: Vec<[u8; 2]>,
 }
 
 impl PartitionDecoder {
@@ -91,21 +91,22 @@ impl PartitionDecoder {
         const { assert!(BYTES == MIN_PARTITION_BYTES + 8 * REPLICAS) };
         let rows = cursor.rest().as_chunks::<BYTES>().0.get(..count)?;
         // A degraded topic nearly always shows in its last row, which has moved: don't allocate for it.
-        if flaws::<REPLICAS, BYTES>(rows.last()?, count - 1) != 0 {
+        if !Flaws::<REPLICAS>::NONE.with(rows.last()?, count - 1).is_none() {
             return None;
         }
 
-        self.narrow_ids.resize(count * REPLICAS, 0);
-        let mut any_flaws = 0;
-        let rows = rows.iter().zip(self.narrow_ids.as_chunks_mut::<REPLICAS>().0).enumerate();
-        let leaders = rows.map(|(partition, (row, replicas))| {
-            any_flaws |= flaws::<REPLICAS, BYTES>(row, partition);
-            *replicas =
-                std::array::from_fn(|replica| u16::from_be_bytes(at(row, HEAD_BYTES + 3 + 4 * replica)));
-            leadership(row)
-        });
-        let leaders = leaders.collect();
-        if any_flaws != 0 {
+        let mut leaders = vec![Leadership::NONE; count].into_boxed_slice();
+        self.narrow_ids.resize(count * REPLICAS, [0; 2]);
+        let outputs = leaders.iter_mut().zip(self.narrow_ids.as_chunks_mut::<REPLICAS>().0);
+        let mut flaws = Flaws::<REPLICAS>::NONE;
+        for (partition, (row, (entry, replicas))) in rows.iter().zip(outputs).enumerate() {
+            flaws = flaws.with(row, partition);
+            *entry = leadership(row);
+            for (replica, id) in replicas.iter_mut().enumerate() {
+                *id = at(row, HEAD_BYTES + 3 + 4 * replica);
+            }
+        }
+        if !flaws.is_none() {
             return None;
         }
         cursor.take("partitions", count * BYTES).ok()?;
@@ -162,21 +163,40 @@ fn short_row(bytes: &[u8; SHORT_ROW_BYTES]) -> Option<(u32, Row<ShortList<'_>>, 
     (bytes[end] == 0).then_some((partition, row, end + 1))
 }
 
-/// Zero if the row is this partition, healthy, with this many replicas, whose ids fit in 16 bits.
-#[inline(always)]
-fn flaws<const REPLICAS: usize, const BYTES: usize>(row: &[u8; BYTES], partition: usize) -> u64 {
-    let (replicas, isr) = (HEAD_BYTES + 1, HEAD_BYTES + 2 + 4 * REPLICAS);
-    let compact_count = REPLICAS as u8 + 1;
-    let error_and_number = u64::from_be_bytes(at(row, 0)) >> 16;
-    let no_offline_and_no_tags = u16::from_le_bytes([1, 0]) ^ u16::from_le_bytes(at(row, BYTES - 2));
-    let counts = (row[replicas - 1] ^ compact_count) | (row[isr - 1] ^ compact_count);
-    // Two ids at a time; with an odd number, the last pair overlaps or is a single id.
-    let pair = |start: usize, pair: usize| match REPLICAS {
-        1 => u32::from_le_bytes(at(row, start)).into(),
-        _ => u64::from_le_bytes(at(row, start + 4 * (2 * pair).min(REPLICAS.saturating_sub(2)))),
-    };
-    let high_halves = 0x0000_ffff_0000_ffff;
-    let ids = (0..REPLICAS.div_ceil(2))
-        .fold(0, |bits, n| bits | (pair(replicas, n) ^ pair(isr, n)) | (pair(replicas, n) & high_halves));
-    (error_and_number ^ partition as u64) | u64::from(no_offline_and_no_tags) | u64::from(counts) | ids
+/// The bits in which rows differed from healthy ones with `REPLICAS` ids of 16 bits. Collecting them
+/// takes no branch, and they are judged once for the whole topic.
+#[derive(Clone, Copy)]
+struct Flaws<const REPLICAS: usize> {
+    bits: u64,
+    /// All replica ids, two at a time, in the wire's byte order.
+    ids: u64,
+}
+
+impl<const REPLICAS: usize> Flaws<REPLICAS> {
+    const NONE: Self = Self { bits: 0, ids: 0 };
+
+    #[inline(always)]
+    fn with(mut self, row: &[u8], partition: usize) -> Self {
+        let (replicas, isr) = (HEAD_BYTES + 1, HEAD_BYTES + 2 + 4 * REPLICAS);
+        let compact_count = REPLICAS as u8 + 1;
+        let error_and_number = u64::from_be_bytes(at(row, 0)) >> 16;
+        let offline_and_tags = u16::from_le_bytes(at(row, row.len() - 2)) ^ u16::from_le_bytes([1, 0]);
+        let counts = (row[replicas - 1] ^ compact_count) | (row[isr - 1] ^ compact_count);
+        self.bits |= (error_and_number ^ partition as u64) | u64::from(offline_and_tags) | u64::from(counts);
+        for pair in 0..REPLICAS.div_ceil(2) {
+            // With an odd number of ids, the last pair overlaps the one before, or is a single id.
+            let read = |list: usize| match REPLICAS {
+                1 => u32::from_le_bytes(at(row, list)).into(),
+                _ => u64::from_le_bytes(at(row, list + 4 * (2 * pair).min(REPLICAS.saturating_sub(2)))),
+            };
+            self.ids |= read(replicas);
+            self.bits |= read(replicas) ^ read(isr);
+        }
+        self
+    }
+
+    fn is_none(self) -> bool {
+        let high_halves = u64::from_le_bytes([0xff, 0xff, 0, 0, 0xff, 0xff, 0, 0]);
+        self.bits == 0 && self.ids & high_halves == 0
+    }
 }

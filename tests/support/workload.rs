@@ -21,7 +21,7 @@ pub fn large() -> Reply {
 /// One more topic, from the brokers of `large`.
 pub fn added_to_large() -> Reply {
     let mut reply = healthy(100, 1, 100);
-    reply.topics[0].name = "payments.events.newlyadded1".into();
+    (reply.topics[0].name, reply.topics[0].id) = ("payments.events.newlyadded1".into(), 1);
     reply
 }
 

@@ -1,10 +1,11 @@
 //! One thread, with nothing changing.
 
 use std::hint::black_box;
+use std::time::Instant;
 
 use kmeta::{NodeId, Sticky, murmur2};
 
-use crate::contenders::{Contender, Kmeta, Krafka, Route, for_each_contender, nanos};
+use crate::contenders::{Contender, Kmeta, Krafka, Route, for_each_contender};
 use crate::results::{Measure, Results, Sampler, Who, sampler};
 use crate::support::sim::leaders;
 use crate::workloads::{Workload, Workloads};
@@ -22,10 +23,20 @@ pub fn floor(leaders: &[(i32, i32)], key: &[u8]) -> Route {
 
 /// Nanoseconds for each lookup. The compiler sees neither the inputs nor what becomes of the results.
 #[inline(never)]
-pub fn time_each<I: Copy, R>(inputs: &[I], passes: usize, mut lookup: impl FnMut(I) -> R) -> f64 {
-    let mut pass = || black_box(inputs).iter().for_each(|input| _ = black_box(lookup(*input)));
-    pass();
-    nanos(|| (0..passes).for_each(|_| pass())) / (passes * inputs.len()) as f64
+fn time_each<I: Copy, R>(inputs: &[I], passes: usize, lookup: &mut impl FnMut(I) -> R) -> f64 {
+    let start = Instant::now();
+    for _ in 0..passes {
+        for input in black_box(inputs) {
+            black_box((*lookup)(*input));
+        }
+    }
+    start.elapsed().as_nanos() as f64 / (passes * inputs.len()) as f64
+}
+
+/// The others have had their turn since, so one pass refills the caches first.
+fn time_warm<I: Copy, R>(inputs: &[I], lookup: &mut impl FnMut(I) -> R) -> f64 {
+    time_each(inputs, 1, lookup);
+    time_each(inputs, PASSES, lookup)
 }
 
 fn each<'a, I: Copy + 'a, R>(
@@ -34,7 +45,7 @@ fn each<'a, I: Copy + 'a, R>(
     inputs: Vec<I>,
     mut lookup: impl FnMut(I) -> R + 'a,
 ) -> Sampler<'a> {
-    sampler(measure, who, move || time_each(&inputs, PASSES, &mut lookup))
+    sampler(measure, who, move || time_warm(&inputs, &mut lookup))
 }
 
 fn by_name<'a, C: Contender + 'a>(
@@ -54,7 +65,7 @@ fn by_name<'a, C: Contender + 'a>(
     drop(theirs);
     sampler(measure, C::WHO, move || {
         let mut route = contender.router();
-        time_each(&inputs, PASSES, |(topic, key)| route(topic, key))
+        time_warm(&inputs, &mut |(topic, key)| route(topic, key))
     })
 }
 
@@ -74,14 +85,10 @@ pub fn run(workloads: &Workloads, results: &mut Results) {
 
     let mut samplers = vec![
         each(Measure::Keyed, Who::Floor, bare, |(leaders, key)| floor(leaders, key)),
-        each(Measure::Keyed, Who::Kmeta, keyed.clone(), |(topic, key)| {
-            Kmeta::plain(a.route(topic, key).unwrap())
-        }),
-        each(Measure::Keyed, Who::SharedHandle, keyed.clone(), |(topic, key)| {
-            Kmeta::plain(topic.route(key).unwrap())
-        }),
+        each(Measure::Keyed, Who::Kmeta, keyed.clone(), |(topic, key)| a.route(topic, key).unwrap()),
+        each(Measure::Keyed, Who::SharedHandle, keyed.clone(), |(topic, key)| topic.route(key).unwrap()),
         each(Measure::Sticky, Who::Kmeta, keyed, |(topic, value)| {
-            Kmeta::plain(b.route_with(topic, &mut sticky, None, Some(value)).unwrap())
+            b.route_with(topic, &mut sticky, None, Some(value)).unwrap()
         }),
         each(Measure::Leader, Who::Kmeta, partitions.clone(), |(topic, _, partition)| {
             c.topic(topic).unwrap().leader(partition).unwrap().id()
@@ -96,7 +103,7 @@ pub fn run(workloads: &Workloads, results: &mut Results) {
         samplers.extend(for_each_contender!(by_name(measure, workloads, medium, &kmeta)));
         let inputs = workloads.inputs(medium, measure == Measure::HotName);
         samplers.push(each(measure, Who::SharedMetadata, inputs, |(topic, key)| {
-            Kmeta::plain(metadata.route(topic, key).unwrap())
+            metadata.route(topic, key).unwrap()
         }));
     }
     samplers.extend(for_each_contender!(by_name(

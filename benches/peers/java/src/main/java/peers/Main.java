@@ -40,22 +40,22 @@ public final class Main {
     print("MemoryLarge", bytesForEachPartition("large"));
   }
 
-  /** The throughput collector, with a heap that never has to grow. */
+  /** The throughput collector, with a heap that never has to grow or fault. */
   private static ChainedOptionsBuilder benchmark(String name, String heap) {
     return new OptionsBuilder()
         .include("peers." + name + "$")
         .forks(1)
-        .jvmArgs("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-Xms" + heap, "-Xmx" + heap)
+        .jvmArgs("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-XX:+AlwaysPreTouch", "-Xms" + heap, "-Xmx" + heap)
         .shouldFailOnError(true)
         .verbosity(VerboseMode.SILENT);
   }
 
   private static ChainedOptionsBuilder lookups(String method, String inputs, String beside) {
     var spell = TimeValue.milliseconds(300);
-    return benchmark("Lookups." + method, "1g")
+    return benchmark("Lookups." + method, "768m")
         .param("inputs", inputs)
         .param("beside", beside)
-        .warmupIterations(6)
+        .warmupIterations(5)
         .warmupTime(spell)
         .measurementIterations(5)
         .measurementTime(spell);
@@ -63,9 +63,9 @@ public final class Main {
 
   private static ChainedOptionsBuilder updates(String method, String workload) {
     boolean isLarge = workload.equals("large");
-    return benchmark("Updates." + method, isLarge ? "6g" : "2g")
+    return benchmark("Updates." + method, isLarge ? "4g" : "1g")
         .param("workload", workload)
-        .warmupIterations(isLarge ? 3 : 25)
+        .warmupIterations(isLarge ? 2 : 15)
         .measurementIterations(isLarge ? 3 : 9);
   }
 
