@@ -25,14 +25,18 @@ pub enum ErrorKind {
     TimedOut,
     /// A connection couldn't be made, or broke.
     Connection,
-    /// The peer speaks HTTP or TLS where Kafka's protocol was expected.
+    /// The port speaks HTTP, or TLS where plaintext was expected, or the reverse.
     WrongProtocol,
     /// A response is truncated, inconsistent or over the frame limit.
     Malformed,
     /// The broker and kmeta share no version of a request.
     UnsupportedVersion,
-    /// The broker refused the credentials.
+    /// SASL failed, or the port requires it.
     Authentication,
+    /// TLS failed: one side doesn't accept the other's certificate, versions or ciphers.
+    Tls,
+    /// A seed answered, but the address that the cluster advertises for a broker can't be reached.
+    AdvertisedAddress,
     /// A response came from another cluster than the earlier ones.
     ClusterChanged,
     /// The broker answered, but with an error or with nothing usable.
@@ -66,6 +70,23 @@ impl Error {
         self
     }
 
+    /// Whether one broker's saying so is enough to end a wait.
+    pub(crate) fn is_verdict(&self) -> bool {
+        matches!(self.kind, ErrorKind::Authentication | ErrorKind::Tls | ErrorKind::UnsupportedVersion)
+    }
+
+    /// Says so, if this failure to reach a broker comes right after `seed` had listed that broker.
+    pub(crate) fn after_answer_from(self, seed: &impl fmt::Display) -> Self {
+        if !matches!(self.kind, ErrorKind::Connection | ErrorKind::TimedOut) {
+            return self;
+        }
+        let message = format!(
+            "{seed} answered, but this advertised address is unreachable (check advertised.listeners, or rewrite the address): {}",
+            self.message
+        );
+        Self { kind: ErrorKind::AdvertisedAddress, message: message.into(), ..self }
+    }
+
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -84,7 +105,11 @@ impl Error {
     /// Whether the same call may succeed later without anyone changing anything.
     pub fn is_retriable(&self) -> bool {
         match self.kind {
-            ErrorKind::TimedOut | ErrorKind::Connection | ErrorKind::Malformed | ErrorKind::Broker => true,
+            ErrorKind::TimedOut
+            | ErrorKind::Connection
+            | ErrorKind::AdvertisedAddress
+            | ErrorKind::Malformed
+            | ErrorKind::Broker => true,
             ErrorKind::Topic => self.code.is_some_and(|code| !code.rejects_topic()),
             _ => false,
         }

@@ -28,6 +28,9 @@
 //! |---|---|
 //! | none | the core, driven by your own sockets through [`Metadata::poll`]; no tokio and no C compiler |
 //! | `client` (default) | `Client`, whose one I/O thread keeps a `Metadata` fresh |
+//! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
+//! | `properties` | settings from `.properties` files |
+//! | `metrics` | an adapter from [`Stats`] to the `metrics` crate |
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]
@@ -63,6 +66,10 @@ mod client;
 #[path = "../loom_tests/mod.rs"]
 mod loom_tests;
 
+#[cfg(all(fuzzing, feature = "sasl"))]
+#[doc(hidden)]
+pub use net::fuzz_sasl;
+
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
@@ -70,12 +77,12 @@ struct Readme;
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
-pub use config::{Config, RecoveryStrategy};
+pub use config::{Config, OAuthToken, RecoveryStrategy, SaslMechanism, SecurityProtocol, TlsVersions};
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;
 pub use metadata::{
-    Accepted, Fetch, FetchReason, LeaderHint, Listener, Metadata, Reader, Snapshot, Step, Subscriber,
-    TopicHandle, TopicRef, Update,
+    Accepted, ConnectionState, Fetch, FetchReason, LeaderHint, Listener, Metadata, Reader, Snapshot, Stats,
+    Step, Subscriber, TopicHandle, TopicRef, Update,
 };
 pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
 pub use wire::{ApiVersions, FrameDecoder, Handshake};

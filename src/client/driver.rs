@@ -10,6 +10,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep_until;
 
+use super::Context;
 use super::link::Link;
 use super::pool::Pool;
 use super::query::{self, Job};
@@ -17,7 +18,7 @@ use crate::net::Connection;
 use crate::{Error, ErrorKind, Fetch, FetchReason, Metadata, Step};
 
 #[derive(Default)]
-struct Alarm(Notify);
+pub(super) struct Alarm(pub(super) Notify);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
@@ -25,13 +26,14 @@ impl Wake for Alarm {
     }
 }
 
-pub(super) async fn run(metadata: Metadata, mut jobs: mpsc::UnboundedReceiver<Job>) {
-    let alarm = Arc::<Alarm>::default();
+pub(super) async fn run(context: Arc<Context>, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let Context { metadata, alarm, .. } = &*context;
     metadata.set_waker(Waker::from(alarm.clone()));
-    let mut pool = Pool::default();
+    let mut pool = Pool::new(context.clone());
     let mut fetching: Option<JoinHandle<()>> = None;
     loop {
         pool.follow(&metadata.snapshot());
+        *context.connections.lock() = pool.loads(&metadata.snapshot());
         match metadata.poll(Instant::now()) {
             Step::Closed => return,
             Step::Rebootstrap => {
@@ -47,7 +49,7 @@ pub(super) async fn run(metadata: Metadata, mut jobs: mpsc::UnboundedReceiver<Jo
                     // Retries go back to the seeds by themselves, once they have been round the brokers.
                     metadata.rebootstrap();
                 } else {
-                    let link = pool.least_loaded(&fetch, metadata.config());
+                    let link = pool.least_loaded(&fetch);
                     fetch.set_broker(link.broker().clone());
                     fetching = Some(spawn_local(carry_out(metadata.clone(), link, fetch)));
                 }
@@ -55,14 +57,14 @@ pub(super) async fn run(metadata: Metadata, mut jobs: mpsc::UnboundedReceiver<Jo
             Step::Wait(until) => tokio::select! {
                 () = alarm.0.notified() => {}
                 () = sleep_until(until.into()) => {}
-                Some(job) = jobs.recv() => drop(spawn_local(query::answer(metadata.clone(), job))),
+                Some(job) = jobs.recv() => drop(spawn_local(query::answer(context.clone(), job))),
             },
         }
     }
 }
 
 async fn carry_out(metadata: Metadata, link: Rc<Link>, mut fetch: Fetch) {
-    match exchange(&metadata, &link, &mut fetch).await {
+    match exchange(&link, &mut fetch).await {
         Ok((connection, frame)) => match metadata.update(fetch, &frame, Instant::now()) {
             Ok(accepted) => connection.mute(accepted.throttle()),
             // The stream may be out of step, or the address may lead elsewhere next time.
@@ -75,16 +77,9 @@ async fn carry_out(metadata: Metadata, link: Rc<Link>, mut fetch: Fetch) {
     }
 }
 
-async fn exchange(
-    metadata: &Metadata,
-    link: &Rc<Link>,
-    fetch: &mut Fetch,
-) -> Result<(Connection, Bytes), Error> {
-    let (connection, versions) = link.ready(metadata).await?;
-    let attempt = async {
-        let request = fetch.request(versions.metadata_version()?, connection.next_correlation_id())?;
-        connection.call(request).await
-    };
-    let frame = attempt.await.inspect_err(|_| link.fail())?;
-    Ok((connection, frame))
+async fn exchange(link: &Rc<Link>, fetch: &mut Fetch) -> Result<(Connection, Bytes), Error> {
+    link.exchange(|connection, versions| {
+        fetch.request(versions.metadata_version()?, connection.next_correlation_id())
+    })
+    .await
 }

@@ -2,41 +2,64 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use bytes::Bytes;
+use tokio::time::{Instant, sleep_until, timeout};
 
+use super::Context;
 use crate::net::{Connection, Dialer, SystemResolver};
 use crate::time::{Backoff, after};
-use crate::{ApiVersions, Config, Error, Metadata, Node};
+use crate::{ApiVersions, ConnectionState, Error, ErrorKind, Node};
 
 /// How good a broker is for the next request; less is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Load {
     Ready { in_flight: usize },
+    Connecting,
     Disconnected { last_dialled: Option<Instant> },
     Throttled { until: Instant },
     BackingOff { until: Instant },
 }
 
+impl Load {
+    /// Allows for the time that has passed since it was noted.
+    pub(super) fn state(self) -> ConnectionState {
+        match self {
+            Self::Throttled { until } if until > Instant::now() => ConnectionState::Throttled,
+            Self::BackingOff { until } if until > Instant::now() => ConnectionState::BackingOff,
+            Self::Ready { .. } | Self::Throttled { .. } => ConnectionState::Ready,
+            Self::Disconnected { .. } | Self::BackingOff { .. } => ConnectionState::Disconnected,
+            Self::Connecting => ConnectionState::Connecting,
+        }
+    }
+}
+
 pub(super) struct Link {
+    context: Arc<Context>,
     broker: Node,
     dialer: Dialer,
     backoff: Backoff,
     open: RefCell<Option<(Connection, Rc<ApiVersions>)>>,
     /// Since the last handshake that succeeded: a TCP connection alone proves little.
     failures: Cell<u32>,
+    is_dialling: Cell<bool>,
     last_dialled: Cell<Option<Instant>>,
     redial_at: Cell<Option<Instant>>,
 }
 
 impl Link {
-    pub(super) fn new(broker: Node, config: &Config) -> Rc<Self> {
+    pub(super) fn new(broker: Node, context: &Arc<Context>) -> Rc<Self> {
+        let config = context.metadata.config();
         Rc::new(Self {
+            context: context.clone(),
             broker,
             dialer: Dialer::default(),
             backoff: Backoff::new(config.reconnect_backoff, config.reconnect_backoff_max),
             open: RefCell::new(None),
             failures: Cell::new(0),
+            is_dialling: Cell::new(false),
             last_dialled: Cell::new(None),
             redial_at: Cell::new(None),
         })
@@ -57,6 +80,7 @@ impl Link {
         }
         match self.redial_at.get() {
             Some(until) if until > Instant::now() => Load::BackingOff { until },
+            _ if self.is_dialling.get() => Load::Connecting,
             _ => Load::Disconnected { last_dialled: self.last_dialled.get() },
         }
     }
@@ -65,42 +89,69 @@ impl Link {
         matches!(self.load(), Load::BackingOff { .. })
     }
 
-    /// The open connection, or after any backoff a new one.
-    pub(super) async fn ready(
+    /// Sends the request that `frame_request` makes for the open connection, or for a new one.
+    pub(super) async fn exchange(
         self: &Rc<Self>,
-        metadata: &Metadata,
-    ) -> Result<(Connection, Rc<ApiVersions>), Error> {
-        if let Some(open) = self.connection() {
-            return Ok(open);
+        frame_request: impl FnOnce(&Connection, &ApiVersions) -> Result<Vec<u8>, Error>,
+    ) -> Result<(Connection, Bytes), Error> {
+        let (is_new, (connection, versions)) = match self.connection() {
+            Some(open) => (false, open),
+            None => (true, self.dial().await.inspect_err(|_| self.fail())?),
+        };
+        let attempt = async { connection.call(frame_request(&connection, &versions)?).await };
+        match attempt.await.inspect_err(|_| self.fail()) {
+            Ok(frame) => Ok((connection, frame)),
+            Err(error) if is_new && error.kind() == ErrorKind::Connection => {
+                let probe =
+                    self.context.connector.missing_sasl(connection.peer(), self.broker.host(), &versions);
+                Err(timeout(self.setup_timeout(), probe).await.ok().flatten().unwrap_or(error))
+            }
+            Err(error) => Err(error),
         }
+    }
+
+    fn setup_timeout(&self) -> Duration {
+        let config = self.context.metadata.config();
+        Backoff::new(config.connection_setup_timeout, config.connection_setup_timeout_max)
+            .delay(self.failures.get())
+    }
+
+    /// Waits out any backoff first.
+    async fn dial(self: &Rc<Self>) -> Result<(Connection, Rc<ApiVersions>), Error> {
         if let Some(redial_at) = self.redial_at.get() {
             sleep_until(redial_at).await;
         }
         self.last_dialled.set(Some(Instant::now()));
-        let config = metadata.config();
-        let setup = Backoff::new(config.connection_setup_timeout, config.connection_setup_timeout_max);
+        self.set_dialling(true);
+        let Context { metadata, connector, .. } = &*self.context;
         let handshake = || metadata.handshake(&self.broker);
-        let dialled = self.dialer.dial(
-            &self.broker,
-            &SystemResolver,
-            config,
-            setup.delay(self.failures.get()),
-            handshake,
-        );
-        let (connection, versions) = dialled.await.inspect_err(|_| self.fail())?;
+        let (connection, versions) = self
+            .dialer
+            .dial(&self.broker, &SystemResolver, connector, self.setup_timeout(), handshake)
+            .await?;
         tracing::debug!(broker = %self.broker, address = %connection.peer(), "connected");
 
-        let (link, metadata) = (Rc::downgrade(self), metadata.clone());
-        connection.on_idle_loss(move || {
-            if let Some(link) = link.upgrade() {
-                link.fail();
-                metadata.report_disconnect();
-            }
-        });
+        let link = Rc::downgrade(self);
+        connection.on_end(move |is_lost| link.upgrade().into_iter().for_each(|link| link.ended(is_lost)));
         self.failures.set(0);
+        self.set_dialling(false);
         let open = (connection, Rc::new(versions));
         self.open.replace(Some(open.clone()));
         Ok(open)
+    }
+
+    /// Wakes the loop, which notes the states for `Client::stats`.
+    fn set_dialling(&self, is_dialling: bool) {
+        self.is_dialling.set(is_dialling);
+        self.context.alarm.0.notify_one();
+    }
+
+    fn ended(&self, is_lost: bool) {
+        if is_lost {
+            self.fail();
+            self.context.metadata.report_disconnect();
+        }
+        self.context.alarm.0.notify_one();
     }
 
     /// Closes the connection, and holds back the next one.
@@ -112,6 +163,7 @@ impl Link {
     }
 
     pub(super) fn close(&self) {
+        self.set_dialling(false);
         if let Some((connection, _)) = self.open.take() {
             connection.close();
         }

@@ -5,23 +5,37 @@ mod link;
 mod pool;
 mod query;
 
-use std::thread;
+use std::sync::Arc;
+use std::time::Instant;
+use std::{fmt, thread};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::LocalSet;
 
-use crate::{Config, Error, Metadata};
+use crate::net::Connector;
+use crate::sync::Mutex;
+use crate::{Config, Error, Metadata, Node, Stats};
+use driver::Alarm;
+use link::Load;
 pub use query::{Query, Response};
 
 /// Keeps a [`Metadata`] fresh from one I/O thread of its own, so callers need no runtime.
 ///
 /// Dropping it [closes](Metadata::close) the metadata and ends the thread, without waiting for it.
-/// Making or dropping one never blocks, so both are safe in async code.
-#[derive(Debug)]
+/// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
-    metadata: Metadata,
+    context: Arc<Context>,
     queries: mpsc::UnboundedSender<query::Job>,
+}
+
+/// What the client and its thread share.
+struct Context {
+    metadata: Metadata,
+    connector: Connector,
+    alarm: Arc<Alarm>,
+    /// As of the thread's last turn.
+    connections: Mutex<Vec<(Node, Load)>>,
 }
 
 impl Client {
@@ -29,37 +43,58 @@ impl Client {
     /// can be reached, wait for something, such as [`Metadata::refresh`] or [`Metadata::await_topic`].
     ///
     /// # Errors
-    /// If a setting is unusable, or the thread can't be started.
+    /// If a setting is unusable, a certificate or key can't be read, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
+        let connector = Connector::new(&config)?;
         let metadata = Metadata::new(config)?;
+        let context =
+            Arc::new(Context { metadata, connector, alarm: Arc::default(), connections: Mutex::default() });
         let (queries, jobs) = mpsc::unbounded_channel();
-        let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-dns").build()?;
-        let io_thread = IoThread { runtime: Some(runtime), metadata: metadata.clone() };
+        let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
+        let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
         thread::Builder::new().name("kmeta-io".into()).spawn(move || io_thread.run(jobs))?;
-        Ok(Self { metadata, queries })
+        Ok(Self { context, queries })
     }
 
     /// The metadata that this client keeps fresh. Clone it to hand it to other threads.
     pub fn metadata(&self) -> &Metadata {
-        &self.metadata
+        &self.context.metadata
+    }
+
+    /// [`Metadata::stats`] as of now, with the state of each connection.
+    pub fn stats(&self) -> Stats {
+        let connections = self
+            .context
+            .connections
+            .lock()
+            .iter()
+            .map(|(broker, load)| (broker.clone(), load.state()))
+            .collect();
+        Stats { connections, ..self.metadata().stats(Instant::now()) }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(self.metadata()).finish()
     }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.metadata.close();
+        self.context.metadata.close();
     }
 }
 
 struct IoThread {
     runtime: Option<Runtime>,
-    metadata: Metadata,
+    context: Arc<Context>,
 }
 
 impl IoThread {
     fn run(self, jobs: mpsc::UnboundedReceiver<query::Job>) {
         if let Some(runtime) = &self.runtime {
-            LocalSet::new().block_on(runtime, driver::run(self.metadata.clone(), jobs));
+            LocalSet::new().block_on(runtime, driver::run(self.context.clone(), jobs));
         }
     }
 }
@@ -67,7 +102,7 @@ impl IoThread {
 impl Drop for IoThread {
     fn drop(&mut self) {
         // However the thread ends, nobody must go on waiting for it.
-        self.metadata.close();
+        self.context.metadata.close();
         // A plain drop would wait for a stuck name lookup, and panics inside another runtime.
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();

@@ -2,17 +2,33 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::link::Link;
-use crate::{Cluster, Config, Fetch, Node, NodeId, Version};
+use super::Context;
+use super::link::{Link, Load};
+use crate::{Cluster, Fetch, Node, NodeId, Version};
 
-#[derive(Default)]
 pub(super) struct Pool {
+    context: Arc<Context>,
     links: HashMap<NodeId, Rc<Link>>,
     followed: Option<Version>,
 }
 
 impl Pool {
+    pub(super) fn new(context: Arc<Context>) -> Self {
+        Self { context, links: HashMap::new(), followed: None }
+    }
+
+    /// Of the known brokers, and of any seed that is in use; sorted by id.
+    pub(super) fn loads(&self, cluster: &Cluster) -> Vec<(Node, Load)> {
+        let unused = cluster.nodes().iter().filter(|broker| !self.links.contains_key(&broker.id()));
+        let mut loads: Vec<_> =
+            unused.map(|broker| (broker.clone(), Load::Disconnected { last_dialled: None })).collect();
+        loads.extend(self.links.values().map(|link| (link.broker().clone(), link.load())));
+        loads.sort_by_key(|(broker, _)| broker.id());
+        loads
+    }
+
     /// Drops the links that `cluster` has outdated.
     pub(super) fn follow(&mut self, cluster: &Cluster) {
         if self.followed.replace(cluster.version()) == Some(cluster.version()) {
@@ -34,13 +50,12 @@ impl Pool {
     }
 
     /// The best of the fetch's candidates. Ties fall at random, to spread clients over the brokers.
-    pub(super) fn least_loaded(&mut self, fetch: &Fetch, config: &Config) -> Rc<Link> {
+    pub(super) fn least_loaded(&mut self, fetch: &Fetch) -> Rc<Link> {
         let mut candidates: Vec<_> = fetch.candidates().collect();
         let offset = fastrand::usize(..=candidates.len());
         candidates.rotate_left(offset);
-        let best =
-            candidates.into_iter().map(|broker| self.link(broker, config)).min_by_key(|link| link.load());
-        best.unwrap_or_else(|| self.link(fetch.broker(), config))
+        let best = candidates.into_iter().map(|broker| self.link(broker)).min_by_key(|link| link.load());
+        best.unwrap_or_else(|| self.link(fetch.broker()))
     }
 
     /// Whether every known broker is waiting out its backoff, so that only a seed could help now.
@@ -51,11 +66,11 @@ impl Pool {
             .all(|broker| self.links.get(&broker.id()).is_some_and(|link| link.is_backing_off()))
     }
 
-    fn link(&mut self, broker: &Node, config: &Config) -> Rc<Link> {
-        let link = self.links.entry(broker.id()).or_insert_with(|| Link::new(broker.clone(), config));
+    fn link(&mut self, broker: &Node) -> Rc<Link> {
+        let link = self.links.entry(broker.id()).or_insert_with(|| Link::new(broker.clone(), &self.context));
         if has_moved(link, broker) {
             link.close();
-            *link = Link::new(broker.clone(), config);
+            *link = Link::new(broker.clone(), &self.context);
         }
         link.clone()
     }

@@ -7,14 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 
-use super::Client;
 use super::link::Link;
+use super::{Client, Context};
 use crate::publish::Signal;
 use crate::sync::Mutex;
 use crate::time::{Backoff, FAR_FUTURE};
 use crate::wire::metadata_request::{self, check_topic_name};
-use crate::wire::{RequestHeader, metadata_response};
-use crate::{Cluster, Error, ErrorKind, Metadata, Node};
+use crate::wire::metadata_response;
+use crate::{Cluster, Error, ErrorKind, Node};
 
 /// What to ask in [`Client::query`], and whom. By default: all topics, from the first seed that answers.
 #[derive(Clone, Debug, Default)]
@@ -127,12 +127,12 @@ impl Drop for Job {
     }
 }
 
-pub(super) async fn answer(metadata: Metadata, mut job: Job) {
+pub(super) async fn answer(context: Arc<Context>, mut job: Job) {
     let mut last_failure = None;
     let attempts = async {
         match &job.query.broker {
-            Some(broker) => ask(&metadata, broker, &job.query).await,
-            None => ask_anyone(&metadata, &job.query, job.timeout, &mut last_failure).await,
+            Some(broker) => ask(&context, broker, &job.query).await,
+            None => ask_anyone(&context, &job.query, job.timeout, &mut last_failure).await,
         }
     };
     let result = timeout(job.timeout.min(FAR_FUTURE), attempts).await.unwrap_or_else(|_| {
@@ -146,12 +146,12 @@ pub(super) async fn answer(metadata: Metadata, mut job: Job) {
 
 /// Goes round the seeds and the known brokers, for as long as a retry could help.
 async fn ask_anyone(
-    metadata: &Metadata,
+    context: &Arc<Context>,
     query: &Query,
     total_time: Duration,
     last_failure: &mut Option<Error>,
 ) -> Result<Response, Error> {
-    let config = metadata.config();
+    let (metadata, config) = (&context.metadata, context.metadata.config());
     let mut round = 0_u32;
     loop {
         let seeds = metadata.seeds();
@@ -165,8 +165,9 @@ async fn ask_anyone(
         for broker in seeds.iter().chain(&known) {
             let silent =
                 |_| Err(Error::new(ErrorKind::TimedOut, format!("no answer within {patience:?}")).at(broker));
-            match timeout(patience, ask(metadata, broker, query)).await.unwrap_or_else(silent) {
+            match timeout(patience, ask(context, broker, query)).await.unwrap_or_else(silent) {
                 Ok(response) => return Ok(response),
+                Err(error) if error.is_verdict() => return Err(error),
                 Err(error) => {
                     may_retry |= error.is_retriable();
                     *last_failure = Some(error);
@@ -181,14 +182,20 @@ async fn ask_anyone(
     }
 }
 
-async fn ask(metadata: &Metadata, broker: &Node, query: &Query) -> Result<Response, Error> {
+async fn ask(context: &Arc<Context>, broker: &Node, query: &Query) -> Result<Response, Error> {
     let attempt = async {
-        let (connection, versions) = Link::new(broker.clone(), metadata.config()).ready(metadata).await?;
-        let (api_version, correlation_id) = (versions.metadata_version()?, connection.next_correlation_id());
-        let header =
-            RequestHeader { version: api_version, correlation_id, client_id: &metadata.config().client_id };
-        let names = query.topics.as_ref().map(|names| names.iter().map(String::as_str));
-        let frame = connection.call(metadata_request::encode(header, names, false)?).await?;
+        let (link, mut sent_as) = (Link::new(broker.clone(), context), (0, 0));
+        let exchange = link.exchange(|connection, versions| {
+            let header =
+                connection.header(versions.metadata_version()?, &context.metadata.config().client_id);
+            sent_as = (header.version, header.correlation_id);
+            metadata_request::encode(
+                header,
+                query.topics.as_ref().map(|names| names.iter().map(String::as_str)),
+                false,
+            )
+        });
+        let ((connection, frame), (api_version, correlation_id)) = (exchange.await?, sent_as);
         let body = frame.slice_ref(metadata_response::response_body(&frame, correlation_id, api_version)?);
         let cluster = Cluster::decode(&body, api_version)?;
         let listed =

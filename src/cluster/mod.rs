@@ -87,6 +87,15 @@ impl Cluster {
         }
     }
 
+    /// Leaves out allocators' overhead and the indexes that are built on first use.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let of_topic =
+            |topic: &Topic| size_of::<(Topic, Label)>() + topic.name().len() + topic.arrays().heap_bytes();
+        let of_node = |node: &Node| size_of::<Node>() + node.host().len() + node.rack().map_or(0, str::len);
+        self.topics.heap_bytes()
+            + self.topics().map(of_topic).chain(self.nodes().iter().map(of_node)).sum::<usize>()
+    }
+
     /// This snapshot's place among those of its [`Metadata`](crate::Metadata).
     #[inline]
     pub fn version(&self) -> Version {

@@ -96,6 +96,16 @@ impl Partitions {
         Self::new(leaders, &errors, self.replicas.clone(), nodes)
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        let irregular = self.irregular.as_deref().map_or(0, |lists| {
+            size_of_val(lists)
+                + size_of_val(&*lists.available)
+                + size_of_val(&*lists.errors)
+                + size_of_val(&*lists.unlisted)
+        });
+        size_of_val(&*self.leaders) + irregular + self.replicas.heap_bytes()
+    }
+
     pub(crate) fn forget_epochs(&mut self) {
         self.leaders.iter_mut().for_each(|entry| entry.epoch = NONE);
     }

@@ -81,6 +81,14 @@ impl ReplicaLists {
         }
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        let words = match &self.words {
+            Words::Narrow(words) => size_of_val(&**words),
+            Words::Wide(words) => size_of_val(&**words),
+        };
+        words + if let Layout::Records(starts) = &self.layout { size_of_val(&**starts) } else { 0 }
+    }
+
     /// Whether both are packed alike. Equal lists that came in another order on the wire may not be.
     pub(super) fn is_identical(&self, other: &Self) -> bool {
         let same_words = match (&self.words, &other.words) {

@@ -55,6 +55,12 @@ impl TopicTable {
         self.len
     }
 
+    /// Without the topics.
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.slots.capacity() * size_of::<Option<Arc<Topic>>>()
+            + self.buckets.capacity() * size_of::<Bucket>()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.slots.iter().flatten()
     }
@@ -235,6 +241,13 @@ mod tests {
             assert_eq!((table.len(), table.iter().count()), (model.len(), model.len()));
             for slot in 0..1500 {
                 let found = table.by_name(&names[slot as usize]);
+                buffer.replace_range(.., &names[slot as usize]);
+                for name in [&buffer, &buffer, &names[slot as usize]] {
+                    assert_eq!(
+                        table.by_recent_name(name, &mut recent).map(Arc::as_ptr),
+                        found.map(Arc::as_ptr)
+                    );
+                }
                 assert_eq!(found.map(|topic| Arc::as_ptr(topic.label())), model.get(&slot).map(Arc::as_ptr));
             }
         }

@@ -1,18 +1,33 @@
 //! Typed settings, which can also be given as strings under Java's key names.
 
+mod jaas;
+mod other_keys;
+#[cfg(feature = "properties")]
+mod properties;
+mod security;
 mod seeds;
 mod value;
 
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Error;
+use jaas::Jaas;
+#[cfg(feature = "sasl")]
+pub(crate) use security::Credentials;
+pub(crate) use security::Secret;
+use security::TokenProvider;
+pub use security::{OAuthToken, SaslMechanism, SecurityProtocol, TlsVersions};
 pub(crate) use seeds::parse_seeds;
-use value::Value;
+use value::{HostNameCheck, Value};
 
-/// Declares each setting once: its field, default, builder method, and the keys that set it.
+/// Declares each setting once: its field, the argument of its builder method, its default, and the
+/// keys that set it.
 macro_rules! settings {
-    ($($(#[$doc:meta])* $field:ident: $type:ident = $default:expr, $key:literal $(| $alias:literal)*;)*) => {
-        /// Settings for a [`Metadata`](crate::Metadata) and the client that drives it.
+    ($($(#[$doc:meta])* $field:ident ($($argument:tt)*): $type:ty = $default:literal, $key:literal $(| $alias:literal)*;)*) => {
+        /// Settings for a [`Metadata`](crate::Metadata) and the client that drives it. `Debug` shows no secret.
         ///
         /// ```
         /// use std::time::Duration;
@@ -26,90 +41,158 @@ macro_rules! settings {
         #[must_use]
         pub struct Config {
             $(pub(crate) $field: $type,)*
+            pub(crate) extras: Extras,
         }
+
+        /// Each setting's keys, Java's first, and its default.
+        const SETTINGS: &[(&[&str], &str)] = &[$((&[$key $(, $alias)*], $default),)*];
 
         impl Default for Config {
             fn default() -> Self {
-                Self { $($field: $default,)* }
+                Self { $($field: Value::parse($default).expect("the default is valid"),)* extras: Extras::default() }
             }
         }
 
         impl Config {
-            $(
-                $(#[$doc])*
-                #[doc = concat!("\n\nKey: `", $key, "`. Default: `", stringify!($default), "`.")]
-                pub fn $field(mut self, value: setter_argument!($type)) -> Self {
-                    self.$field = value.into();
-                    self
-                }
-            )*
+            $(setter!($(#[$doc])* #[doc = concat!("\n\nKey: `", $key, "`. Default: \"", $default, "\".")] $field $($argument)*);)*
 
-            /// Sets one setting by its key. Times are in milliseconds.
-            ///
-            /// # Errors
-            /// If the key is unknown or the value doesn't fit it.
-            pub fn set(mut self, key: &str, value: &str) -> Result<Self, Error> {
-                let invalid = |wanted| Error::invalid_input(format!("{key}: expected {wanted}, got {value:?}"));
-                match key.trim() {
-                    $($key $(| $alias)* => self.$field = Value::parse(value.trim()).map_err(invalid)?,)*
-                    _ => return Err(Error::invalid_input(format!("unknown setting {key:?}"))),
+            /// `None` if the key is not a setting's.
+            fn set_known(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
+                match key {
+                    $($key $(| $alias)* => Some(Value::parse(value).map(|value| self.$field = value)),)*
+                    _ => None,
                 }
-                Ok(self)
             }
         }
     };
 }
 
-/// Text settings take anything string-like; numbers take their own type, so that literals infer.
-macro_rules! setter_argument {
-    (String) => { impl Into<String> };
-    ($type:ident) => { $type };
+macro_rules! setter {
+    ($(#[$doc:meta])* $field:ident) => {};
+    ($(#[$doc:meta])* $field:ident secret) => {
+        setter!($(#[$doc])* $field impl Into<String>, |text| Some(Secret(Into::<String>::into(text))));
+    };
+    ($(#[$doc:meta])* $field:ident impl Into<$owned:ty>) => {
+        setter!($(#[$doc])* $field impl Into<$owned>, |value| Into::<$owned>::into(value).into());
+    };
+    ($(#[$doc:meta])* $field:ident $argument:ty) => {
+        setter!($(#[$doc])* $field $argument, Into::into);
+    };
+    ($(#[$doc:meta])* $field:ident $argument:ty, $convert:expr) => {
+        $(#[$doc])*
+        pub fn $field(mut self, value: $argument) -> Self {
+            self.$field = $convert(value);
+            self
+        }
+    };
 }
 
 settings! {
     /// The seeds: `host:port` pairs, separated by commas. The port defaults to 9092.
-    bootstrap_servers: String = String::new(), "bootstrap.servers" | "metadata.broker.list";
+    bootstrap_servers(impl Into<String>): String = "", "bootstrap.servers" | "metadata.broker.list";
     /// The name that brokers log, and apply quotas to.
-    client_id: String = String::from("kmeta"), "client.id";
+    client_id(impl Into<String>): String = "kmeta", "client.id";
     /// How long after the last full refresh the next is due, even if nothing asks for one.
-    metadata_max_age: Duration = Duration::from_secs(300), "metadata.max.age.ms" | "topic.metadata.refresh.interval.ms";
+    metadata_max_age(Duration): Duration = "300000", "metadata.max.age.ms" | "topic.metadata.refresh.interval.ms";
     /// How long a topic with no handle and no lookups stays tracked, at least.
-    metadata_max_idle: Duration = Duration::from_secs(300), "metadata.max.idle.ms";
+    metadata_max_idle(Duration): Duration = "300000", "metadata.max.idle.ms";
     /// How long a topic keeps its routes while brokers answer it with a retriable error.
-    topic_error_grace: Duration = Duration::from_secs(30), "topic.metadata.propagation.max.ms";
+    topic_error_grace(Duration): Duration = "30000", "topic.metadata.propagation.max.ms";
     /// Whether [`Metadata::request_creation`](crate::Metadata::request_creation) has any effect.
     /// Nothing else ever creates a topic.
-    allow_auto_create_topics: bool = true, "allow.auto.create.topics";
+    allow_auto_create_topics(bool): bool = "true", "allow.auto.create.topics";
     /// Whether to follow every topic of the cluster, and not only the tracked ones.
-    all_topics: bool = false, "metadata.all.topics";
+    all_topics(bool): bool = "false", "metadata.all.topics";
     /// Whether a wait for a topic fails as soon as a broker says that it doesn't exist.
-    fail_on_unknown_topic: bool = false, "metadata.fail.on.unknown.topic";
+    fail_on_unknown_topic(bool): bool = "false", "metadata.fail.on.unknown.topic";
     /// What to do when the known brokers stop answering.
-    recovery_strategy: RecoveryStrategy = RecoveryStrategy::Rebootstrap, "metadata.recovery.strategy";
+    recovery_strategy(RecoveryStrategy): RecoveryStrategy = "rebootstrap", "metadata.recovery.strategy";
     /// How long fetches may go without success before the client starts again from its seeds.
-    rebootstrap_trigger: Duration = Duration::from_secs(300), "metadata.recovery.rebootstrap.trigger.ms";
+    rebootstrap_trigger(Duration): Duration = "300000", "metadata.recovery.rebootstrap.trigger.ms";
     /// Whether a new connection tells the broker which cluster and node it expects (KIP-1242).
-    cluster_check: bool = true, "metadata.cluster.check.enable";
+    cluster_check(bool): bool = "true", "metadata.cluster.check.enable";
     /// Whether to move to another cluster when a seed answers with a new cluster id.
-    adopt_new_cluster: bool = false, "metadata.adopt.new.cluster";
+    adopt_new_cluster(bool): bool = "false", "metadata.adopt.new.cluster";
     /// The least time between fetches. It doubles while they fail or bring no news.
-    retry_backoff: Duration = Duration::from_millis(100), "retry.backoff.ms" | "topic.metadata.refresh.fast.interval.ms";
+    retry_backoff(Duration): Duration = "100", "retry.backoff.ms" | "topic.metadata.refresh.fast.interval.ms";
     /// The most that the time between fetches grows to.
-    retry_backoff_max: Duration = Duration::from_secs(1), "retry.backoff.max.ms";
+    retry_backoff_max(Duration): Duration = "1000", "retry.backoff.max.ms";
     /// The pause before a broker is dialled again. It doubles with each failure.
-    reconnect_backoff: Duration = Duration::from_millis(50), "reconnect.backoff.ms";
+    reconnect_backoff(Duration): Duration = "50", "reconnect.backoff.ms";
     /// The most that the pause before dialling grows to.
-    reconnect_backoff_max: Duration = Duration::from_secs(1), "reconnect.backoff.max.ms";
+    reconnect_backoff_max(Duration): Duration = "1000", "reconnect.backoff.max.ms";
     /// The time allowed to connect to one address and agree on versions. It doubles with each failure.
-    connection_setup_timeout: Duration = Duration::from_secs(10), "socket.connection.setup.timeout.ms";
+    connection_setup_timeout(Duration): Duration = "10000", "socket.connection.setup.timeout.ms";
     /// The most that the time allowed for connecting grows to.
-    connection_setup_timeout_max: Duration = Duration::from_secs(30), "socket.connection.setup.timeout.max.ms";
+    connection_setup_timeout_max(Duration): Duration = "30000", "socket.connection.setup.timeout.max.ms";
     /// How long an unused connection stays open. Zero keeps it open.
-    connections_max_idle: Duration = Duration::from_secs(540), "connections.max.idle.ms";
+    connections_max_idle(Duration): Duration = "540000", "connections.max.idle.ms";
     /// The time allowed to write a request and read its response.
-    request_timeout: Duration = Duration::from_secs(30), "request.timeout.ms" | "socket.timeout.ms";
+    request_timeout(Duration): Duration = "30000", "request.timeout.ms" | "socket.timeout.ms";
     /// The largest response that is accepted, in bytes.
-    max_frame_bytes: usize = 256 * 1024 * 1024, "receive.message.max.bytes";
+    max_frame_bytes(usize): usize = "268435456", "receive.message.max.bytes";
+
+    /// How connections are protected. Unset, it is what a prefix of the seeds says, or else plaintext.
+    security_protocol(SecurityProtocol): Option<SecurityProtocol> = "", "security.protocol";
+    /// The CAs to trust in place of the system's: a PEM file, a folder of them, or a PKCS#12 store.
+    ssl_truststore_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.truststore.location" | "ssl.ca.location";
+    /// The password of a PKCS#12 trust store.
+    ssl_truststore_password(secret): Option<Secret> = "", "ssl.truststore.password";
+    /// The CAs to trust in place of the system's, as PEM text.
+    ssl_truststore_certificates(secret): Option<Secret> = "", "ssl.truststore.certificates" | "ssl.ca.pem";
+    /// The client's key and certificate chain together: a PEM file or a PKCS#12 store.
+    ssl_keystore_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.keystore.location";
+    /// The password of a PKCS#12 key store.
+    ssl_keystore_password(secret): Option<Secret> = "", "ssl.keystore.password";
+    /// The client's certificate chain, as a PEM file.
+    ssl_certificate_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.certificate.location";
+    /// The client's private key, as a PEM file.
+    ssl_key_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.key.location";
+    /// The client's certificate chain, as PEM text.
+    ssl_keystore_certificate_chain(secret): Option<Secret> = "", "ssl.keystore.certificate.chain" | "ssl.certificate.pem";
+    /// The client's private key, as PEM text.
+    ssl_keystore_key(secret): Option<Secret> = "", "ssl.keystore.key" | "ssl.key.pem";
+    /// The password of an encrypted PEM key.
+    ssl_key_password(secret): Option<Secret> = "", "ssl.key.password";
+    /// Whether a broker's certificate must be for its advertised host name. Without this check, any
+    /// certificate of a trusted CA passes.
+    ssl_verify_host_name(bool): HostNameCheck = "https", "ssl.endpoint.identification.algorithm";
+    /// Which versions of TLS may be used.
+    ssl_enabled_protocols(TlsVersions): TlsVersions = "TLSv1.2,TLSv1.3", "ssl.enabled.protocols";
+    /// How to authenticate. A SASL protocol needs it.
+    sasl_mechanism(SaslMechanism): Option<SaslMechanism> = "", "sasl.mechanism" | "sasl.mechanisms";
+    /// The user, for PLAIN and SCRAM.
+    sasl_username(impl Into<String>): Option<String> = "", "sasl.username";
+    /// The password, for PLAIN and SCRAM.
+    sasl_password(secret): Option<Secret> = "", "sasl.password";
+    sasl_jaas_config(): Option<Jaas> = "", "sasl.jaas.config";
+}
+
+/// What no key sets.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    token_provider: Option<Hook<TokenProvider>>,
+    pub(crate) rewrite_address: Option<Hook<RewriteAddress>>,
+    warnings: Vec<String>,
+    /// Kept so that overriding the seeds of a file does not drop their protection.
+    earlier_prefix: Option<SecurityProtocol>,
+}
+
+type RewriteAddress = dyn Fn(&str, u16) -> Option<(String, u16)> + Send + Sync;
+
+/// A function of the user's.
+pub(crate) struct Hook<F: ?Sized>(pub(crate) Arc<F>);
+
+impl<F: ?Sized> Clone for Hook<F> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<F: ?Sized> fmt::Debug for Hook<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Hook")
+    }
 }
 
 /// What to do when the known brokers stop answering.
@@ -128,12 +211,61 @@ impl Config {
         Self::default().bootstrap_servers(bootstrap_servers)
     }
 
+    /// Sets one setting by Java's or librdkafka's key for it. Times are in milliseconds.
+    ///
+    /// A key that is known but doesn't apply here, such as a serializer's, is passed over. Any other
+    /// gives a [warning](Self::warnings).
+    ///
+    /// # Errors
+    /// If the value doesn't fit the key, or it is a security setting that kmeta doesn't support.
+    pub fn set(mut self, key: &str, value: &str) -> Result<Self, Error> {
+        self.set_from("", key, value).map(|()| self)
+    }
+
+    /// `place` starts each message.
+    fn set_from(&mut self, place: &str, key: &str, value: &str) -> Result<(), Error> {
+        let (key, value) = (key.trim(), value.trim());
+        let invalid = |problem| Error::invalid_input(format!("{place}{problem}"));
+        let value = value::normalized(key, value);
+        let Some(outcome) = self.set_known(key, value) else {
+            let known: Vec<_> = SETTINGS.iter().flat_map(|(keys, _)| *keys).copied().collect();
+            let warning = other_keys::judge(key, value, &known).map_err(invalid)?;
+            self.extras.warnings.extend(warning.map(|warning| format!("{place}{warning}")));
+            return Ok(());
+        };
+        outcome.map_err(|problem| invalid(format!("{key}: {problem}")))?;
+        // Checked now, while it is known where the value came from.
+        let has_seeds = SETTINGS[0].0.contains(&key) && !value.is_empty();
+        if has_seeds {
+            self.extras.earlier_prefix = seeds::implied_protocol(value).or(self.extras.earlier_prefix);
+        }
+        let seeds = if has_seeds { parse_seeds(value).map(drop) } else { Ok(()) };
+        seeds.and_then(|()| self.check_ranges()).map_err(|error| invalid(error.to_string()))
+    }
+
+    /// What looks like a mistake, but doesn't keep the settings from being used: unknown keys, and
+    /// security settings that the protocol doesn't use. [`Metadata::new`](crate::Metadata::new) logs them.
+    pub fn warnings(&self) -> Vec<String> {
+        self.extras.warnings.iter().cloned().chain(self.unused_security()).collect()
+    }
+
+    /// Sends the client elsewhere than a host and port say, as for a tunnel or a container. It is
+    /// asked for seeds and brokers alike; `None` leaves the address alone. Snapshots still show the
+    /// advertised address, and TLS still verifies the advertised name.
+    pub fn rewrite_address(
+        mut self,
+        rewrite: impl Fn(&str, u16) -> Option<(String, u16)> + Send + Sync + 'static,
+    ) -> Self {
+        self.extras.rewrite_address = Some(Hook(Arc::new(rewrite)));
+        self
+    }
+
     pub(crate) fn may_rebootstrap(&self) -> bool {
         self.recovery_strategy == RecoveryStrategy::Rebootstrap
     }
 
     /// Refuses the values with which nothing could ever work.
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn check_ranges(&self) -> Result<(), Error> {
         if self.client_id.len() > i16::MAX as usize {
             return Err(Error::invalid_input("client.id: longer than 32767 bytes"));
         }
@@ -148,5 +280,23 @@ impl Config {
             Some((key, _)) => Err(Error::invalid_input(format!("{key}: must be above 0"))),
             None => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_setting_with_its_aliases_and_default() {
+        let rows = include_str!("../../docs/configuration.md").lines().filter(|line| line.starts_with("| `"));
+        let cells =
+            rows.map(|row| row.split('|').map(|cell| cell.trim().replace('`', "")).collect::<Vec<_>>());
+        let documented: Vec<_> = cells.map(|cells| cells[1..4].to_vec()).collect();
+        let declared: Vec<_> = SETTINGS
+            .iter()
+            .map(|(keys, default)| [keys[0].to_owned(), keys[1..].join(", "), (*default).to_owned()])
+            .collect();
+        assert_eq!(documented, declared);
     }
 }

@@ -2,18 +2,25 @@
 
 use std::net::Ipv6Addr;
 
+use super::SecurityProtocol;
+use super::value::Value;
 use crate::Error;
 
 const DEFAULT_PORT: u16 = 9092;
 
 /// Splits a bootstrap list into hosts and ports. The result is never empty.
 pub(crate) fn parse_seeds(list: &str) -> Result<Vec<(&str, u16)>, Error> {
-    let seeds = list
-        .split(|c: char| c == ',' || c.is_whitespace())
-        .filter(|seed| !seed.is_empty())
+    let seeds = entries(list)
         .map(|seed| {
+            // What stands before an @, or after an = in a line that was joined by mistake, may be a password.
+            let shown = seed
+                .split('=')
+                .next()
+                .and_then(|seed| seed.rsplit('@').next())
+                .filter(|_| !(seed.contains('=') && seed.contains('@')))
+                .unwrap_or_default();
             parse_seed(seed)
-                .map_err(|problem| Error::invalid_input(format!("bootstrap.servers: {seed:?} {problem}")))
+                .map_err(|problem| Error::invalid_input(format!("bootstrap.servers: {shown:?} {problem}")))
         })
         .collect::<Result<Vec<_>, _>>()?;
     if seeds.is_empty() {
@@ -22,12 +29,33 @@ pub(crate) fn parse_seeds(list: &str) -> Result<Vec<(&str, u16)>, Error> {
     Ok(seeds)
 }
 
+/// All the protection that any seed's prefix names, as in `SASL_SSL://host:9093`.
+pub(super) fn implied_protocol(list: &str) -> Option<SecurityProtocol> {
+    let named = || entries(list).filter_map(|seed| SecurityProtocol::parse(seed.split_once("://")?.0).ok());
+    match (named().any(SecurityProtocol::uses_sasl), named().any(SecurityProtocol::uses_tls)) {
+        (false, false) => None,
+        (false, true) => Some(SecurityProtocol::Ssl),
+        (true, false) => Some(SecurityProtocol::SaslPlaintext),
+        (true, true) => Some(SecurityProtocol::SaslSsl),
+    }
+}
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c == ',' || c.is_whitespace()).filter(|seed| !seed.is_empty())
+}
+
 fn parse_seed(seed: &str) -> Result<(&str, u16), &'static str> {
     let address = match seed.split_once("://") {
-        Some((scheme, address)) if scheme.eq_ignore_ascii_case("plaintext") => address,
-        Some(_) => return Err("names a protocol other than PLAINTEXT"),
+        Some((scheme, _)) if scheme.to_ascii_lowercase().starts_with("http") => {
+            return Err("is a URL, not a broker");
+        }
+        // Java allows the name of any listener here.
+        Some((_, address)) => address,
         None => seed,
     };
+    if seed.contains('@') {
+        return Err("has a user before it; use sasl.username and sasl.password");
+    }
     let (host, port) = split_host_and_port(address)?;
     let port = match port {
         Some(port) => port.parse().ok().filter(|port| *port != 0).ok_or("needs a port from 1 to 65535")?,

@@ -198,7 +198,8 @@ impl Application<'_> {
         }
 
         writer.schedule.succeeded(plan.is_full(), signs.news, now);
-        writer.rotation.succeeded(plan.broker.id(), signs.lagging);
+        writer.rotation.succeeded(&plan.broker, signs.lagging);
+        writer.counted.fenced_entries += u64::from(signs.fenced);
         if signs.lagging {
             writer.schedule.want_full(FetchReason::LaggingBroker);
         } else if signs.stale {

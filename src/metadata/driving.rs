@@ -95,7 +95,7 @@ impl Metadata {
 
     /// Says that `fetch` got no response: connecting, the handshake, writing or reading failed.
     ///
-    /// An error of the kind [`Authentication`](ErrorKind::Authentication) or
+    /// An error of the kind [`Authentication`](ErrorKind::Authentication), [`Tls`](ErrorKind::Tls) or
     /// [`UnsupportedVersion`](ErrorKind::UnsupportedVersion) ends every wait, until a fetch succeeds.
     /// So does [`WrongProtocol`](ErrorKind::WrongProtocol) once no candidate is left.
     pub fn failed_update(&self, fetch: Fetch, error: Error, now: Instant) {
@@ -125,8 +125,10 @@ impl Metadata {
     /// Replaces the seeds for the next time that they are needed, which is now if no broker has answered yet.
     ///
     /// # Errors
-    /// If `servers` isn't a list of `host:port` pairs, or the metadata is closed.
+    /// If `servers` isn't a list of `host:port` pairs, has a prefix that promises more security than is in
+    /// use, or the metadata is closed.
     pub fn set_bootstrap_servers(&self, servers: &str) -> Result<(), Error> {
+        self.shared.config.check_prefixes(servers)?;
         let seeds = Arc::new(Nodes::seeds(&parse_seeds(servers)?));
         self.shared.writer()?.rotation.set_seeds(seeds);
         if self.snapshot().is_bootstrap() {
@@ -188,6 +190,7 @@ impl Writer {
             _ => ((!all_topics).then(|| self.tracked.labels()), Some(ticket)),
         };
         self.fetch_count += 1;
+        *self.counted.refreshes.entry(reason).or_default() += 1;
         let plan = Plan { id: self.fetch_count, reason, topics, serves, broker };
         let topic_count = plan.topics.as_ref().map(|topics| topics.len());
         tracing::debug!(%reason, full = plan.is_full(), topics = topic_count, "refreshing metadata");
@@ -206,6 +209,7 @@ impl Writer {
     }
 
     fn fail_unanswered(&mut self, shared: &Shared, plan: &Plan, error: Error, now: Instant) {
+        let error = self.rotation.answering_seed().into_iter().fold(error, Error::after_answer_from);
         let all_failed = self.rotation.mark_unreachable(plan.broker.id(), &self.current);
         self.fail(shared, plan, &error.at(&plan.broker), all_failed, now);
     }
@@ -220,12 +224,12 @@ impl Writer {
             self.rotation.advise_rebootstrap();
         }
         let is_fatal = match error.kind() {
-            ErrorKind::Authentication | ErrorKind::UnsupportedVersion => true,
             ErrorKind::ClusterChanged => !is_misdirected,
             ErrorKind::WrongProtocol => all_failed,
-            _ => false,
+            _ => error.is_verdict(),
         };
         self.schedule.failed(now);
+        self.counted.failures += 1;
         shared.progress.record_failure(error, is_fatal);
     }
 

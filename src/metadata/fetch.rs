@@ -10,7 +10,7 @@ use crate::wire::{RequestHeader, metadata_request};
 use crate::{Error, Node};
 
 /// Why a fetch is made. When several reasons meet, this is the first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum FetchReason {
     /// Only the seeds are known, or trusted.

@@ -19,6 +19,8 @@ pub(super) struct Signs {
     pub(super) stale: bool,
     /// Part of it was older than what is known, and was refused.
     pub(super) lagging: bool,
+    /// How many of its partitions were refused for their epoch.
+    pub(super) fenced: u32,
 }
 
 impl Signs {
@@ -26,6 +28,7 @@ impl Signs {
         self.news |= other.news;
         self.stale |= other.stale;
         self.lagging |= other.lagging;
+        self.fenced += other.fenced;
     }
 }
 
@@ -110,7 +113,7 @@ impl Merger<'_> {
         let when_repeated = Signs {
             news: given.iter().fold(0, |bits, entry| bits | entry.epoch) < 0,
             stale: incoming.errors().iter().any(|(_, code)| code.is_stale_route()),
-            lagging: false,
+            ..Signs::default()
         };
         let signs = Signs { news: when_repeated.news || any_higher, ..when_repeated };
 
@@ -124,7 +127,11 @@ impl Merger<'_> {
             Some(old) => {
                 let count = if would_shrink { known.len() } else { given.len() };
                 let (partitions, refusals) = self.fence(old.arrays(), history, &incoming, count);
-                let signs = Signs { lagging: would_shrink || !refusals.is_empty(), ..signs };
+                let signs = Signs {
+                    lagging: would_shrink || !refusals.is_empty(),
+                    fenced: refusals.len() as u32,
+                    ..signs
+                };
                 Merged { head, partitions, history: History::Refusing(refusals.into()), signs }
             }
         }

@@ -18,6 +18,7 @@ mod progress;
 mod registry;
 mod rotation;
 mod schedule;
+mod stats;
 mod subscribe;
 mod tracked;
 mod wait;
@@ -38,6 +39,7 @@ pub use hints::LeaderHint;
 pub use lookup::{Reader, Snapshot, TopicRef};
 use progress::Progress;
 use registry::Registry;
+pub use stats::{ConnectionState, Stats};
 pub use subscribe::{Listener, Subscriber, Update};
 use writer::Writer;
 
@@ -88,7 +90,8 @@ impl Metadata {
     /// # Errors
     /// If a setting is unusable, such as an empty bootstrap list.
     pub fn new(config: Config) -> Result<Self, Error> {
-        config.validate()?;
+        config.check_ranges()?;
+        config.warnings().iter().for_each(|warning| tracing::warn!("{}", warning.escape_debug()));
         let first = sync::Arc::new(Cluster::bootstrap(&config.bootstrap_servers)?);
         let shared = Shared {
             published: Published::new(first.clone()),

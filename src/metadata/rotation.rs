@@ -37,6 +37,8 @@ pub(super) struct Rotation {
     unreachable: Vec<NodeId>,
     /// The last to answer, and whether it should be asked again.
     last_answer: Option<(NodeId, bool)>,
+    /// The seed that gave the last good answer, if a seed did.
+    answering_seed: Option<Node>,
     /// `None` if rebootstrapping is off.
     trigger: Option<Duration>,
     /// Runs from the first attempt after the last success, so a healthy, idle client never reaches it.
@@ -51,6 +53,7 @@ impl Rotation {
             phase: Phase::Seeds,
             unreachable: Vec::new(),
             last_answer: None,
+            answering_seed: None,
             trigger: config.may_rebootstrap().then_some(config.rebootstrap_trigger),
             rebootstrap_at: None,
             rebootstrap_wanted: false,
@@ -93,11 +96,17 @@ impl Rotation {
     }
 
     /// `lags` says that part of the response was older than what is known.
-    pub(super) fn succeeded(&mut self, broker: NodeId, lags: bool) {
+    pub(super) fn succeeded(&mut self, broker: &Node, lags: bool) {
         self.phase = Phase::Settled;
         self.unreachable.clear();
-        self.last_answer = Some((broker, !lags));
+        self.last_answer = Some((broker.id(), !lags));
+        self.answering_seed = broker.is_seed().then(|| broker.clone());
         self.rebootstrap_at = None;
+    }
+
+    /// The seed whose answer is all that has worked so far.
+    pub(super) fn answering_seed(&self) -> Option<&Node> {
+        self.answering_seed.as_ref().filter(|_| self.is_settled())
     }
 
     pub(super) fn is_settled(&self) -> bool {

@@ -11,8 +11,7 @@ pub(super) struct Schedule {
     max_age: Duration,
     /// Why a full fetch is wanted that hasn't begun yet.
     full_wanted: Option<FetchReason>,
-    /// When the last full success reaches the maximum age.
-    stale_at: Option<Instant>,
+    last_full_update: Option<Instant>,
     failures: u32,
     /// Successes in a row that brought no news.
     repeats: u32,
@@ -32,7 +31,7 @@ impl Schedule {
             backoff: Backoff::new(config.retry_backoff, config.retry_backoff_max),
             max_age: config.metadata_max_age,
             full_wanted: Some(FetchReason::Bootstrap),
-            stale_at: None,
+            last_full_update: None,
             failures: 0,
             repeats: 0,
             retry_at: None,
@@ -42,6 +41,14 @@ impl Schedule {
             last_created: false,
             last_was_full: false,
         }
+    }
+
+    pub(super) fn last_full_update(&self) -> Option<Instant> {
+        self.last_full_update
+    }
+
+    fn stale_at(&self) -> Option<Instant> {
+        self.last_full_update.map(|then| after(then, self.max_age))
     }
 
     pub(super) fn want_full(&mut self, reason: FetchReason) {
@@ -70,7 +77,7 @@ impl Schedule {
         if partial_wanted && self.skip_backoff {
             return now;
         }
-        let stale_at = self.stale_at.unwrap_or(now);
+        let stale_at = self.stale_at().unwrap_or(now);
         let wanted_at = if partial_wanted || self.full_wanted.is_some() {
             self.repeat_at.unwrap_or(now).min(stale_at)
         } else {
@@ -88,7 +95,7 @@ impl Schedule {
         all_topics: bool,
         now: Instant,
     ) -> FetchReason {
-        let is_stale = self.stale_at.is_none_or(|stale_at| now >= stale_at);
+        let is_stale = self.stale_at().is_none_or(|stale_at| now >= stale_at);
         if is_stale {
             self.renew_interest();
         }
@@ -130,7 +137,7 @@ impl Schedule {
         self.repeat_at =
             self.repeats.checked_sub(1).map(|doublings| after(now, self.backoff.delay(doublings)));
         if full {
-            self.stale_at = Some(after(now, self.max_age));
+            self.last_full_update = Some(now);
         }
     }
 

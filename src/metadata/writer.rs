@@ -10,7 +10,7 @@ use super::schedule::Schedule;
 use super::tracked::Tracked;
 use crate::cluster::Nodes;
 use crate::publish::{RetiredCells, RetiredSnapshots};
-use crate::{Cluster, Config, Topic, Version, sync};
+use crate::{Cluster, Config, Stats, Topic, Version, sync};
 
 pub(super) struct Writer {
     pub(super) current: sync::Arc<Cluster>,
@@ -19,6 +19,7 @@ pub(super) struct Writer {
     pub(super) rotation: Rotation,
     pub(super) in_flight: Option<Plan>,
     pub(super) fetch_count: u64,
+    pub(super) counted: Stats,
     retired_snapshots: RetiredSnapshots<Cluster>,
     retired_cells: RetiredCells<Topic>,
 }
@@ -65,6 +66,7 @@ impl Writer {
             rotation: Rotation::new(first.nodes.clone(), config),
             in_flight: None,
             fetch_count: 0,
+            counted: Stats::default(),
             retired_snapshots: RetiredSnapshots::new(),
             retired_cells: RetiredCells::new(),
             current: first,

@@ -5,11 +5,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Connection;
-use crate::{ApiVersions, Config, Error, ErrorKind, Handshake, Node};
+use super::{Connection, Connector};
+use crate::{ApiVersions, Error, ErrorKind, Handshake, Node};
 
 pub(crate) trait Resolve {
     async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>>;
@@ -36,13 +35,21 @@ impl Dialer {
         &self,
         broker: &Node,
         resolver: &impl Resolve,
-        config: &Config,
+        connector: &Connector,
         setup_timeout: Duration,
         new_handshake: impl Fn() -> Handshake,
     ) -> Result<(Connection, ApiVersions), Error> {
         let timed_out =
             |what: &str| Error::new(ErrorKind::TimedOut, format!("{what} timed out after {setup_timeout:?}"));
-        let mut addresses = timeout(setup_timeout, resolver.resolve(broker.host(), broker.port()))
+        let rewritten = connector
+            .config
+            .extras
+            .rewrite_address
+            .as_ref()
+            .and_then(|rewrite| rewrite.0(broker.host(), broker.port()));
+        let (host, port) =
+            rewritten.as_ref().map_or((broker.host(), broker.port()), |(host, port)| (host, *port));
+        let mut addresses = timeout(setup_timeout, resolver.resolve(host, port))
             .await
             .map_err(|_| timed_out("resolving the host name"))?
             .map_err(|error| {
@@ -56,9 +63,11 @@ impl Dialer {
         let mut failure = None;
         for address in addresses {
             self.last_tried.set(Some(address));
-            let opened = timeout(setup_timeout, open(address, config, new_handshake())).await;
+            let opened =
+                timeout(setup_timeout, connector.open(address, broker.host(), new_handshake())).await;
             match opened.unwrap_or_else(|_| Err(timed_out(&format!("connecting to {address}")))) {
                 Ok(opened) => return Ok(opened),
+                Err(error) if error.is_verdict() => return Err(error),
                 // What a peer said tells more than another address's refusal to connect.
                 Err(error) if failure.is_none() || error.kind() != ErrorKind::Connection => {
                     failure = Some(error)
@@ -67,44 +76,6 @@ impl Dialer {
             }
         }
         Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Connection, "the host name has no address")))
-    }
-}
-
-async fn open(
-    address: SocketAddr,
-    config: &Config,
-    mut handshake: Handshake,
-) -> Result<(Connection, ApiVersions), Error> {
-    let unreachable =
-        |error| Error::new(ErrorKind::Connection, format!("can't connect to {address}: {error}"));
-    let stream = TcpStream::connect(address).await.map_err(unreachable)?;
-    stream.set_nodelay(true)?;
-    let connection = Connection::spawn(stream, address, config);
-    let unfinished = CloseOnDrop(Some(connection.clone()));
-    loop {
-        let frame = connection.call(handshake.request(connection.next_correlation_id())).await?;
-        if let Some(versions) = handshake.response(&frame)? {
-            unfinished.disarm();
-            connection.mute(versions.throttle());
-            return Ok((connection, versions));
-        }
-    }
-}
-
-/// A handshake that timed out must not linger until its request does.
-struct CloseOnDrop(Option<Connection>);
-
-impl CloseOnDrop {
-    fn disarm(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        if let Some(connection) = &self.0 {
-            connection.close();
-        }
     }
 }
 

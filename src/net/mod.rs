@@ -1,7 +1,15 @@
 //! Connections to brokers. Everything here runs on one thread, in a tokio `LocalSet`.
 
 mod connection;
+mod connector;
 mod dial;
+#[cfg(feature = "sasl")]
+mod sasl;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub(crate) use connection::Connection;
+pub(crate) use connector::Connector;
 pub(crate) use dial::{Dialer, SystemResolver};
+#[cfg(all(fuzzing, feature = "sasl"))]
+pub use sasl::fuzz::fuzz_sasl;

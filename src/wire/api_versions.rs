@@ -40,7 +40,12 @@ impl ApiVersions {
         self.throttle
     }
 
-    fn highest_shared(&self, api: &str, api_key: i16, ours: RangeInclusive<i16>) -> Result<i16, Error> {
+    pub(super) fn highest_shared(
+        &self,
+        api: &str,
+        api_key: i16,
+        ours: RangeInclusive<i16>,
+    ) -> Result<i16, Error> {
         let unsupported = |theirs| {
             let message =
                 format!("kmeta needs {api} v{} to v{}, but the broker {theirs}", ours.start(), ours.end());

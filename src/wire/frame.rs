@@ -75,7 +75,9 @@ fn check_protocol(prefix: [u8; 4]) -> Result<(), Error> {
             "this port speaks HTTP, not the Kafka protocol; check the port number"
         }
         // An alert or handshake record.
-        [0x15 | 0x16, 0x03, 0x00..=0x04, _] => "this port speaks TLS, but the connection is plaintext",
+        [0x15 | 0x16, 0x03, 0x00..=0x04, _] => {
+            "this port speaks TLS, but the connection is plaintext; check security.protocol"
+        }
         _ => return Ok(()),
     };
     Err(Error::new(ErrorKind::WrongProtocol, message))

@@ -8,6 +8,9 @@ mod metadata_partitions;
 pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
 mod request;
+#[cfg(feature = "client")]
+#[cfg_attr(not(feature = "sasl"), expect(dead_code))]
+pub(crate) mod sasl;
 
 use std::time::Duration;
 

@@ -12,3 +12,4 @@ mod agreement;
 mod cluster;
 mod failover;
 mod protocol;
+mod security;

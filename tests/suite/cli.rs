@@ -270,6 +270,44 @@ fn watch_prints_the_cluster_then_changes_and_outlives_an_outage() {
 }
 
 #[test]
+fn settings_come_from_files_and_flags_override_them() {
+    let [broker] = cluster(&world());
+    let text = format!(
+        "bootstrap.servers={}\r\nclient.id=from-file\r\nkey.serializer=x\r\nretry.backof.ms=1\r\n",
+        broker.seed()
+    );
+    let file = scratch_file("client.properties", text.as_bytes());
+    let output = kmeta(&["describe", "-X", "client.id=from-flag", "-F", &file]);
+    assert_eq!((output.code, &*broker.state().requests[0].1.client_id), (0, "from-flag"));
+    assert_eq!(
+        output.stderr,
+        format!(
+            "kmeta: warning: {file}, line 4: unknown setting \"retry.backof.ms\"; did you mean retry.backoff.ms?\n"
+        )
+    );
+
+    let output = kmeta(&["describe", "-F", &file, "-X", "sasl.password:hunter2"]);
+    assert!(output.code == 2 && !output.stderr.contains("hunter2"));
+}
+
+#[test]
+fn an_unreachable_advertised_address_is_named_and_can_be_rewritten() {
+    let ([seed], [advertised]) = (cluster(&world()), cluster(&world()));
+    seed.state().world.brokers = vec![advertised.listed_as(1)];
+    advertised.stop();
+    let args = ["describe", "-b", &seed.seed(), "--from", "1"];
+    let output = kmeta(&args);
+    assert!(
+        output.code == 1
+            && output.stderr.contains("the seed answered, but this advertised address is unreachable")
+    );
+    assert_eq!(
+        kmeta(&[&args[..], &["--rewrite", &format!("{}={}", advertised.seed(), seed.seed())]].concat()).code,
+        0
+    );
+}
+
+#[test]
 fn the_demo_says_that_it_replays_and_shows_the_failover() {
     let output = kmeta(&["demo"]);
     for words in ["replays", "broker 2 left", "orders/4: leader 2 -> 1", "found no leader: 0."] {

@@ -13,9 +13,14 @@ mod epochs;
 mod errors;
 mod field_failures;
 mod hints;
+mod operating;
 mod partitioners;
 mod properties;
+#[cfg(feature = "properties")]
+mod properties_files;
 mod rebootstrap;
+#[cfg(feature = "sasl")]
+mod sasl;
 mod schedule;
 mod snapshot;
 mod topics;

@@ -260,7 +260,7 @@ fn each_refresh_logs_its_reason() {
     for words in [
         "refreshing metadata reason=bootstrap",
         "refreshing metadata reason=max_age",
-        ":9092: reset",
+        "address): reset",
         "reason=retry",
     ] {
         assert!(log.contains(words), "{words} is missing from:\n{log}");

@@ -6,9 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::ApiVersionsResponse;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::protocol::Encodable;
+use kafka_protocol::messages::{
+    ApiVersionsResponse, RequestHeader, SaslAuthenticateRequest, SaslAuthenticateResponse,
+    SaslHandshakeResponse,
+};
+use kafka_protocol::protocol::{Decodable, Encodable};
 
 use super::model::{Broker, Reply, Request, frame};
 
@@ -34,6 +37,8 @@ pub struct State {
     pub raw_answer: Option<Vec<u8>>,
     /// Answers any Metadata request with this body, of a flexible version, at no cost.
     pub canned_body: Option<Arc<[u8]>>,
+    /// Accepts any SASL mechanism, and answers each token with what this makes of it.
+    pub sasl: Option<fn(&str) -> String>,
     pub requests: Vec<(Instant, Request)>,
     pub handshake_versions: Vec<i16>,
     pub accepted: usize,
@@ -122,8 +127,11 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
             stream.write_all(&body).ok()?;
             continue;
         }
-        let response =
-            if request[..2] == [0, 18] { state.api_versions(&request) } else { state.metadata(&request) };
+        let response = match request[1] {
+            18 => state.api_versions(&request),
+            17 | 36 => state.authenticate(&request),
+            _ => state.metadata(&request),
+        };
         let framed = [&(response.len() as u32).to_be_bytes()[..], &response].concat();
         let answer = state.raw_answer.clone().or((!state.silent).then_some(framed));
         drop(state);
@@ -135,16 +143,32 @@ impl State {
     fn api_versions(&mut self, request: &[u8]) -> Vec<u8> {
         let version = i16::from_be_bytes([request[2], request[3]]);
         self.handshake_versions.push(version);
-        let ranges = [(18, self.newest_api_versions), (3, self.newest_metadata)];
+        let sasl = self.sasl.iter().flat_map(|_| [(17, 1), (36, 0)]);
+        let ranges = [(18, self.newest_api_versions), (3, self.newest_metadata)].into_iter().chain(sasl);
         let ranges =
             ranges.map(|(key, newest)| ApiVersion::default().with_api_key(key).with_max_version(newest));
         let (error, layout) = if version > self.newest_api_versions { (35, 0) } else { (0, version) };
         let mut response = request[4..8].to_vec();
         ApiVersionsResponse::default()
             .with_error_code(error)
-            .with_api_keys(ranges.into())
+            .with_api_keys(ranges.collect())
             .encode(&mut response, layout)
             .unwrap();
+        response
+    }
+
+    fn authenticate(&self, mut request: &[u8]) -> Vec<u8> {
+        let mut response = request[4..8].to_vec();
+        if RequestHeader::decode(&mut request, 1).unwrap().request_api_key == 17 {
+            SaslHandshakeResponse::default().encode(&mut response, 1).unwrap();
+        } else {
+            let token = SaslAuthenticateRequest::decode(&mut request, 0).unwrap().auth_bytes;
+            let answer = self.sasl.unwrap()(str::from_utf8(&token).unwrap());
+            SaslAuthenticateResponse::default()
+                .with_auth_bytes(answer.into())
+                .encode(&mut response, 0)
+                .unwrap();
+        }
         response
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use kmeta::StandardPartitioner;
+use kmeta::{Cluster, Node, StandardPartitioner};
 
 /// Shows a Kafka cluster's metadata: which partition, which leader, which address.
 #[derive(Parser)]
@@ -23,7 +23,7 @@ pub enum Command {
     /// Show brokers, topics and partitions
     #[command(after_help = "Examples:
   kmeta describe -b localhost:9092
-  kmeta describe -b localhost:9092 --problems
+  kmeta describe -F client.properties --problems
   kmeta describe -b localhost:9092 -t orders --compare")]
     Describe(Describe),
     /// Show the partition, leader and address of each key
@@ -43,9 +43,15 @@ pub struct Connect {
     /// Bootstrap brokers, separated by commas
     #[arg(short, long, value_name = "HOST:PORT")]
     pub brokers: Option<String>,
-    /// Set a setting, under Java's name for it
-    #[arg(short = 'X', value_name = "KEY=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, String)>,
+    /// Read settings from a Java or librdkafka properties file; may be repeated
+    #[arg(short = 'F', value_name = "FILE")]
+    pub properties: Vec<PathBuf>,
+    /// Set a setting, under Java's or librdkafka's name for it; overrides the files
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+    /// Connect to the second address in place of the first, as for a tunnel; may be repeated
+    #[arg(long, value_name = "HOST:PORT=HOST:PORT", value_parser = rewrite)]
+    pub rewrite: Vec<[Node; 2]>,
     /// How long to wait for an answer
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     pub timeout: Duration,
@@ -56,7 +62,7 @@ pub struct Source {
     #[command(flatten)]
     pub connect: Connect,
     /// Read the body of a Metadata response instead of asking a broker
-    #[arg(long, value_name = "FILE", requires = "api_version", conflicts_with_all = ["brokers", "settings"])]
+    #[arg(long, value_name = "FILE", requires = "api_version", conflicts_with_all = ["brokers", "properties", "settings", "rewrite"])]
     pub file: Option<PathBuf>,
     /// The Metadata version of that file
     #[arg(long, value_name = "N", requires = "file", value_parser = clap::value_parser!(i16).range(0..=13))]
@@ -121,8 +127,16 @@ pub struct Watch {
     pub json: bool,
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+fn rewrite(text: &str) -> Result<[Node; 2], &'static str> {
+    let address = |text| {
+        Cluster::bootstrap(text)
+            .ok()
+            .filter(|list| list.nodes().len() == 1)
+            .map(|list| list.nodes()[0].clone())
+    };
+    let pair =
+        text.split_once('=').and_then(|(advertised, real)| Some([address(advertised)?, address(real)?]));
+    pair.ok_or("expected HOST:PORT=HOST:PORT")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use kmeta::{Client, Cluster, Config, Node, Query, Response, Topic};
+use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, Response, Topic};
 
 use crate::args::{Connect, Source};
 use crate::failure::Failure;
+use crate::text::note;
 
 /// The default limit on a frame.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -16,15 +17,29 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 impl Connect {
     /// The flags override `defaults`.
     pub fn client(&self, defaults: Config) -> Result<Client, Failure> {
-        let mut config =
-            self.settings.iter().try_fold(defaults, |config, (key, value)| config.set(key, value))?;
+        let mut config = self.properties.iter().try_fold(defaults, Config::properties_file)?;
+        for setting in &self.settings {
+            // Not repeated in the message, as it may hold a password.
+            let (key, value) =
+                setting.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))?;
+            config = config.set(key, value)?;
+        }
         match &self.brokers {
             Some(brokers) => config = config.bootstrap_servers(brokers),
-            None if self.settings.is_empty() => {
-                return Err(Failure::Usage("name a broker with -b HOST:PORT".into()));
+            None if self.settings.is_empty() && self.properties.is_empty() => {
+                return Err(Failure::Usage("name a broker with -b HOST:PORT, or a file with -F".into()));
             }
             None => {}
         }
+        config.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
+
+        let rules = self.rewrite.clone();
+        let config = config.rewrite_address(move |host, port| {
+            let [_, real] = rules
+                .iter()
+                .find(|[from, _]| from.host().eq_ignore_ascii_case(host) && from.port() == port)?;
+            Some((real.host().to_owned(), real.port()))
+        });
         Ok(Client::connect(config)?)
     }
 }
@@ -49,17 +64,26 @@ impl Asker {
         })
     }
 
-    pub fn ask_anyone(&mut self) -> Result<Response, kmeta::Error> {
+    pub fn ask_anyone(&mut self) -> Result<Response, Error> {
         self.started = Some(Instant::now());
         self.client.query(self.query.clone(), self.timeout)
     }
 
-    pub fn ask(&self, broker: &Node) -> Result<Response, kmeta::Error> {
-        let spent = self.started.map(|started| started.elapsed().as_millis() as u64).unwrap_or_default();
-        self.client.query(
-            self.query.clone().broker(broker.clone()),
-            self.timeout.saturating_sub(Duration::from_millis(spent)),
-        )
+    /// Asks a broker that the first answer listed.
+    pub fn ask(&self, broker: &Node) -> Result<Response, Error> {
+        let spent =
+            Duration::from_millis(self.started.map_or(0, |started| started.elapsed().as_millis() as u64));
+        let answer =
+            self.client.query(self.query.clone().broker(broker.clone()), self.timeout.saturating_sub(spent));
+        answer.map_err(|error| match error.kind() {
+            ErrorKind::Connection | ErrorKind::TimedOut => {
+                let message = format!(
+                    "the seed answered, but this advertised address is unreachable (see --rewrite): {error}"
+                );
+                Error::new(ErrorKind::AdvertisedAddress, message)
+            }
+            _ => error,
+        })
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{describe, json};
 
 /// One broker's death fails a fetch or two. Only failures that last this long are an outage.
 const OUTAGE_AFTER: Duration = Duration::from_secs(2);
-const CHECK_EVERY: Duration = Duration::from_millis(200);
+const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
     let timeout = args.connect.timeout;
@@ -82,13 +82,22 @@ fn write_event(out: &mut impl Write, mut event: Event, as_json: bool) -> io::Res
 struct Outage {
     failing_since: Option<Instant>,
     reported: bool,
+    has_noted_advertised_address: bool,
 }
 
 impl Outage {
     fn check(&mut self, metadata: &Metadata) -> Option<Event> {
         let Some(failure) = metadata.last_failure() else {
-            return std::mem::take(self).reported.then(|| Event::new("recovered", json!({}), "recovered"));
+            self.failing_since = None;
+            return std::mem::take(&mut self.reported)
+                .then(|| Event::new("recovered", json!({}), "recovered"));
         };
+        // The seed keeps answering in between, so this never lasts long enough to be an outage.
+        if failure.kind() == ErrorKind::AdvertisedAddress
+            && !std::mem::replace(&mut self.has_noted_advertised_address, true)
+        {
+            note(&failure.to_string());
+        }
         if self.reported || self.failing_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_AFTER {
             return None;
         }

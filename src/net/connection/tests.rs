@@ -1,6 +1,6 @@
 //! On tokio's paused clock, over an in-memory pipe.
 
-use tokio::io::{DuplexStream, duplex};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
@@ -82,7 +82,7 @@ async fn an_idle_connection_closes_without_reporting_a_loss() {
     with_pipe(async |connection, mut peer| {
         let (lost, start) = (Rc::new(Cell::new(false)), Instant::now());
         let flag = lost.clone();
-        connection.on_idle_loss(move || flag.set(true));
+        connection.on_end(move |is_lost| flag.set(is_lost));
         assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
         assert_eq!((start.elapsed(), lost.get()), (secs(540), false));
     })

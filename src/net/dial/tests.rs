@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 
 use super::*;
-use crate::NodeId;
+use crate::{Config, NodeId};
 
 impl Resolve for RefCell<Vec<SocketAddr>> {
     async fn resolve(&self, _: &str, _: u16) -> io::Result<Vec<SocketAddr>> {
@@ -39,9 +39,9 @@ async fn answering() -> SocketAddr {
 
 async fn dial(dialer: &Dialer, names: &RefCell<Vec<SocketAddr>>) -> Result<SocketAddr, Error> {
     let broker = Node::new(NodeId::new(1), "broker.test", 9092, None);
-    let (config, setup_timeout) = (Config::default(), Duration::from_secs(1));
+    let (connector, setup_timeout) = (Connector::new(&Config::default())?, Duration::from_secs(1));
     let (connection, _) =
-        dialer.dial(&broker, names, &config, setup_timeout, || Handshake::new("", None)).await?;
+        dialer.dial(&broker, names, &connector, setup_timeout, || Handshake::new("", None)).await?;
     Ok(connection.peer())
 }
 

@@ -1,0 +1,146 @@
+//! `sasl.jaas.config`: `MODULE FLAG name=value ... ;`. It holds a password, so no error quotes from it.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+use super::security::Secret;
+use super::value::Value;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Jaas {
+    pub(super) username: Option<String>,
+    pub(super) password: Option<Secret>,
+}
+
+#[derive(PartialEq)]
+enum Token {
+    Text(String),
+    Equals,
+    End,
+}
+
+impl Value for Jaas {
+    fn parse(text: &str) -> Result<Self, String> {
+        let tokens = tokenize(text)?;
+        // Java insists on the semicolon, but it is often lost in a shell.
+        let tokens = tokens.strip_suffix(&[Token::End]).unwrap_or(&tokens);
+        if tokens.contains(&Token::End) {
+            return Err("expected one login module, ended by one semicolon".into());
+        }
+        let [Token::Text(module), Token::Text(flag), options @ ..] = tokens else {
+            return Err("expected a login module, then `required`, then its options".into());
+        };
+        if !["required", "requisite", "sufficient", "optional"]
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(flag))
+        {
+            return Err("expected `required` after the login module".into());
+        }
+        // By the class's own name, because some distributions move Kafka's packages.
+        match module.rsplit('.').next() {
+            Some("PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule") => {}
+            Some("Krb5LoginModule") => return Err("GSSAPI (Kerberos) is not supported".into()),
+            _ => {
+                return Err(
+                    "only PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule are supported".into(),
+                );
+            }
+        }
+
+        let mut jaas = Self::default();
+        for (number, option) in (1..).zip(options.chunks(3)) {
+            let [Token::Text(name), Token::Equals, Token::Text(value)] = option else {
+                return Err(format!("option {number} is not of the form name=\"value\""));
+            };
+            match name.as_str() {
+                "username" => jaas.username = Some(value.clone()),
+                "password" => jaas.password = Some(Secret(value.clone())),
+                "tokenauth" if value.eq_ignore_ascii_case("true") => {
+                    return Err("delegation tokens are not supported".into());
+                }
+                // These matter only to a broker, or to Kerberos.
+                name if name.starts_with("user_") || ["serviceName", "tokenauth"].contains(&name) => {}
+                _ => return Err(format!("option {number} is not supported; only username and password are")),
+            }
+        }
+        Ok(jaas)
+    }
+}
+
+fn tokenize(text: &str) -> Result<Vec<Token>, String> {
+    let (mut chars, mut tokens) = (text.chars().peekable(), Vec::new());
+    while let Some(c) = chars.next() {
+        match c {
+            '=' => tokens.push(Token::Equals),
+            ';' => tokens.push(Token::End),
+            '"' | '\'' => tokens.push(Token::Text(quoted(&mut chars, c)?)),
+            '/' if chars.next_if_eq(&'/').is_some() => while chars.next_if(|c| *c != '\n').is_some() {},
+            '/' if chars.next_if_eq(&'*').is_some() => {
+                while chars.next().ok_or("a comment is not closed")? != '*'
+                    || chars.next_if_eq(&'/').is_none()
+                {}
+            }
+            '“' | '”' | '‘' | '’' => return Err("it has typographic quotes; use \"".into()),
+            c if c.is_whitespace() => {}
+            c => {
+                let rest =
+                    std::iter::from_fn(|| chars.next_if(|c| !c.is_whitespace() && !"=;\"'".contains(*c)));
+                tokens.push(Token::Text([c].into_iter().chain(rest).collect()));
+            }
+        }
+    }
+    Ok(tokens)
+}
+
+/// With the escapes of Java's `StreamTokenizer`.
+fn quoted(chars: &mut Peekable<Chars<'_>>, quote: char) -> Result<String, String> {
+    let mut text = String::new();
+    loop {
+        let mut next = || chars.next().ok_or("a quote is not closed");
+        text.push(match next()? {
+            c if c == quote => return Ok(text),
+            '\\' => match next()? {
+                'a' => '\x07',
+                'b' => '\x08',
+                'f' => '\x0c',
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                'v' => '\x0b',
+                first @ '0'..='7' => {
+                    let more = std::iter::from_fn(|| chars.next_if(|c| c.is_digit(8)))
+                        .take(if first <= '3' { 2 } else { 1 });
+                    char::from(
+                        [first]
+                            .into_iter()
+                            .chain(more)
+                            .fold(0, |code, digit| code * 8 + (digit as u8 - b'0')),
+                    )
+                }
+                c => c,
+            },
+            c => c,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_quotes_escapes_comments_and_bare_words() {
+        let cases = [
+            (r#"username="a b" password="p=;\"\\\101\t";"#, "a b", "p=;\"\\A\t"),
+            ("/* * / */ username = 'a\"' // password=\"old\"\n password=p@ss/1 ;", "a\"", "p@ss/1"),
+            (r#"serviceName="kafka" password="" username="ü" user_b="c""#, "ü", ""),
+        ];
+        for (options, username, password) in cases {
+            let jaas = Jaas::parse(&format!(
+                "org.apache.kafka.common.security.scram.ScramLoginModule REQUIRED {options}"
+            ))
+            .unwrap();
+            assert_eq!((&*jaas.username.unwrap(), &*jaas.password.unwrap().0), (username, password));
+        }
+    }
+}

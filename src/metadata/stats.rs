@@ -1,0 +1,87 @@
+//! Figures for whoever operates a client. The writer counts them, so lookups count nothing.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{FetchReason, Metadata};
+use crate::Node;
+
+/// How a [`Metadata`] is doing. Counts run from its creation.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The time since the last full update; `None` before the first.
+    pub metadata_age: Option<Duration>,
+    /// The fetches that began, by reason.
+    pub refreshes: BTreeMap<FetchReason, u64>,
+    /// The fetches that failed.
+    pub failures: u64,
+    /// The partition entries that were refused because their epoch was too low.
+    pub fenced_entries: u64,
+    /// The heap that the current snapshot takes, closely estimated.
+    pub snapshot_bytes: usize,
+    /// The state of each broker's connection, sorted by id. Only a `Client` fills it in.
+    pub connections: Vec<(Node, ConnectionState)>,
+}
+
+/// The state of a client's connection to one broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// There is none, because none was needed.
+    Disconnected,
+    /// Resolving, connecting, agreeing on versions or authenticating.
+    Connecting,
+    /// Open.
+    Ready,
+    /// Open, but the broker has asked for a pause.
+    Throttled,
+    /// The last one failed, and it is too early for the next.
+    BackingOff,
+}
+
+impl Metadata {
+    /// The figures as of `now`. It waits for an update in progress and walks all topics, so call
+    /// it every few seconds, not for every record.
+    pub fn stats(&self, now: Instant) -> Stats {
+        let (counted, last_full_update) = {
+            let writer = self.shared.writer.lock();
+            (writer.counted.clone(), writer.schedule.last_full_update())
+        };
+        let metadata_age = last_full_update.map(|then| now.saturating_duration_since(then));
+        Stats { metadata_age, snapshot_bytes: self.snapshot().heap_bytes(), ..counted }
+    }
+}
+
+#[cfg(feature = "metrics")]
+impl Stats {
+    /// Reports these figures to the `metrics` crate's recorder, under names that start with `kmeta_`
+    /// and with the label `client`. Call it before each scrape, or on a timer.
+    pub fn record(&self, client: &str) {
+        use ConnectionState::{BackingOff, Connecting, Disconnected, Ready, Throttled};
+        use metrics::{counter, gauge};
+
+        let client = || client.to_owned();
+        if let Some(age) = self.metadata_age {
+            gauge!("kmeta_metadata_age_seconds", "client" => client()).set(age);
+        }
+        for (reason, count) in &self.refreshes {
+            counter!("kmeta_refreshes_total", "client" => client(), "reason" => reason.to_string())
+                .absolute(*count);
+        }
+        counter!("kmeta_refresh_failures_total", "client" => client()).absolute(self.failures);
+        counter!("kmeta_fenced_entries_total", "client" => client()).absolute(self.fenced_entries);
+        gauge!("kmeta_snapshot_bytes", "client" => client()).set(self.snapshot_bytes as f64);
+        let states = [
+            (Disconnected, "disconnected"),
+            (Connecting, "connecting"),
+            (Ready, "ready"),
+            (Throttled, "throttled"),
+            (BackingOff, "backing_off"),
+        ];
+        for (state, label) in states {
+            let count = self.connections.iter().filter(|(_, current)| *current == state).count();
+            gauge!("kmeta_connections", "client" => client(), "state" => label).set(count as f64);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Opens a connection to one address: TCP, then TLS, ApiVersions and SASL as configured.
+
+use std::net::SocketAddr;
+#[cfg(feature = "sasl")]
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+
+use super::Connection;
+#[cfg(feature = "sasl")]
+use super::sasl::Sasl;
+#[cfg(feature = "tls")]
+use super::tls::Tls;
+use crate::wire::sasl;
+use crate::{ApiVersions, Config, Error, ErrorCode, ErrorKind, Handshake};
+
+pub(crate) struct Connector {
+    pub(crate) config: Config,
+    #[cfg(feature = "tls")]
+    tls: Option<Tls>,
+    #[cfg(feature = "sasl")]
+    sasl: Option<Arc<Sasl>>,
+}
+
+impl Connector {
+    /// Reads certificates and keys, so that a wrong setting fails before anything connects.
+    pub(crate) fn new(config: &Config) -> Result<Self, Error> {
+        config.protocol()?;
+        Ok(Self {
+            #[cfg(feature = "sasl")]
+            sasl: config.credentials()?.map(|credentials| Sasl::new(credentials, config)),
+            #[cfg(feature = "tls")]
+            tls: config.protocol()?.uses_tls().then(|| Tls::new(config)).transpose()?,
+            config: config.clone(),
+        })
+    }
+
+    /// `host` is the name that the broker's certificate must have.
+    pub(super) async fn open(
+        &self,
+        address: SocketAddr,
+        host: &str,
+        handshake: Handshake,
+    ) -> Result<(Connection, ApiVersions), Error> {
+        let connection = self.connect(address, host).await?;
+        let unfinished = connection.close_on_drop();
+        let versions = agree_on_versions(&connection, handshake).await?;
+        #[cfg(feature = "sasl")]
+        if let Some(sasl) = &self.sasl {
+            sasl.keep_authenticated(&connection, &versions).await?;
+        }
+        unfinished.disarm();
+        Ok((connection, versions))
+    }
+
+    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+    async fn connect(&self, address: SocketAddr, host: &str) -> Result<Connection, Error> {
+        let stream = tcp(address).await?;
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return match tls.connect(host, stream).await {
+                Ok(stream) => Ok(Connection::spawn(stream, address, &self.config)),
+                Err(error)
+                    if error.kind() == ErrorKind::Connection && self.answers_in_plaintext(address).await =>
+                {
+                    let message = "this port speaks Kafka in plaintext, but security.protocol asks for TLS";
+                    Err(Error::new(ErrorKind::WrongProtocol, message))
+                }
+                Err(error) => Err(error),
+            };
+        }
+        Ok(Connection::spawn(stream, address, &self.config))
+    }
+
+    /// A plaintext broker hangs up on a TLS greeting, as a dying one would. One anonymous
+    /// ApiVersions request tells them apart; the connection is used for nothing else.
+    #[cfg(feature = "tls")]
+    async fn answers_in_plaintext(&self, address: SocketAddr) -> bool {
+        let Ok(stream) = tcp(address).await else { return false };
+        let connection = Connection::spawn(stream, address, &self.config);
+        let _closing = connection.close_on_drop();
+        agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
+    }
+
+    /// A SASL port answers ApiVersions, and hangs up on the next request without saying why. Asked
+    /// for a mechanism that doesn't exist, it lists those that it has.
+    pub(crate) async fn missing_sasl(
+        &self,
+        address: SocketAddr,
+        host: &str,
+        versions: &ApiVersions,
+    ) -> Option<Error> {
+        let version = sasl::handshake_version(versions)
+            .ok()
+            .filter(|_| self.config.protocol().is_ok_and(|protocol| !protocol.uses_sasl()))?;
+        let connection = self.connect(address, host).await.ok()?;
+        let (_closing, header) =
+            (connection.close_on_drop(), connection.header(version, &self.config.client_id));
+        let frame = connection.call(sasl::handshake_request(header, "")).await.ok()?;
+        let (code, offered) = sasl::handshake_response(&frame, header).ok()?;
+        let message = format!("this port requires SASL, with one of {offered:?}; check security.protocol");
+        (code == ErrorCode::UNSUPPORTED_SASL_MECHANISM)
+            .then(|| Error::new(ErrorKind::Authentication, message))
+    }
+}
+
+async fn tcp(address: SocketAddr) -> Result<TcpStream, Error> {
+    let unreachable =
+        |error| Error::new(ErrorKind::Connection, format!("can't connect to {address}: {error}"));
+    let stream = TcpStream::connect(address).await.map_err(unreachable)?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+async fn agree_on_versions(connection: &Connection, mut handshake: Handshake) -> Result<ApiVersions, Error> {
+    loop {
+        let frame = connection.call(handshake.request(connection.next_correlation_id())).await?;
+        if let Some(versions) = handshake.response(&frame)? {
+            connection.mute(versions.throttle());
+            return Ok(versions);
+        }
+    }
+}

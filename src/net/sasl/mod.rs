@@ -1,0 +1,146 @@
+//! Authenticating a connection, and doing so again before its session ends (KIP-368).
+
+#[cfg(fuzzing)]
+pub(super) mod fuzz;
+mod mechanism;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::task::{spawn_blocking, spawn_local};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::Connection;
+use crate::config::Credentials;
+use crate::time::{FAR_FUTURE, after};
+use crate::wire::sasl;
+use crate::{ApiVersions, Config, Error, ErrorCode, ErrorKind};
+use mechanism::Exchange;
+
+/// A broker closes a connection that authenticates again within a second.
+const SHORTEST_SESSION: Duration = Duration::from_millis(1050);
+
+pub(super) struct Sasl {
+    credentials: Credentials,
+    client_id: String,
+    /// Held while the token provider runs, so that one that is stuck ties up only one thread.
+    provider_turn: Arc<Mutex<()>>,
+    provider_timeout: Duration,
+}
+
+impl Sasl {
+    pub(super) fn new(credentials: Credentials, config: &Config) -> Arc<Self> {
+        // Short enough to be named as the cause, before connecting as a whole times out.
+        let provider_timeout =
+            config.connection_setup_timeout.min(config.connection_setup_timeout_max).min(FAR_FUTURE) / 4 * 3;
+        Arc::new(Self {
+            credentials,
+            client_id: config.client_id.clone(),
+            provider_turn: Arc::default(),
+            provider_timeout,
+        })
+    }
+
+    async fn start(&self) -> Result<(Exchange, Vec<u8>), Error> {
+        let provider = match self.credentials.clone() {
+            Credentials::Password { mechanism, username, password } => {
+                return Exchange::with_password(mechanism, username, password);
+            }
+            Credentials::Token(provider) => provider,
+        };
+        let call = async {
+            let turn = self.provider_turn.clone().lock_owned().await;
+            spawn_blocking(move || (provider.0(), drop(turn)).0)
+                .await
+                .unwrap_or_else(|_| Err("it panicked".into()))
+        };
+        let late = |_| Err(format!("it gave no token within {:?}", self.provider_timeout).into());
+        let failed = |error| {
+            Error::new(ErrorKind::Authentication, format!("the OAuth token provider failed: {error}"))
+        };
+        Exchange::with_token(timeout(self.provider_timeout, call).await.unwrap_or_else(late).map_err(failed)?)
+    }
+
+    /// Authenticates now, and from then on for as long as the connection lives.
+    pub(super) async fn keep_authenticated(
+        self: &Arc<Self>,
+        connection: &Connection,
+        versions: &ApiVersions,
+    ) -> Result<(), Error> {
+        let mut renew_at = self.authenticate(connection, versions).await?;
+        let (sasl, versions, weak) = (self.clone(), versions.clone(), connection.downgrade());
+        spawn_local(async move {
+            while let Some(due) = renew_at {
+                tokio::select! {
+                    () = sleep_until(due) => {}
+                    () = weak.ended() => return,
+                }
+                let Some(connection) = weak.upgrade() else { return };
+                match sasl.authenticate(&connection, &versions).await {
+                    Ok(next) => renew_at = next,
+                    Err(error) => return connection.fail(error),
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Returns when to authenticate again.
+    async fn authenticate(
+        &self,
+        connection: &Connection,
+        versions: &ApiVersions,
+    ) -> Result<Option<Instant>, Error> {
+        // Getting a token can take a while, during which the old session still serves.
+        let (mut exchange, mut token) = self.start().await?;
+        let (mechanism, started) = (exchange.mechanism(), Instant::now());
+        let exclusive = connection.exclusive().await;
+        let refused = |problem: String| {
+            Error::new(
+                ErrorKind::Authentication,
+                format!("SASL {mechanism} authentication failed: {problem}"),
+            )
+        };
+
+        let header = connection.header(sasl::handshake_version(versions)?, &self.client_id);
+        let frame = exclusive.call(sasl::handshake_request(header, &mechanism.to_string())).await?;
+        let (code, offered) = sasl::handshake_response(&frame, header)?;
+        let problem = match code {
+            ErrorCode::NONE => None,
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
+                Some(format!("this port has only {offered:?}; check sasl.mechanism"))
+            }
+            ErrorCode::ILLEGAL_SASL_STATE => {
+                Some("this port doesn't use SASL; check security.protocol".to_owned())
+            }
+            code => Some(code.to_string()),
+        };
+        if let Some(problem) = problem {
+            return Err(refused(problem).with_code(Some(code)));
+        }
+
+        loop {
+            let header = connection.header(sasl::authenticate_version(versions)?, &self.client_id);
+            let frame = exclusive.call(sasl::authenticate_request(header, &token)).await?;
+            let answer = sasl::authenticate_response(&frame, header)?;
+            if answer.code != ErrorCode::NONE {
+                let message = answer
+                    .message
+                    .map_or_else(|| answer.code.to_string(), |message| exchange.safe_to_show(message));
+                return Err(refused(message).with_code(Some(answer.code)));
+            }
+            match exchange.answer(answer.token).map_err(refused)? {
+                Some(next) => token = next,
+                None => {
+                    tracing::debug!(%mechanism, address = %connection.peer(), lifetime = ?answer.lifetime, "authenticated");
+                    // Early enough for the exchange to finish, and spread so that connections don't renew at once.
+                    let due = answer.lifetime.map(|lifetime| {
+                        after(started.into_std(), lifetime.mul_f64(0.7 + 0.15 * fastrand::f64()))
+                    });
+                    return Ok(due.map(|due| Instant::from(due).max(Instant::now() + SHORTEST_SESSION)));
+                }
+            }
+        }
+    }
+}
