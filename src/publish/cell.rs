@@ -16,7 +16,7 @@ sync::thread_local! {
 
 /// As `crossbeam_epoch::pin`, which the compiler leaves out of line.
 #[inline(always)]
-fn pin() -> Guard {
+pub(crate) fn pin() -> Guard {
     // It fails only while the thread is ending.
     PARTICIPANT.try_with(LocalHandle::pin).unwrap_or_else(|_| pin_while_ending())
 }
@@ -103,7 +103,7 @@ impl<T: Send + Sync + 'static> RetiredCells<T> {
         if self.is_empty() {
             return;
         }
-        let guard = crossbeam_epoch::pin();
+        let guard = pin();
         if !self.unsealed.is_empty() {
             let token = sync::Arc::new(());
             let deferred = token.clone();
@@ -125,7 +125,7 @@ impl<T: Send + Sync + 'static> Drop for RetiredCells<T> {
         // With the writer gone, only the collector can tell when these are safe to free.
         if !self.is_empty() {
             let values = (mem::take(&mut self.unsealed), mem::take(&mut self.sealed));
-            let guard = crossbeam_epoch::pin();
+            let guard = pin();
             guard.defer(move || drop(values));
             guard.flush();
         }

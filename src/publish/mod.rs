@@ -8,6 +8,8 @@ mod cell;
 mod signal;
 mod snapshot;
 
+#[cfg(all(test, loom))]
+pub(crate) use cell::pin;
 pub(crate) use cell::{Cell, RetiredCells};
 pub(crate) use signal::Signal;
 pub(crate) use snapshot::{Cached, Published, RetiredSnapshots, Versioned};

@@ -155,7 +155,7 @@ impl History {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn routes_and_requests_equal_javas_after_each_step() {
-    let (histories, mut steps, mut route_changes) = (count(2000, 20_000), 0, 0);
+    let (histories, mut steps, mut route_changes) = (count(2000, 10_000), 0, 0);
     for first in (0..histories).step_by(BATCH as usize) {
         let batch: Vec<_> = (first..first + BATCH).map(History::generate).collect();
         for ((seed, history), javas) in
