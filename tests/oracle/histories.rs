@@ -77,7 +77,10 @@ impl History {
                     endpoint.as_ref(),
                 );
             }
-            19 if self.observes_epochs => self.replay.observe(NAMES[index], partition.id, partition.epoch),
+            // Only Java still has the epoch of a partition that is gone.
+            19 if self.observes_epochs && self.replay.has_partition(NAMES[index], partition.id) => {
+                self.replay.observe(NAMES[index], partition.id, partition.epoch)
+            }
             _ => {}
         }
     }

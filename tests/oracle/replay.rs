@@ -59,6 +59,10 @@ impl Replay {
         self.in_flight.as_ref().is_some_and(|sent| sent.fetch.reason() != FetchReason::NewTopic)
     }
 
+    pub fn has_partition(&self, name: &str, partition: i32) -> bool {
+        self.sim.metadata.snapshot().partition(name, partition).is_some()
+    }
+
     pub fn respond(&mut self, reply: &Reply) {
         let (sent, version) = (self.in_flight.take().unwrap(), self.sim.api_version);
         // A refusal shows in the view.
