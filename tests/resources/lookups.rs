@@ -6,9 +6,10 @@ use std::thread;
 
 use kmeta::{Metadata, NodeId, Reader, StandardPartitioner, TopicHandle};
 
-use crate::support::counting::{Counts, count, watch};
+use crate::support::counting::{Counts, count, so_far, watch};
+use crate::support::fake_broker::eventually;
 use crate::support::model::{Reply, failed_topic, reply, topic};
-use crate::support::sim::{Sim, config, secs};
+use crate::support::sim::{Sim, config};
 
 fn world(epoch: i32) -> Reply {
     reply([topic("t", &[(epoch % 3 + 1, epoch), (-1, 0), (2, 0)]), failed_topic("denied", 29)])
@@ -32,7 +33,7 @@ fn beside_updates(threads: usize, look: impl Fn(&Metadata, &mut Reader, &TopicHa
         });
         counts
     };
-    let ((readers, watched), writer) = count(|| {
+    let (readers, _) = count(|| {
         let (readers, watched) = thread::scope(|scope| {
             let readers: Vec<_> = (0..threads).map(|_| scope.spawn(read)).collect();
             let mut watched = 0;
@@ -48,18 +49,14 @@ fn beside_updates(threads: usize, look: impl Fn(&Metadata, &mut Reader, &TopicHa
             done.store(true, SeqCst);
             (readers.into_iter().map(|reader| reader.join().unwrap()).collect::<Vec<_>>(), watched)
         });
+        assert!(watched >= 50);
         // Another test's pinned thread can hold the collector back for a while.
-        for _ in 0..100 {
-            assert!(sim.is_quiet_for(secs(2)));
-            thread::sleep(std::time::Duration::from_millis(1));
-        }
-        (readers, watched)
+        eventually("the idle writer has freed every snapshot and topic", || {
+            sim.metadata.poll(sim.now);
+            so_far().watched_frees == watched
+        });
+        readers
     });
-    assert!(watched >= 50);
-    assert_eq!(
-        writer.watched_frees, watched,
-        "the writer frees every snapshot and topic, at the latest when idle"
-    );
     readers
 }
 

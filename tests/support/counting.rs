@@ -28,6 +28,11 @@ pub fn count<T>(work: impl FnOnce() -> T) -> (T, Counts) {
     (work(), COUNTS.get())
 }
 
+/// This thread's counts since `count` began.
+pub fn so_far() -> Counts {
+    COUNTS.get()
+}
+
 /// Counts the freeing of the block that holds `object`. False if too many are watched already.
 pub fn watch<T>(object: &T) -> bool {
     let address = std::ptr::from_ref(object).addr();
