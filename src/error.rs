@@ -27,7 +27,7 @@ pub enum ErrorKind {
     Connection,
     /// The port speaks HTTP, or TLS where plaintext was expected, or the reverse.
     WrongProtocol,
-    /// A response is truncated, inconsistent or over the frame limit.
+    /// A message is truncated, inconsistent or over the frame limit.
     Malformed,
     /// The broker and kmeta share no version of a request.
     UnsupportedVersion,
@@ -41,6 +41,8 @@ pub enum ErrorKind {
     ClusterChanged,
     /// The broker answered, but with an error or with nothing usable.
     Broker,
+    /// The embedded cluster's data folder can't be read, written or locked.
+    Storage,
     /// The topic is denied, badly named, missing or forgotten; see [`Error::code`].
     Topic,
 }

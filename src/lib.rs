@@ -31,6 +31,9 @@
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | an adapter from [`Stats`] to the `metrics` crate |
+//! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
+//! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
+//! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]
@@ -56,11 +59,31 @@ mod publish;
 
 mod metadata;
 
+#[cfg(feature = "embedded")]
+mod records;
+
 #[cfg(feature = "client")]
 mod net;
 
 #[cfg(feature = "client")]
 mod client;
+
+#[cfg(feature = "broker")]
+pub mod broker;
+
+#[cfg(feature = "controller")]
+#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "it serves the other features"))]
+mod controller;
+
+#[cfg(feature = "embedded")]
+mod log;
+
+#[cfg(feature = "controller")]
+#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "it serves the other features"))]
+mod server;
+
+#[cfg(feature = "embedded")]
+pub mod embedded;
 
 #[cfg(all(test, loom))]
 #[path = "../loom_tests/mod.rs"]
@@ -69,6 +92,14 @@ mod loom_tests;
 #[cfg(all(fuzzing, feature = "sasl"))]
 #[doc(hidden)]
 pub use net::fuzz_sasl;
+
+#[cfg(all(fuzzing, feature = "embedded"))]
+#[doc(hidden)]
+pub use log::fuzz_recovery;
+
+#[cfg(all(fuzzing, feature = "embedded"))]
+#[doc(hidden)]
+pub use embedded::fuzz_request;
 
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
@@ -85,4 +116,6 @@ pub use metadata::{
     Step, Subscriber, TopicHandle, TopicRef, Update,
 };
 pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
+#[cfg(feature = "embedded")]
+pub use records::Compression;
 pub use wire::{ApiVersions, FrameDecoder, Handshake};

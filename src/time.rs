@@ -1,4 +1,4 @@
-//! Arithmetic on times that are passed in.
+//! Arithmetic on times.
 
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,12 @@ pub(crate) const FAR_FUTURE: Duration = Duration::from_secs(30 * 365 * 24 * 60 *
 /// `start + delay`, saturating.
 pub(crate) fn after(start: Instant, delay: Duration) -> Instant {
     start.checked_add(delay.min(FAR_FUTURE)).unwrap_or(start)
+}
+
+/// The wall clock, as Kafka counts it.
+#[cfg(feature = "controller")]
+pub(crate) fn unix_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
 /// Exponential backoff with 20% jitter, as in KIP-580.

@@ -1,7 +1,7 @@
 //! Collects one topic's partitions, in any order, into their flat arrays.
 
 use super::replicas::{ISR_IS_REPLICAS, RECORD_HEAD, Word};
-use super::{Leadership, NodeIds, Nodes, Partitions, ReplicaLists};
+use super::{Leadership, Nodes, Partitions, ReplicaLists};
 use crate::ErrorCode;
 
 const UNSET: u32 = u32::MAX;
@@ -143,14 +143,14 @@ impl PartitionsBuilder {
         Ok(())
     }
 
-    /// Takes a partition over from `source`, with this leadership.
-    pub(crate) fn copy(&mut self, source: &Partitions, partition: usize, leadership: Leadership) {
-        let lists = source.replicas().of(partition);
-        let words = |ids: NodeIds<'_>| ids.map(|id| id.get().to_be_bytes()).collect::<Vec<_>>();
-        let [replicas, isr, offline] = &[lists.replicas, lists.isr, lists.offline].map(words);
-        let row = Row::<&[Word]> { error: source.error(partition), leadership, replicas, isr, offline };
-        let stored = self.put(partition as u32, row);
-        debug_assert!(stored.is_ok(), "partition {partition} was copied twice");
+    /// Takes partition `from` of `source` over as partition `to`, with this leadership.
+    #[inline]
+    pub(crate) fn copy(&mut self, source: &Partitions, from: usize, to: usize, leadership: Leadership) {
+        debug_assert_eq!(self.starts[to], UNSET, "partition {to} was copied twice");
+        self.starts[to] = self.used as u32;
+        self.leaders[to] = leadership;
+        self.errors.extend(source.error(from).unless_none().map(|error| (to as u32, error)));
+        self.used += source.replicas().unpack(from, &mut self.words, self.used);
     }
 
     /// `None` if the partition numbers have a gap: keys can't be hashed over such a topic.

@@ -28,6 +28,12 @@ impl NodeId {
     }
 }
 
+impl From<i32> for NodeId {
+    fn from(id: i32) -> Self {
+        Self(id)
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -50,6 +56,12 @@ impl TopicId {
     #[inline]
     pub const fn to_bytes(self) -> [u8; 16] {
         self.0
+    }
+
+    /// Reads what `Display` writes.
+    #[cfg(feature = "controller")]
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::from_bytes(base64::Engine::decode(&URL_SAFE_NO_PAD, text).ok()?.try_into().ok()?)
     }
 }
 

@@ -127,7 +127,7 @@ impl Partitions {
         self.irregular.as_ref().map_or(&[], |irregular| &irregular.errors)
     }
 
-    pub(super) fn replicas(&self) -> &ReplicaLists {
+    pub(crate) fn replicas(&self) -> &ReplicaLists {
         &self.replicas
     }
 

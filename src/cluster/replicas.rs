@@ -38,10 +38,10 @@ pub(crate) struct ReplicaLists {
 }
 
 /// The three lists of one partition.
-pub(super) struct Lists<'a> {
-    pub(super) replicas: NodeIds<'a>,
-    pub(super) isr: NodeIds<'a>,
-    pub(super) offline: NodeIds<'a>,
+pub(crate) struct Lists<'a> {
+    pub(crate) replicas: NodeIds<'a>,
+    pub(crate) isr: NodeIds<'a>,
+    pub(crate) offline: NodeIds<'a>,
 }
 
 impl ReplicaLists {
@@ -57,7 +57,49 @@ impl ReplicaLists {
         Self { words: Words::pack(words), layout: Layout::Records(starts.into()) }
     }
 
-    pub(super) fn of(&self, partition: usize) -> Lists<'_> {
+    /// All ids in order, and how many each partition has, if they are packed so.
+    #[cfg(feature = "broker")]
+    pub(crate) fn as_uniform_narrow(&self) -> Option<(&[[u8; 2]], usize)> {
+        match (&self.words, &self.layout) {
+            (Words::Narrow(ids), Layout::Uniform(factor)) => Some((ids, *factor)),
+            _ => None,
+        }
+    }
+
+    /// Writes a partition's record to `out[at..]`, which grows if need be, and gives its length.
+    #[inline]
+    pub(super) fn unpack(&self, partition: usize, out: &mut Vec<Word>, at: usize) -> usize {
+        let (head, stored) = match &self.layout {
+            Layout::Uniform(factor) => {
+                (Some([*factor as u32, ISR_IS_REPLICAS, 0]), partition * factor..(partition + 1) * factor)
+            }
+            Layout::Records(starts) => {
+                let start = starts[partition] as usize;
+                let [replicas, isr, offline] = [0, 1, 2].map(|word| self.words.count(start + word));
+                (None, start..start + RECORD_HEAD + replicas + isr.saturating_sub(1) + offline)
+            }
+        };
+        let len = stored.len() + head.map_or(0, |head| head.len());
+        if out.len() < at + len {
+            out.resize(2 * (at + len), [0; 4]);
+        }
+        let (head_words, words) = out[at..at + len].split_at_mut(len - stored.len());
+        if let Some(head) = head {
+            head_words.copy_from_slice(&head.map(u32::to_be_bytes));
+        }
+        match &self.words {
+            Words::Narrow(ids) => {
+                words.iter_mut().zip(&ids[stored]).for_each(|(word, id)| *word = [0, 0, id[0], id[1]])
+            }
+            Words::Wide(ids) => {
+                words.iter_mut().zip(&ids[stored]).for_each(|(word, id)| *word = id.to_be_bytes())
+            }
+        }
+        len
+    }
+
+    #[inline]
+    pub(crate) fn of(&self, partition: usize) -> Lists<'_> {
         let (replicas, isr, offline) = match &self.layout {
             Layout::Uniform(factor) => {
                 let replicas = partition * factor..(partition + 1) * factor;

@@ -149,7 +149,7 @@ impl Merger<'_> {
         self.builder.begin(count);
         for partition in 0..count {
             if partition >= incoming.leaders().len() {
-                self.builder.copy(old, partition, old.reported(partition));
+                self.builder.copy(old, partition, partition, old.reported(partition));
                 continue;
             }
             let given = incoming.reported(partition);
@@ -157,12 +157,12 @@ impl Merger<'_> {
             let refused = history.refusals(partition as u32);
             if given.epoch < 0 && given.leader < 0 {
                 // No leader and no epoch says nothing new of the order of leaders: keep the floor.
-                self.builder.copy(incoming, partition, Leadership { leader: NONE, epoch: floor });
+                self.builder.copy(incoming, partition, partition, Leadership { leader: NONE, epoch: floor });
             } else if (0..floor).contains(&given.epoch) && refused < MAX_REFUSALS {
                 refusals.push((partition as u32, refused + 1));
-                self.builder.copy(old, partition, old.reported(partition));
+                self.builder.copy(old, partition, partition, old.reported(partition));
             } else {
-                self.builder.copy(incoming, partition, given);
+                self.builder.copy(incoming, partition, partition, given);
             }
         }
         (self.builder.finish(self.nodes).unwrap_or_else(Partitions::empty), refusals)

@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::cursor::{Cursor, Fault};
-use super::request::{RequestHeader, RequestWriter, response_body};
+use super::request::{RequestHeader, response_body};
+use super::writer::Writer;
 use super::{metadata_request, throttle};
 use crate::{Error, ErrorCode, ErrorKind, NodeId};
 
@@ -84,7 +85,7 @@ impl Handshake {
     pub fn request(&mut self, correlation_id: i32) -> Vec<u8> {
         self.correlation_id = correlation_id;
         let header = RequestHeader { version: self.version, correlation_id, client_id: &self.client_id };
-        let mut writer = RequestWriter::new(API_KEY, header, self.version >= FIRST_FLEXIBLE_VERSION);
+        let mut writer = Writer::request(API_KEY, header, self.version >= FIRST_FLEXIBLE_VERSION);
         if self.version >= 3 {
             writer.string(Some("kmeta"));
             writer.string(Some(env!("CARGO_PKG_VERSION")));

@@ -1,4 +1,4 @@
-//! The one checked cursor through which every byte from a broker is read.
+//! The one checked cursor through which every byte from a peer is read.
 
 use std::fmt;
 
@@ -22,9 +22,12 @@ impl Fault {
     }
 
     pub(crate) fn in_response(self, api: &str, version: i16) -> Error {
+        self.within(format_args!("{api} v{version} response"))
+    }
+
+    pub(crate) fn within(self, what: fmt::Arguments<'_>) -> Error {
         let FaultDetail { field, offset, problem } = *self.0;
-        let message = format!("malformed {api} v{version} response: `{field}` at offset {offset} {problem}");
-        Error::new(ErrorKind::Malformed, message)
+        Error::new(ErrorKind::Malformed, format!("malformed {what}: `{field}` at offset {offset} {problem}"))
     }
 }
 
@@ -135,6 +138,23 @@ impl<'a> Cursor<'a> {
         Ok(count as usize)
     }
 
+    /// As [`count`](Self::count), for an array that may be null.
+    #[cfg(feature = "broker")]
+    pub(crate) fn nullable_count(
+        &mut self,
+        field: &'static str,
+        item_bytes: usize,
+    ) -> Result<Option<usize>, Fault> {
+        let null: &[u8] = if self.flexible { &[0] } else { &[0xff; 4] };
+        match self.rest.strip_prefix(null) {
+            Some(rest) => {
+                self.rest = rest;
+                Ok(None)
+            }
+            None => self.count(field, item_bytes).map(Some),
+        }
+    }
+
     /// An array of big-endian `i32`s, not yet converted.
     #[inline]
     pub(crate) fn i32_array(&mut self, field: &'static str) -> Result<&'a [[u8; 4]], Fault> {
@@ -163,11 +183,21 @@ impl<'a> Cursor<'a> {
     /// Passes over the tagged fields that end a structure in flexible versions.
     #[inline]
     pub(crate) fn skip_tags(&mut self, field: &'static str) -> Result<(), Fault> {
+        self.tags(field, |_, _| Ok(()))
+    }
+
+    /// Gives each tagged field to `read`, with a cursor that ends where the field does.
+    #[inline]
+    pub(crate) fn tags(
+        &mut self,
+        field: &'static str,
+        mut read: impl FnMut(u32, Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         if self.flexible {
             for _ in 0..self.varint(field)? {
-                self.varint(field)?;
-                let len = self.varint(field)?;
-                self.take(field, len as usize)?;
+                let (tag, len) = (self.varint(field)?, self.varint(field)?);
+                let rest = self.take(field, len as usize)?;
+                read(tag, Self { rest, total: self.offset(), flexible: true })?;
             }
         }
         Ok(())
@@ -178,7 +208,7 @@ impl<'a> Cursor<'a> {
         match self.rest.len() {
             0 => Ok(()),
             left => Err(Fault::new(
-                "end of response",
+                "end of message",
                 self.offset(),
                 format_args!("is followed by {left} more bytes"),
             )),

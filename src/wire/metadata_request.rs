@@ -4,16 +4,17 @@ use std::ops::RangeInclusive;
 
 use bytes::BufMut;
 
-use super::request::{RequestHeader, RequestWriter};
+use super::request::RequestHeader;
+use super::writer::Writer;
 use crate::{Error, ErrorKind};
 
 pub(super) const API_KEY: i16 = 3;
-pub(super) const FIRST_FLEXIBLE_VERSION: i16 = 9;
+pub(crate) const FIRST_FLEXIBLE_VERSION: i16 = 9;
 const VERSIONS: RangeInclusive<i16> = 0..=13;
 /// Before v4, a request can't forbid creating the topics that it names.
 pub(super) const NEGOTIATED_VERSIONS: RangeInclusive<i16> = 4..=13;
 
-pub(super) fn check_version(version: i16) -> Result<(), Error> {
+pub(crate) fn check_version(version: i16) -> Result<(), Error> {
     if VERSIONS.contains(&version) {
         return Ok(());
     }
@@ -50,7 +51,7 @@ pub(crate) fn encode<'a>(
         return Err(Error::new(ErrorKind::UnsupportedVersion, format!("Metadata v{version} can't {what}")));
     }
 
-    let mut writer = RequestWriter::new(API_KEY, header, version >= FIRST_FLEXIBLE_VERSION);
+    let mut writer = Writer::request(API_KEY, header, version >= FIRST_FLEXIBLE_VERSION);
     // In v0 the empty list means all topics.
     writer.count(count.or((version == 0).then_some(0)));
     for name in topics.into_iter().flatten() {

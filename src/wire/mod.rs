@@ -4,13 +4,20 @@ mod api_versions;
 mod cursor;
 mod fingerprint;
 mod frame;
+#[cfg(feature = "broker")]
+pub(crate) mod metadata_answer;
 mod metadata_partitions;
 pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
+#[cfg(feature = "controller")]
+pub(crate) mod messages;
 mod request;
 #[cfg(feature = "client")]
 #[cfg_attr(not(feature = "sasl"), expect(dead_code))]
 pub(crate) mod sasl;
+#[cfg(feature = "broker")]
+pub(crate) mod update_metadata;
+mod writer;
 
 use std::time::Duration;
 

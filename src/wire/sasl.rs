@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::cursor::{Cursor, Fault};
-use super::request::{RequestHeader, RequestWriter, response_body};
+use super::request::{RequestHeader, response_body};
+use super::writer::Writer;
 use crate::{ApiVersions, Error, ErrorCode};
 
 const HANDSHAKE_KEY: i16 = 17;
@@ -17,7 +18,7 @@ pub(crate) fn handshake_version(versions: &ApiVersions) -> Result<i16, Error> {
 }
 
 pub(crate) fn handshake_request(header: RequestHeader<'_>, mechanism: &str) -> Vec<u8> {
-    let mut writer = RequestWriter::new(HANDSHAKE_KEY, header, false);
+    let mut writer = Writer::request(HANDSHAKE_KEY, header, false);
     writer.string(Some(mechanism));
     writer.finish()
 }
@@ -44,7 +45,7 @@ pub(crate) fn authenticate_version(versions: &ApiVersions) -> Result<i16, Error>
 }
 
 pub(crate) fn authenticate_request(header: RequestHeader<'_>, token: &[u8]) -> Vec<u8> {
-    let mut writer = RequestWriter::new(AUTHENTICATE_KEY, header, false);
+    let mut writer = Writer::request(AUTHENTICATE_KEY, header, false);
     writer.count(Some(token.len()));
     writer.bytes.put_slice(token);
     writer.finish()

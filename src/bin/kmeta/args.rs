@@ -7,6 +7,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use kmeta::{Cluster, Node, StandardPartitioner};
 
+use crate::failure::Failure;
+
 /// Shows a Kafka cluster's metadata: which partition, which leader, which address.
 #[derive(Parser)]
 #[command(name = "kmeta", version)]
@@ -34,7 +36,12 @@ pub enum Command {
     /// Show the cluster, then each change as it happens
     #[command(after_help = "Example:\n  kmeta watch -b localhost:9092 -t orders --json")]
     Watch(Watch),
-    /// Route keys while a recording of a broker's death is replayed; needs no cluster
+    /// Run a cluster on loopback for tests and development, until Ctrl-C
+    #[command(after_help = "Examples:
+  kmeta cluster --topic orders:6:3
+  kmeta cluster --brokers 1 --port 9092 --data-dir kafka-data -X num.partitions=4")]
+    Cluster(RunCluster),
+    /// Route keys while the controller of an embedded cluster is killed
     Demo,
 }
 
@@ -125,6 +132,45 @@ pub struct Watch {
     /// Print one JSON object for each event
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct RunCluster {
+    /// How many brokers
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub brokers: usize,
+    /// The port of broker 1; the others follow it. With 0, each takes a free one
+    #[arg(long, value_name = "PORT", default_value = "0")]
+    pub port: u16,
+    /// Create this topic unless it exists, with 1 partition and 1 replica unless given; may be repeated
+    #[arg(short, long = "topic", value_name = "NAME:PARTITIONS:REPLICAS", value_parser = topic_shape)]
+    pub topics: Vec<(String, i32, i32)>,
+    /// Racks, separated by commas, which the brokers take in turn
+    #[arg(long, value_name = "RACK", value_delimiter = ',')]
+    pub racks: Vec<String>,
+    /// Keep topics and records in this folder, and not in a temporary one
+    #[arg(long, value_name = "FOLDER")]
+    pub data_dir: Option<PathBuf>,
+    /// Set a broker setting, under Kafka's name for it
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+}
+
+/// The argument of `-X`. The message doesn't repeat it, as it may hold a password.
+pub fn setting(text: &str) -> Result<(&str, &str), Failure> {
+    text.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))
+}
+
+fn topic_shape(text: &str) -> Result<(String, i32, i32), &'static str> {
+    let mut parts = text.splitn(3, ':');
+    let name = parts.next().unwrap_or_default().to_owned();
+    let mut number = || {
+        parts
+            .next()
+            .map_or(Ok(1), str::parse)
+            .map_err(|_| "expected NAME:PARTITIONS:REPLICAS, such as orders:6:3")
+    };
+    Ok((name, number()?, number()?))
 }
 
 fn rewrite(text: &str) -> Result<[Node; 2], &'static str> {

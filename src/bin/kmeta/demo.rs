@@ -1,4 +1,4 @@
-//! `kmeta demo`: replays a broker's death while threads route keys.
+//! `kmeta demo`: kills the controller's broker in an embedded cluster while threads route keys.
 
 use std::hint::black_box;
 use std::io::Write;
@@ -6,41 +6,38 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kmeta::{Change, Config, Metadata, Node, Step, TopicHandle};
+use kmeta::embedded::EmbeddedCluster;
+use kmeta::{Change, Client, Cluster, Config, Metadata, Node, NodeId, Subscriber, TopicHandle};
 
 use crate::events::Event;
 use crate::failure::Failure;
-use crate::text::{or_dash, write_table};
+use crate::interrupt::Interrupt;
+use crate::text::{count, or_dash, write_table};
 
-/// Written by `kmeta describe -t orders --save` against `scripts/kafka/cluster`.
-const SCENES: [(&str, &[u8]); 3] = [
-    ("Three brokers are up.", include_bytes!("demo/healthy.v13.bin")),
-    ("Broker 2 was killed with SIGKILL.", include_bytes!("demo/killed.v13.bin")),
-    ("Broker 2 is back, and has caught up.", include_bytes!("demo/revived.v13.bin")),
-];
-const API_VERSION: i16 = 13;
-const SCENE_LENGTH: Duration = Duration::from_millis(700);
+const TOPIC: &str = "orders";
 const KEYS: [&str; 4] = ["alice", "bob", "carol", "dave"];
 const ROUTING_THREADS: usize = 2;
+const SCENE_LENGTH: Duration = Duration::from_millis(600);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn run(out: &mut impl Write) -> Result<(), Failure> {
-    writeln!(out, "This replays Metadata responses captured from Apache Kafka 4.4.0. No network is used.")?;
-    let metadata = Metadata::new(Config::new("127.0.0.1:19091"))?;
-    let orders = metadata.track("orders")?;
-    play(&metadata, &orders, SCENES[0], out)?;
+    let (interrupt, started) = (Interrupt::catch()?, Instant::now());
+    let cluster = EmbeddedCluster::builder().brokers(3).topic(TOPIC, 6, 3).start()?;
+    writeln!(out, "Three brokers started in {:.1?}, at {}.", started.elapsed(), cluster.bootstrap_servers())?;
+    let client = Client::connect(Config::new(cluster.bootstrap_servers()))?;
+    let metadata = client.metadata();
+    let orders = metadata.await_topic(TOPIC, PATIENCE)?;
+    write_routes(&metadata.snapshot(), out)?;
 
     let (done, started) = (AtomicBool::new(false), Instant::now());
     let (routed, failed) = thread::scope(|scope| {
-        let routers = [(); ROUTING_THREADS].map(|()| scope.spawn(|| route_until(&done, &metadata, &orders)));
-        let played = SCENES[1..].iter().try_for_each(|scene| {
-            thread::sleep(SCENE_LENGTH);
-            play(&metadata, &orders, *scene, out)
-        });
+        let routers = [(); ROUTING_THREADS].map(|()| scope.spawn(|| route_until(&done, metadata, &orders)));
+        let told = tell_story(&cluster, metadata, &interrupt, out);
         // Relaxed: it guards no data.
         done.store(true, Ordering::Relaxed);
         let counts =
             routers.map(|router| router.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        played.map(|()| counts.iter().fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1)))
+        told.map(|()| counts.iter().fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1)))
     })?;
     let millions = routed as f64 / 1e6;
     let rate = millions / started.elapsed().as_secs_f64();
@@ -49,6 +46,79 @@ pub fn run(out: &mut impl Write) -> Result<(), Failure> {
         "\nMeanwhile {ROUTING_THREADS} threads routed {millions:.1} million keys ({rate:.1} million a second)."
     )?;
     Ok(writeln!(out, "Lookups that found no leader: {failed}.")?)
+}
+
+fn tell_story(
+    cluster: &EmbeddedCluster,
+    metadata: &Metadata,
+    interrupt: &Interrupt,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let pause = || if interrupt.comes_within(SCENE_LENGTH) { Err(Failure::Quiet) } else { Ok(()) };
+    let controller =
+        || cluster.controller().ok_or_else(|| Failure::Failed("the cluster has no controller".into()));
+    let (victim, mut subscriber) = (controller()?, metadata.subscribe());
+
+    pause()?;
+    writeln!(out, "\nKilling broker {victim}, the controller.")?;
+    let killed_at = Instant::now();
+    cluster.kill_broker(victim)?;
+    let elapsed = killed_at.elapsed();
+    writeln!(
+        out,
+        "Broker {} was elected, and had told all brokers of the new leaders after {elapsed:.1?}.",
+        controller()?
+    )?;
+    follow(metadata, &mut subscriber, victim, false, out)?;
+
+    pause()?;
+    writeln!(out, "\nRestarting broker {victim}.")?;
+    cluster.restart_broker(victim)?;
+    follow(metadata, &mut subscriber, victim, true, out)?;
+    pause()
+}
+
+/// Refreshes until the client knows of the broker's fate, and shows what has changed.
+fn follow(
+    metadata: &Metadata,
+    subscriber: &mut Subscriber,
+    broker: NodeId,
+    is_live: bool,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    while metadata.snapshot().node(broker).is_some() != is_live {
+        metadata.refresh(PATIENCE)?;
+    }
+    let update = subscriber.next_update(PATIENCE)?;
+    let (isr_changes, headlines): (Vec<_>, Vec<_>) =
+        update.changes().into_iter().partition(|change| matches!(change, Change::IsrChanged { .. }));
+    writeln!(out, "The client saw:")?;
+    for change in headlines.into_iter().filter(|change| {
+        !matches!(change, Change::ReplicasChanged { .. } | Change::LeaderEpochChanged { .. })
+    }) {
+        writeln!(out, "  {}", Event::from(change).text)?;
+    }
+    writeln!(out, "  and {}", count(isr_changes.len(), "ISR change"))?;
+    write_routes(update.after(), out)
+}
+
+fn write_routes(cluster: &Cluster, out: &mut impl Write) -> Result<(), Failure> {
+    let rows = KEYS.map(|key| {
+        let partition = cluster
+            .topic(TOPIC)
+            .and_then(|topic| topic.route(key.as_bytes()).ok())
+            .map(|route| route.partition());
+        let leader = partition.and_then(|partition| cluster.leader(TOPIC, partition));
+        [
+            key.to_owned(),
+            or_dash(partition),
+            or_dash(leader.map(Node::id)),
+            or_dash(leader.map(Node::address)),
+        ]
+    });
+    writeln!(out)?;
+    write_table(out, ["KEY", "PARTITION", "LEADER", "ADDRESS"], rows)?;
+    Ok(out.flush()?)
 }
 
 /// Returns how many keys were routed, and how many of them found no leader.
@@ -62,58 +132,4 @@ fn route_until(done: &AtomicBool, metadata: &Metadata, topic: &TopicHandle) -> (
         routed += 1;
     }
     (routed, failed)
-}
-
-fn play(
-    metadata: &Metadata,
-    topic: &TopicHandle,
-    (title, body): (&str, &[u8]),
-    out: &mut impl Write,
-) -> Result<(), Failure> {
-    let before = metadata.snapshot();
-    answer_next_fetch(metadata, body)?;
-    let after = metadata.snapshot();
-    writeln!(out, "\n{title}")?;
-    let is_headline = |change: &Change<'_>| {
-        !matches!(change, Change::ReplicasChanged { .. } | Change::ClusterIdChanged { .. })
-    };
-    for change in after.changes_since(&before).into_iter().filter(is_headline) {
-        writeln!(out, "  {}", Event::from(change).text)?;
-    }
-    let rows = topic.with_topic(|topic| {
-        KEYS.map(|key| {
-            let partition = topic.route(key.as_bytes()).ok().map(|route| route.partition());
-            let leader = partition.and_then(|partition| topic.leader(partition));
-            [
-                key.to_owned(),
-                or_dash(partition),
-                or_dash(leader.map(Node::id)),
-                or_dash(leader.map(Node::address)),
-            ]
-        })
-    });
-    writeln!(out)?;
-    write_table(
-        out,
-        ["KEY", "PARTITION", "LEADER", "ADDRESS"],
-        rows.map_err(|error| Failure::Failed(error.to_string()))?,
-    )?;
-    Ok(out.flush()?)
-}
-
-/// Does what a client's I/O thread does, with the recording in place of a socket.
-fn answer_next_fetch(metadata: &Metadata, body: &[u8]) -> Result<(), Failure> {
-    metadata.request_update();
-    loop {
-        match metadata.poll(Instant::now()) {
-            Step::Fetch(mut fetch) => {
-                fetch.request(API_VERSION, 0)?;
-                // The header: correlation id 0, and no tagged fields.
-                metadata.update(fetch, &[&[0; 5], body].concat(), Instant::now())?;
-                return Ok(());
-            }
-            Step::Wait(until) => thread::sleep(until.saturating_duration_since(Instant::now())),
-            step => return Err(Failure::Failed(format!("the replay went wrong: {step:?}"))),
-        }
-    }
 }

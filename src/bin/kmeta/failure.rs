@@ -10,8 +10,8 @@ pub enum Failure {
     Failed(String),
     /// The call itself is wrong: exit code 2.
     Usage(String),
-    /// The reader has seen enough, as `head` does.
-    ClosedPipe,
+    /// The user has seen enough: a closed pipe, or Ctrl-C.
+    Quiet,
 }
 
 impl Failure {
@@ -19,7 +19,7 @@ impl Failure {
         let (message, code) = match self {
             Self::Failed(message) => (message, 1),
             Self::Usage(message) => (message, 2),
-            Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::Quiet => return ExitCode::SUCCESS,
         };
         note(&message);
         ExitCode::from(code)
@@ -38,7 +38,7 @@ impl From<kmeta::Error> for Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            io::ErrorKind::BrokenPipe => Self::Quiet,
             _ => Self::Failed(error.to_string()),
         }
     }

@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod cluster;
 mod compare;
 mod demo;
 mod describe;
 mod events;
 mod failure;
+mod interrupt;
 mod json;
 mod route;
 mod source;
@@ -28,14 +30,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    if cli.verbose {
-        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(Level::DEBUG).init();
+    // A server has no other way to say why it closed a connection or cut a log.
+    let is_server = matches!(cli.command, Command::Cluster(_));
+    if let Some(level) = cli.verbose.then_some(Level::DEBUG).or(is_server.then_some(Level::WARN)) {
+        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).init();
     }
     let out = &mut BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {
         Command::Describe(args) => describe::run(&args, out),
         Command::Route(args) => route::run(args, out),
         Command::Watch(args) => watch::run(&args, out),
+        Command::Cluster(args) => cluster::run(args, out),
         Command::Demo => demo::run(out),
     };
     // What was printed before a failure is still wanted.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, Response, Topic};
 
-use crate::args::{Connect, Source};
+use crate::args::{Connect, Source, setting};
 use crate::failure::Failure;
 use crate::text::note;
 
@@ -18,10 +18,8 @@ impl Connect {
     /// The flags override `defaults`.
     pub fn client(&self, defaults: Config) -> Result<Client, Failure> {
         let mut config = self.properties.iter().try_fold(defaults, Config::properties_file)?;
-        for setting in &self.settings {
-            // Not repeated in the message, as it may hold a password.
-            let (key, value) =
-                setting.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))?;
+        for text in &self.settings {
+            let (key, value) = setting(text)?;
             config = config.set(key, value)?;
         }
         match &self.brokers {

@@ -1,0 +1,7 @@
+//! Logs with damaged files, and any bytes as a segment.
+
+#![no_main]
+
+// cargo-fuzz sets the flag, and kmeta has this function only with it.
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|input: &[u8]| kmeta::fuzz_recovery(input));

@@ -1,0 +1,341 @@
+//! What the elected controller does about each change in the store.
+
+mod deletion;
+mod writing;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::election::Motion;
+use super::layout::{self, PartitionList, Stored};
+use super::notifications::Notifications;
+use super::queues::SendQueues;
+use super::state::{ClusterState, Selection, read_brokers, read_topic_names};
+use super::store::{Notice, Op, Session, Watch};
+use super::{Outcome, Shared, random_id};
+use crate::ErrorCode;
+use crate::time::after;
+
+const FIRST_BALANCE_CHECK: Duration = Duration::from_secs(5);
+
+/// One reign. Resigning drops it.
+pub(super) struct Reign {
+    pub(super) epoch: i32,
+    /// Of the epoch's node. Every write checks it.
+    epoch_version: i32,
+    pub(super) state: ClusterState,
+    shutting_down: BTreeSet<i32>,
+    pub(super) queues: SendQueues,
+    isr_changes: Notifications,
+    pub(super) balance_check: Option<Instant>,
+}
+
+/// A reign with what it needs to act.
+pub(crate) struct Active<'a> {
+    pub(super) reign: &'a mut Reign,
+    pub(super) id: i32,
+    pub(super) session: &'a dyn Session,
+    pub(super) shared: &'a Shared,
+    pub(super) random: &'a mut fastrand::Rng,
+    pub(super) now: Instant,
+}
+
+impl Reign {
+    pub(super) fn new(epoch: i32, epoch_version: i32) -> Self {
+        Self {
+            epoch,
+            epoch_version,
+            state: ClusterState::default(),
+            shutting_down: BTreeSet::new(),
+            queues: SendQueues::new(epoch),
+            isr_changes: Notifications::ISR,
+            balance_check: None,
+        }
+    }
+}
+
+impl Active<'_> {
+    /// Arms the watches, loads everything, repairs it, and tells every broker. Doing so again is
+    /// also the way back from a write whose outcome is unknown.
+    pub(super) fn take_over(&mut self) -> Outcome {
+        // The states are about to be read anyway.
+        let outdated = self.reign.isr_changes.read::<PartitionList>(self.session, 0)?;
+        self.write_each(outdated.purge)?;
+
+        let brokers = read_brokers(self.session, Watch::Yes)?;
+        let before =
+            std::mem::replace(&mut self.reign.state, ClusterState { brokers, ..ClusterState::default() })
+                .brokers;
+        let Reign { state, queues, shutting_down, .. } = self.reign;
+        let has_same_life = |id: &i32| {
+            before.get(id).zip(state.brokers.get(id)).is_some_and(|(then, now)| then.epoch == now.epoch)
+        };
+        shutting_down.retain(has_same_life);
+        before.keys().filter(|id| !has_same_life(id)).for_each(|id| queues.close(*id));
+        state
+            .brokers
+            .iter()
+            .filter(|(id, _)| !has_same_life(id))
+            .for_each(|(id, broker)| queues.open(*id, broker.clone()));
+
+        self.read_topics(&read_topic_names(self.session, Watch::Yes)?)?;
+        self.mark_deletions()?;
+        let all = self.reign.state.select(|_| true);
+        self.enact(Motion::Repair, &all)?;
+        self.enact(Motion::FollowReplicas, &all)?;
+        self.send(None, |_| true);
+        self.announce_deletions();
+
+        let balances = self.shared.configs.of_broker(self.id).flag("auto.leader.rebalance.enable");
+        self.reign.balance_check = balances.then(|| self.now + FIRST_BALANCE_CHECK);
+        self.on_preferred_election()
+    }
+
+    pub(super) fn abdicate(&self) -> Outcome {
+        self.write(vec![Op::delete(layout::CONTROLLER)])
+    }
+
+    pub(super) fn on_notice(&mut self, notice: &Notice) -> Outcome {
+        match notice {
+            Notice::Children(path) if path == layout::BROKERS => self.on_brokers(),
+            Notice::Children(path) if path == layout::TOPICS => self.on_topics(),
+            Notice::Children(path) if path == layout::DELETIONS => self.on_deletions(),
+            Notice::Children(path) if path == layout::ISR_CHANGES => self.on_isr_changes(),
+            Notice::Data(path) if path == layout::PREFERRED_ELECTION => self.on_preferred_election(),
+            Notice::Data(path) => match path.rsplit_once('/') {
+                Some((layout::BROKERS, _)) => self.on_brokers(),
+                Some((layout::TOPICS, name)) => self.on_assignments(&[name.to_owned()]),
+                _ => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    /// Queues these partitions, or all, for the brokers that fit.
+    fn send(&mut self, selection: Option<&Selection>, is_for: impl Fn(i32) -> bool) {
+        let body = self.reign.state.update(self.id, self.reign.epoch, selection);
+        self.reign.queues.push(body, is_for);
+    }
+
+    /// Enacts the motion, and tells all brokers of what it changed.
+    fn enact_and_send(&mut self, motion: Motion, selection: &Selection) -> Outcome<Selection> {
+        let changed = self.enact(motion, selection)?;
+        if !changed.is_empty() {
+            self.send(Some(&changed), |_| true);
+        }
+        Ok(changed)
+    }
+
+    /// Repairs the partitions, announces them all, and then lets their replicas rejoin.
+    fn refresh(&mut self, selection: &Selection) -> Outcome {
+        self.enact(Motion::Repair, selection)?;
+        self.send(Some(selection), |_| true);
+        self.enact_and_send(Motion::FollowReplicas, selection).map(drop)
+    }
+
+    fn hosted_by(&self, brokers: &[i32]) -> Selection {
+        self.reign.state.select(|partition| partition.replicas.iter().any(|id| brokers.contains(id)))
+    }
+
+    fn on_brokers(&mut self) -> Outcome {
+        let now = read_brokers(self.session, Watch::Yes)?;
+        // A broker that has bounced is handled as a failure, and then as a start.
+        let has_ended = |(id, then): &(&i32, &layout::Registration)| {
+            now.get(id).is_none_or(|now| now.epoch != then.epoch)
+        };
+        let failed: Vec<_> = self.reign.state.brokers.iter().filter(has_ended).map(|(id, _)| *id).collect();
+        if !failed.is_empty() {
+            tracing::info!(brokers = ?failed, "brokers have failed");
+            for id in &failed {
+                self.reign.state.brokers.remove(id);
+                self.reign.shutting_down.remove(id);
+                self.reign.queues.close(*id);
+            }
+            self.refresh(&self.hosted_by(&failed))?;
+        }
+        if now == self.reign.state.brokers {
+            return Ok(());
+        }
+
+        let is_new = |id: &i32| self.reign.state.brokers.get(id) != now.get(id);
+        let started: Vec<_> = now.keys().copied().filter(is_new).collect();
+        tracing::info!(brokers = ?started, "brokers have started");
+        started.iter().for_each(|id| self.reign.queues.open(*id, now[id].clone()));
+        self.reign.state.brokers = now;
+        let hosted = self.hosted_by(&started);
+        self.enact(Motion::Repair, &hosted)?;
+        self.send(None, |id| started.contains(&id));
+        self.send(Some(&hosted), |id| !started.contains(&id));
+        self.announce_deletions();
+        self.enact_and_send(Motion::FollowReplicas, &hosted).map(drop)
+    }
+
+    fn on_topics(&mut self) -> Outcome {
+        let mut names = read_topic_names(self.session, Watch::Yes)?;
+        // Someone has removed these nodes by hand.
+        let vanished: Vec<_> = self
+            .reign
+            .state
+            .topics
+            .keys()
+            .filter(|name| names.binary_search(name).is_err())
+            .cloned()
+            .collect();
+        if !vanished.is_empty() {
+            vanished.iter().for_each(|name| drop(self.reign.state.topics.remove(name)));
+            self.send(None, |_| true);
+        }
+        names.retain(|name| !self.reign.state.topics.contains_key(name));
+        self.on_assignments(&names)
+    }
+
+    fn on_assignments(&mut self, names: &[String]) -> Outcome {
+        let mut added = self.read_topics(names)?;
+        // Partitions that are added to a topic during its deletion go with it.
+        added.retain(|name, _| self.reign.state.topics[name].deletion.is_none());
+        if added.is_empty() { Ok(()) } else { self.refresh(&added) }
+    }
+
+    /// Also gives an id to each topic that lacks one.
+    fn read_topics(&mut self, names: &[String]) -> Outcome<Selection> {
+        let added = self.reign.state.read_topics(self.session, names, Watch::Yes)?;
+        for name in added.keys() {
+            let Some(topic) = self.reign.state.topics.get_mut(name).filter(|topic| topic.id.is_none()) else {
+                continue;
+            };
+            topic.id = Some(random_id(self.random));
+            let write = Op::set(
+                layout::child(layout::TOPICS, name),
+                topic.assignment().encode(),
+                Some(topic.version),
+            );
+            self.write(vec![write])?;
+        }
+        Ok(added)
+    }
+
+    fn on_isr_changes(&mut self) -> Outcome {
+        let news = self.reign.isr_changes.read::<PartitionList>(self.session, 0)?;
+        let changed = self.listed(&news.items);
+        if !changed.is_empty() {
+            self.reign.state.read_states(self.session, &changed, Watch::No)?;
+            self.refresh(&changed)?;
+        }
+        self.reign.isr_changes.acknowledge(&news);
+        self.write_each(news.purge)
+    }
+
+    fn listed(&self, lists: &[PartitionList]) -> Selection {
+        let listed = lists.iter().flat_map(|list| &list.partitions);
+        self.reign.state.select_named(listed.map(|listed| (&*listed.topic, listed.partition)))
+    }
+
+    fn on_preferred_election(&mut self) -> Outcome {
+        let Some(node) = self.session.read_one(layout::PREFERRED_ELECTION, Watch::Yes)? else {
+            return Ok(());
+        };
+        let selection =
+            self.listed(PartitionList::from_node(layout::PREFERRED_ELECTION, Some(&node)).as_slice());
+        self.enact_and_send(Motion::Preferred, &selection)?;
+        self.write_each(vec![Op::delete(layout::PREFERRED_ELECTION)])
+    }
+
+    /// Gives leaderships back to the brokers that lack too many of those that prefer them.
+    pub(super) fn check_balance(&mut self) -> Outcome {
+        let settings = self.shared.configs.of_broker(self.id);
+        let interval = Duration::from_secs(settings.number("leader.imbalance.check.interval.seconds") as u64);
+        self.reign.balance_check = Some(after(self.now, interval));
+        let count = |selection: &Selection| selection.values().map(Vec::len).sum::<usize>() as i64;
+        for id in self.reign.state.brokers.keys().copied().collect::<Vec<_>>() {
+            let state = &self.reign.state;
+            let preferred = count(&state.select(|partition| partition.replicas[0] == id));
+            let lost = state.select(|partition| {
+                partition.replicas[0] == id
+                    && partition.state.as_ref().is_some_and(|state| state.leader != id)
+            });
+            if count(&lost) * 100 > preferred * settings.number("leader.imbalance.per.broker.percentage") {
+                self.enact_and_send(Motion::Preferred, &lost)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A setting may now allow an unclean election.
+    pub(super) fn on_configs(&mut self) -> Outcome {
+        let leaderless = self
+            .reign
+            .state
+            .select(|partition| partition.state.as_ref().is_some_and(|state| state.leader < 0));
+        let elected = self.enact_and_send(Motion::Repair, &leaderless)?;
+        self.enact_and_send(Motion::FollowReplicas, &elected).map(drop)
+    }
+
+    /// Holds an election for each of these partitions, or for all, and says how each went.
+    pub(crate) fn elect(
+        &mut self,
+        motion: Motion,
+        named: Option<&[(String, i32)]>,
+    ) -> Outcome<Vec<(String, i32, ErrorCode)>> {
+        let selection = match named {
+            Some(named) => {
+                self.reign.state.select_named(named.iter().map(|(name, number)| (&**name, *number as usize)))
+            }
+            None => self.reign.state.select(|_| true),
+        };
+        let changed = self.enact_and_send(motion, &selection)?;
+        self.enact_and_send(Motion::FollowReplicas, &changed)?;
+
+        let has = |selection: &Selection, name: &str, number: i32| {
+            selection.get(name).is_some_and(|numbers| numbers.binary_search(&(number as usize)).is_ok())
+        };
+        let live = self.live();
+        let outcome = |(name, number): (&String, i32)| {
+            let code = match self.reign.state.topics.get(name) {
+                _ if has(&changed, name, number) => ErrorCode::NONE,
+                Some(topic) if has(&selection, name, number) => self
+                    .decide(motion, name, &topic.partitions[number as usize], number as usize, &live)
+                    .err()
+                    .unwrap_or_default(),
+                Some(topic) if topic.deletion.is_some() => ErrorCode::INVALID_TOPIC_EXCEPTION,
+                _ => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            };
+            (name.clone(), number, code)
+        };
+        Ok(match named {
+            Some(named) => named.iter().map(|(name, number)| outcome((name, *number))).collect(),
+            None => {
+                let all = selection
+                    .iter()
+                    .flat_map(|(name, numbers)| numbers.iter().map(move |number| (name, *number as i32)));
+                all.map(outcome).filter(|(_, _, code)| *code != ErrorCode::ELECTION_NOT_NEEDED).collect()
+            }
+        })
+    }
+
+    /// Moves leaderships off a broker and takes it out of ISRs. Returns the partitions with other
+    /// replicas that it still leads.
+    pub(crate) fn shut_down(&mut self, broker: i32) -> Outcome<Selection> {
+        if self.reign.state.brokers.contains_key(&broker) {
+            self.reign.shutting_down.insert(broker);
+            self.enact_and_send(Motion::Evacuate, &self.hosted_by(&[broker]))?;
+        }
+        Ok(self.reign.state.select(|partition| {
+            partition.replicas.len() > 1
+                && partition.state.as_ref().is_some_and(|state| state.leader == broker)
+        }))
+    }
+
+    pub(crate) fn id(&self) -> i32 {
+        self.id
+    }
+
+    /// Whether every broker has confirmed all that there is to tell.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.reign.queues.are_empty()
+    }
+
+    /// The body of a full update.
+    pub(crate) fn describe(&self) -> Vec<u8> {
+        self.reign.state.update(self.id, self.reign.epoch, None)
+    }
+}

@@ -1,0 +1,158 @@
+//! Choosing a cluster's shape, and starting it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::EmbeddedCluster;
+use super::data_folder::{DataFolder, storage_error};
+use super::io_thread::IoThread;
+use super::topics::DataPlane;
+use crate::Error;
+use crate::controller::configs::{Configs, check_static};
+use crate::controller::layout::{self, ClusterId, Stored};
+use crate::controller::store::memory::MemoryStore;
+use crate::controller::store::{Mode, Op, Store, StoreError, StoreResult, Watch, ensure};
+use crate::controller::{Shared, random_id};
+use crate::log::Logs;
+use crate::server::log_settings;
+use crate::time::unix_ms;
+
+/// Each has a thread and a port.
+pub(super) const MAX_BROKERS: usize = 500;
+
+/// Settings for an [`EmbeddedCluster`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    brokers: usize,
+    racks: Vec<String>,
+    port: Option<u16>,
+    data_dir: Option<PathBuf>,
+    topics: Vec<(String, i32, i32)>,
+    settings: BTreeMap<String, String>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        // Otherwise leaders that a test has moved would go back by themselves.
+        let settings = [("auto.leader.rebalance.enable".into(), "false".into())].into();
+        Self { brokers: 3, racks: Vec::new(), port: None, data_dir: None, topics: Vec::new(), settings }
+    }
+}
+
+impl Builder {
+    /// How many brokers to start, from 1 to 500. Their ids count from 1.
+    pub fn brokers(self, brokers: usize) -> Self {
+        Self { brokers, ..self }
+    }
+
+    /// Racks, which the brokers take in turn.
+    pub fn racks(self, racks: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { racks: racks.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The port of broker 1; the others follow it. With 0, the default, each takes a free one.
+    pub fn port(self, port: u16) -> Self {
+        Self { port: Some(port).filter(|port| *port != 0), ..self }
+    }
+
+    /// Keeps topics, settings and records in this folder, where the next cluster finds them again.
+    /// It must be empty, missing, or from an earlier run, and is locked while the cluster runs.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Creates a topic at the start. One that the data folder already has stays as it is.
+    pub fn topic(mut self, name: impl Into<String>, partitions: i32, replicas: i32) -> Self {
+        self.topics.push((name.into(), partitions, replicas));
+        self
+    }
+
+    /// Sets a broker setting by Kafka's key, such as `min.insync.replicas`, for all brokers.
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.insert(key.into(), value.into());
+        self
+    }
+
+    /// Returns once there is a controller and every broker knows the topics.
+    ///
+    /// # Errors
+    /// If a setting or topic is invalid, a port is taken, or the data folder can't be used.
+    pub fn start(self) -> Result<EmbeddedCluster, Error> {
+        if !(1..=MAX_BROKERS).contains(&self.brokers) {
+            return Err(Error::invalid_input(format!(
+                "a cluster has 1 to {MAX_BROKERS} brokers, not {}",
+                self.brokers
+            )));
+        }
+        self.settings
+            .iter()
+            .try_for_each(|(key, value)| check_static(key, value))
+            .map_err(Error::invalid_input)?;
+
+        let folder = DataFolder::open(self.data_dir)?;
+        let failed = |error: &dyn std::fmt::Display| storage_error(folder.path(), error);
+        let store = if folder.is_kept() {
+            MemoryStore::journaled(folder.path().join("metadata.journal"))
+        } else {
+            Ok(MemoryStore::new())
+        };
+        let (store, configs) = (store.map_err(|error| failed(&error))?, Configs::new(self.settings));
+        let id = prepare(&store, &configs).map_err(|error| failed(&error))?;
+        let logs = Logs::open(folder.path().join("logs"), |topic| log_settings(&configs.of_topic(topic, 1)))
+            .map_err(|error| failed(&error))?;
+
+        let data = Arc::new(DataPlane::new(logs));
+        let shared = Arc::new(Shared { store: Box::new(store.clone()), configs, replicas: data.clone() });
+        let io = IoThread::start()?;
+        io.runtime.spawn(apply_retention(data.logs.clone(), shared.clone()));
+        let (brokers, directory, faults) = Default::default();
+        let cluster = EmbeddedCluster {
+            id,
+            brokers,
+            directory,
+            store,
+            shared,
+            data,
+            faults,
+            first_port: self.port,
+            io,
+            folder,
+        };
+
+        let racks = (0..self.brokers).map(|index| self.racks.get(index % self.racks.len().max(1)).cloned());
+        cluster.add_brokers(racks)?;
+        let known = cluster.metadata()?;
+        for (name, partitions, replicas) in
+            self.topics.iter().filter(|(name, ..)| known.cluster().topic(name).is_none())
+        {
+            cluster.create_topic(name, *partitions, *replicas)?;
+        }
+        Ok(cluster)
+    }
+}
+
+/// Lays out the store, loads the settings, and gives the cluster's id.
+fn prepare(store: &MemoryStore, configs: &Configs) -> StoreResult<String> {
+    let session = store.connect(Arc::new(drop))?;
+    ensure(&*session, layout::FOLDERS)?;
+    configs.reload_all(&*session)?;
+    if let Some(node) = session.read_one(layout::CLUSTER_ID, Watch::No)? {
+        return ClusterId::decode(&node).map(|id| id.0).map_err(StoreError::Failed);
+    }
+    let id = ClusterId(random_id(&mut fastrand::Rng::new()).to_string());
+    session.commit(&[Op::create(layout::CLUSTER_ID, id.encode(), Mode::Persistent)]).map(|()| id.0)
+}
+
+async fn apply_retention(logs: Arc<Logs>, shared: Arc<Shared>) {
+    let interval = Duration::from_millis(
+        shared.configs.of_all_brokers().number("log.retention.check.interval.ms") as u64,
+    );
+    loop {
+        tokio::time::sleep(interval).await;
+        // The logs are shared, so one broker's overrides stand for all.
+        logs.apply_retention(|topic| log_settings(&shared.configs.of_topic(topic, 1)), unix_ms());
+    }
+}

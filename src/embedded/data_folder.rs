@@ -1,0 +1,84 @@
+//! The folder that holds a cluster's metadata and logs.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::{Error, ErrorKind};
+
+const FORMAT_FILE: &str = "kmeta.format";
+const FORMAT: &str = "1";
+const LOCK_FILE: &str = ".lock";
+
+pub(super) enum DataFolder {
+    Temporary(TempDir),
+    /// The lock ends with the process, however that ends.
+    Kept {
+        path: PathBuf,
+        _lock: File,
+    },
+}
+
+pub(super) fn storage_error(path: &Path, error: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("{}: {error}", path.display()))
+}
+
+impl DataFolder {
+    pub(super) fn open(path: Option<PathBuf>) -> Result<Self, Error> {
+        match path {
+            Some(path) => claim(&path)
+                .map(|lock| Self::Kept { path: path.clone(), _lock: lock })
+                .map_err(|error| storage_error(&path, error)),
+            None => TempDir::with_prefix("kmeta-")
+                .map(Self::Temporary)
+                .map_err(|error| storage_error(&std::env::temp_dir(), error)),
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::Temporary(folder) => folder.path(),
+            Self::Kept { path, .. } => path,
+        }
+    }
+
+    pub(super) fn is_kept(&self) -> bool {
+        matches!(self, Self::Kept { .. })
+    }
+}
+
+/// Locks the folder, and marks it as ours if it is new. Any other folder is left untouched.
+fn claim(path: &Path) -> io::Result<File> {
+    fs::create_dir_all(path)?;
+    let marker = path.join(FORMAT_FILE);
+    let format = if marker.try_exists()? { fs::read(&marker)? } else { Vec::new() };
+    let format = String::from_utf8_lossy(&format);
+    if format.is_empty() {
+        // An empty marker, or the lock alone, is left by a start that was cut short.
+        let is_foreign = |entry: fs::DirEntry| {
+            ![FORMAT_FILE, LOCK_FILE, "lost+found"].iter().any(|own| entry.file_name() == *own)
+        };
+        if fs::read_dir(path)?.flatten().any(is_foreign) {
+            return Err(io::Error::other(format!(
+                "it has files, but no {FORMAT_FILE}; choose an empty folder"
+            )));
+        }
+    } else if format.trim() != FORMAT {
+        return Err(io::Error::other(format!(
+            "it has data format {:?}, but this kmeta reads only {FORMAT}",
+            format.trim()
+        )));
+    }
+
+    let lock = File::create(path.join(LOCK_FILE))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another cluster is using it"),
+        TryLockError::Error(error) => error,
+    })?;
+    if format.is_empty() {
+        fs::write(marker, format!("{FORMAT}\n"))?;
+    }
+    Ok(lock)
+}

@@ -1,0 +1,244 @@
+//! Faults in the way of requests, caps on versions, and the log of requests.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use super::{Api, EmbeddedCluster};
+use crate::server::{Arrival, Effect, Interceptor};
+use crate::sync::Mutex;
+use crate::{ErrorCode, NodeId};
+
+/// The log keeps the newest requests, up to this many, and their names up to this size.
+const LOGGED_REQUESTS: usize = 100_000;
+const LOGGED_BYTES: usize = 32 << 20;
+
+/// Something that goes wrong with one kind of request, for [`EmbeddedCluster::inject`].
+///
+/// ```
+/// use kmeta::embedded::{Api, Fault};
+///
+/// // Broker 2 writes the next batch for "orders", and hangs up instead of saying so.
+/// let fault = Fault::drop_reply(Api::Produce).broker(2).topic("orders").times(1);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Fault {
+    api: Api,
+    kind: Kind,
+    hits_reply: bool,
+    broker: Option<NodeId>,
+    topic: Option<String>,
+    times: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Delay(Duration),
+    Fail(ErrorCode),
+    Drop,
+}
+
+impl Fault {
+    fn new(api: Api, kind: Kind, hits_reply: bool) -> Self {
+        Self { api, kind, hits_reply, broker: None, topic: None, times: u64::MAX }
+    }
+
+    /// The request waits this long, or until the faults are cleared, before it is carried out.
+    /// Later ones on its connection wait behind it.
+    pub fn delay_request(api: Api, delay: Duration) -> Self {
+        Self::new(api, Kind::Delay(delay), false)
+    }
+
+    /// The request is carried out, and its reply waits this long, or until the faults are cleared.
+    pub fn delay_reply(api: Api, delay: Duration) -> Self {
+        Self::new(api, Kind::Delay(delay), true)
+    }
+
+    /// The request is not carried out, and each of its parts is answered with this error.
+    pub fn fail_request(api: Api, error: ErrorCode) -> Self {
+        Self::new(api, Kind::Fail(error), false)
+    }
+
+    /// The request is carried out, and yet each of its parts is answered with this error.
+    pub fn fail_reply(api: Api, error: ErrorCode) -> Self {
+        Self::new(api, Kind::Fail(error), true)
+    }
+
+    /// The request is not carried out, and its connection closes.
+    pub fn drop_request(api: Api) -> Self {
+        Self::new(api, Kind::Drop, false)
+    }
+
+    /// The request is carried out, and its connection closes with no reply.
+    pub fn drop_reply(api: Api) -> Self {
+        Self::new(api, Kind::Drop, true)
+    }
+
+    /// Only at this broker.
+    pub fn broker(self, broker: impl Into<NodeId>) -> Self {
+        Self { broker: Some(broker.into()), ..self }
+    }
+
+    /// Only for requests that name this topic. It still hits the whole request.
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// Only for this many requests. Otherwise it lasts until the faults are cleared.
+    pub fn times(self, times: u64) -> Self {
+        Self { times, ..self }
+    }
+
+    fn hits(&self, arrival: &Arrival<'_>) -> bool {
+        self.api == arrival.api
+            && self.times > 0
+            && self.broker.is_none_or(|broker| broker.get() == arrival.broker)
+            && self.topic.as_ref().is_none_or(|topic| arrival.topics.contains(topic))
+    }
+}
+
+/// A well-formed request that a broker has received.
+#[derive(Clone, Debug)]
+pub struct LoggedRequest {
+    broker: NodeId,
+    api: Api,
+    version: i16,
+    client_id: String,
+    peer: SocketAddr,
+    topics: Vec<String>,
+    time: Instant,
+}
+
+impl LoggedRequest {
+    /// Who received it.
+    pub fn broker(&self) -> NodeId {
+        self.broker
+    }
+
+    /// Its kind.
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    /// The version of that kind.
+    pub fn version(&self) -> i16 {
+        self.version
+    }
+
+    /// The `client.id` of its sender.
+    pub fn client_id(&self) -> &str {
+        &self.client_id
+    }
+
+    /// The client's end of the connection, which tells connections apart.
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// The topics that it names. A Metadata request for all names none.
+    pub fn topics(&self) -> &[String] {
+        &self.topics
+    }
+
+    /// When it arrived.
+    pub fn time(&self) -> Instant {
+        self.time
+    }
+
+    fn text_bytes(&self) -> usize {
+        self.client_id.len() + self.topics.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Faults {
+    state: Mutex<State>,
+    cleared: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    faults: Vec<Fault>,
+    caps: BTreeMap<Api, i16>,
+    log: VecDeque<LoggedRequest>,
+    logged_bytes: usize,
+}
+
+impl State {
+    fn log(&mut self, Arrival { broker, api, version, client_id, peer, topics }: Arrival<'_>) {
+        let request = LoggedRequest {
+            broker: broker.into(),
+            api,
+            version,
+            client_id: client_id.into(),
+            peer,
+            topics,
+            time: Instant::now(),
+        };
+        self.logged_bytes += request.text_bytes();
+        self.log.push_back(request);
+        while self.log.len() > LOGGED_REQUESTS || self.logged_bytes > LOGGED_BYTES {
+            self.logged_bytes -= self.log.pop_front().map_or(0, |oldest| oldest.text_bytes());
+        }
+    }
+}
+
+impl Interceptor for Faults {
+    fn newest_version(&self, api: Api) -> Option<i16> {
+        self.state.lock().caps.get(&api).copied()
+    }
+
+    fn on_arrival(&self, arrival: Arrival<'_>) -> [Vec<Effect>; 2] {
+        let (mut state, mut effects, mut is_decided) = (self.state.lock(), [Vec::new(), Vec::new()], false);
+        for fault in state.faults.iter_mut().filter(|fault| fault.hits(&arrival)) {
+            let effect = match fault.kind {
+                Kind::Delay(delay) => {
+                    let mut cleared = self.cleared.subscribe();
+                    Effect::Wait(Box::pin(async move {
+                        drop(tokio::time::timeout(delay, cleared.changed()).await)
+                    }))
+                }
+                // A later failure keeps its turn for the next request.
+                _ if std::mem::replace(&mut is_decided, true) => continue,
+                Kind::Fail(code) => Effect::Fail(code),
+                Kind::Drop => Effect::HangUp,
+            };
+            effects[usize::from(fault.hits_reply)].push(effect);
+            fault.times -= 1;
+        }
+        state.faults.retain(|fault| fault.times > 0);
+        state.log(arrival);
+        effects
+    }
+}
+
+/// Requests.
+impl EmbeddedCluster {
+    /// Adds a fault. A request meets every delay that fits it, and the oldest failure or drop.
+    pub fn inject(&self, fault: Fault) {
+        self.faults.state.lock().faults.push(fault);
+    }
+
+    /// Removes all faults, and ends the delays that are under way.
+    pub fn clear_faults(&self) {
+        let mut state = self.faults.state.lock();
+        state.faults.clear();
+        self.faults.cleared.send_replace(());
+    }
+
+    /// Advertises and serves no version of `api` above this one, as an older Kafka would. Set it
+    /// before clients connect. Below the oldest version, the request isn't served at all.
+    pub fn cap_version(&self, api: Api, newest: i16) {
+        self.faults.state.lock().caps.insert(api, newest);
+    }
+
+    /// The requests that have arrived since the last call, oldest first: the last 100,000 at most.
+    pub fn take_requests(&self) -> Vec<LoggedRequest> {
+        let mut state = self.faults.state.lock();
+        state.logged_bytes = 0;
+        std::mem::take(&mut state.log).into()
+    }
+}

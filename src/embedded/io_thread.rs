@@ -1,0 +1,43 @@
+//! The one thread on which all nodes serve their sockets.
+
+use std::io;
+use std::thread::{self, JoinHandle};
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+
+pub(super) struct IoThread {
+    pub(super) runtime: Handle,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl IoThread {
+    pub(super) fn start() -> io::Result<Self> {
+        let (stop, stopped) = oneshot::channel();
+        let (report, started) = std::sync::mpsc::channel();
+        // The runtime is made and dropped on its own thread: dropping one inside another panics.
+        let thread = thread::Builder::new().name("kmeta-cluster".into()).spawn(move || {
+            match Builder::new_current_thread().enable_all().build() {
+                Ok(runtime) => {
+                    drop(report.send(Ok(runtime.handle().clone())).map(|()| runtime.block_on(stopped)))
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        })?;
+        Ok(Self { runtime: started.recv().map_err(io::Error::other)??, running: Some((stop, thread)) })
+    }
+
+    pub(super) fn stop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            // A panic there has been printed already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for IoThread {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

@@ -1,0 +1,108 @@
+//! One life of one broker, and how the controller's updates reach it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, oneshot};
+
+use crate::controller::Delivery;
+use crate::controller::runner::{Answer, Handle, Transport};
+use crate::server::Server;
+use crate::sync::Mutex;
+use crate::wire::update_metadata::NEWEST_VERSION;
+use crate::{ErrorCode, NodeId};
+
+pub(super) struct Node {
+    pub(super) server: Arc<Server>,
+    /// While its metadata is held back, the updates that it has confirmed but not applied.
+    held: Mutex<Option<Vec<Vec<u8>>>>,
+    informed: Notify,
+}
+
+impl Node {
+    pub(super) fn new(server: Server) -> Arc<Self> {
+        Arc::new(Self { server: Arc::new(server), held: Mutex::default(), informed: Notify::new() })
+    }
+
+    fn apply(&self, body: &[u8]) -> ErrorCode {
+        let code = self.server.apply_update(body, NEWEST_VERSION).unwrap_or(ErrorCode::INVALID_REQUEST);
+        if code == ErrorCode::NONE {
+            self.informed.notify_one();
+        }
+        code
+    }
+
+    fn receive(&self, body: Vec<u8>) -> ErrorCode {
+        let mut held = self.held.lock();
+        let Some(updates) = &mut *held else { return self.apply(&body) };
+        updates.push(body);
+        ErrorCode::NONE
+    }
+
+    pub(super) fn hold(&self) {
+        self.held.lock().get_or_insert_default();
+    }
+
+    pub(super) fn release(&self) {
+        let mut held = self.held.lock();
+        for body in held.take().into_iter().flatten() {
+            self.apply(&body);
+        }
+    }
+
+    /// Serves the listener until the result is dropped.
+    pub(super) fn listen(
+        self: Arc<Self>,
+        listener: TcpListener,
+        runtime: &tokio::runtime::Handle,
+    ) -> Listening {
+        let ((stop, mut stopped), (closing, closed)) = (oneshot::channel(), mpsc::channel());
+        runtime.spawn(async move {
+            // Until its first update, a node would deny that any topic exists.
+            tokio::select! {
+                () = self.informed.notified() => self.server.clone().serve(&listener, async { drop(stopped.await) }).await,
+                _ = &mut stopped => {}
+            }
+            drop((listener, closing));
+        });
+        Listening { stop: Some(stop), closed }
+    }
+}
+
+/// Dropping it closes the port and every connection, and waits for that.
+pub(super) struct Listening {
+    stop: Option<oneshot::Sender<()>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.stop = None;
+        // Nothing is ever sent: the task drops its end.
+        let _ = self.closed.recv();
+    }
+}
+
+/// The running nodes. It is the controllers' transport.
+#[derive(Clone, Default)]
+pub(super) struct Directory(pub(super) Arc<Mutex<BTreeMap<NodeId, Arc<Node>>>>);
+
+impl Directory {
+    pub(super) fn get(&self, id: NodeId) -> Option<Arc<Node>> {
+        self.0.lock().get(&id).cloned()
+    }
+
+    pub(super) fn handles(&self) -> Vec<Handle> {
+        self.0.lock().values().map(|node| node.server.controller.clone()).collect()
+    }
+}
+
+impl Transport for Directory {
+    /// Each node applies its updates on its own thread.
+    fn send(&mut self, delivery: Delivery, answer: Answer) {
+        if let Some(node) = self.get(delivery.ticket.broker.into()) {
+            node.server.controller.clone().cast(move |_, _| answer.give(node.receive(delivery.body())));
+        }
+    }
+}

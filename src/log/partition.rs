@@ -1,0 +1,250 @@
+//! One partition's log: appending, rolling, reading and retention.
+
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
+use std::{fs, io};
+
+use super::checkpoint;
+use super::epochs::Epochs;
+use super::producers::Producers;
+use super::segment::Segment;
+use super::validate::Valid;
+use crate::records::BatchHeader;
+use crate::{ErrorCode, TopicId};
+
+/// A topic's settings, as far as its logs follow them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LogSettings {
+    pub(crate) segment_bytes: u64,
+    pub(crate) segment_ms: i64,
+    pub(crate) index_bytes: usize,
+    pub(crate) index_interval: usize,
+    pub(crate) retention_bytes: Option<u64>,
+    pub(crate) retention_ms: Option<i64>,
+    pub(crate) max_batch_bytes: u64,
+    pub(crate) compacted: bool,
+    pub(crate) append_time: bool,
+}
+
+/// What a client is told.
+#[derive(Debug)]
+pub(crate) struct LogError {
+    pub(crate) code: ErrorCode,
+    pub(crate) message: Option<String>,
+}
+
+impl LogError {
+    pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: Some(message.into()) }
+    }
+}
+
+impl From<ErrorCode> for LogError {
+    fn from(code: ErrorCode) -> Self {
+        Self { code, message: None }
+    }
+}
+
+impl From<io::Error> for LogError {
+    fn from(error: io::Error) -> Self {
+        tracing::warn!(%error, "a partition log failed");
+        Self::new(ErrorCode::KAFKA_STORAGE_ERROR, format!("the log failed: {error}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Appended {
+    pub(crate) base_offset: i64,
+    pub(crate) append_time: Option<i64>,
+}
+
+impl Appended {
+    pub(super) fn of(header: &BatchHeader) -> Self {
+        Self {
+            base_offset: header.base_offset,
+            append_time: header.has_append_time().then_some(header.max_timestamp),
+        }
+    }
+}
+
+pub(crate) struct Log {
+    pub(super) folder: PathBuf,
+    /// There are none, and no folder either, until the first append.
+    pub(super) segments: Vec<Segment>,
+    /// For each segment but the last, the greatest timestamp up to its end. Unlike theirs, these rise.
+    time_marks: Vec<i64>,
+    pub(super) epochs: Epochs,
+    pub(super) producers: Producers,
+    /// All below this offset is known to be on the disk.
+    pub(super) synced_to: i64,
+}
+
+impl Log {
+    pub(super) fn new(folder: PathBuf) -> Self {
+        let (epochs, producers) = Default::default();
+        Self { folder, segments: Vec::new(), time_marks: Vec::new(), epochs, producers, synced_to: 0 }
+    }
+
+    pub(crate) fn start_offset(&self) -> i64 {
+        self.segments.first().map_or(0, |segment| segment.base_offset)
+    }
+
+    pub(crate) fn end_offset(&self) -> i64 {
+        self.segments.last().map_or(0, |segment| segment.end_offset)
+    }
+
+    /// The leader epoch in which `offset` was written, or -1.
+    pub(crate) fn epoch_at(&self, offset: i64) -> i32 {
+        self.epochs.at(offset)
+    }
+
+    /// The greatest epoch of the log that isn't above `epoch`, and one above its last offset.
+    pub(crate) fn end_of_epoch(&self, epoch: i32) -> (i32, i64) {
+        let (known, end) = self.epochs.end_of(epoch);
+        (known, end.unwrap_or(self.end_offset()))
+    }
+
+    /// A batch that its producer has sent before is not written again. On failure nothing is written.
+    pub(crate) fn append(
+        &mut self,
+        batch: Valid,
+        topic: Option<TopicId>,
+        leader_epoch: i32,
+        settings: &LogSettings,
+    ) -> Result<Appended, LogError> {
+        // All nodes share this log, so a deposed leader must be stopped here.
+        if leader_epoch < self.epochs.latest() {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+        }
+        let Valid { header, mut bytes } = batch;
+        if let Some(original) = self.producers.check(&header, self.end_offset() > 0)? {
+            return Ok(original);
+        }
+        let header = BatchHeader { base_offset: self.end_offset(), leader_epoch, ..header };
+        header.write(&mut bytes);
+
+        if self.segments.is_empty() {
+            fs::create_dir_all(&self.folder)?;
+            topic.iter().try_for_each(|id| {
+                fs::write(self.folder.join("partition.metadata"), format!("version: 0\ntopic_id: {id}"))
+            })?;
+        }
+        if self.segments.last().is_none_or(|active| active.must_roll_for(&header, settings)) {
+            self.roll()?;
+        }
+        self.segments.last_mut().expect("rolling leaves a segment").append(
+            &header,
+            &bytes,
+            settings.index_interval,
+        )?;
+        self.producers.note(&header);
+        if self.epochs.note(&header) {
+            self.store_epochs();
+        }
+        Ok(Appended::of(&header))
+    }
+
+    /// The file is for Kafka's tools. kmeta reads the epochs from the batches.
+    pub(super) fn store_epochs(&self) {
+        if let Err(error) =
+            checkpoint::write(&self.folder.join("leader-epoch-checkpoint"), &self.epochs.lines())
+        {
+            tracing::warn!(log = %self.folder.display(), %error, "can't write the leader epochs");
+        }
+    }
+
+    fn roll(&mut self) -> io::Result<()> {
+        self.segments.last_mut().map_or(Ok(()), Segment::finish)?;
+        self.segments.push(Segment::create(&self.folder, self.end_offset())?);
+        self.mark_times();
+        Ok(())
+    }
+
+    /// Adds the marks that are missing.
+    pub(super) fn mark_times(&mut self) {
+        for segment in &self.segments[self.time_marks.len()..self.segments.len().saturating_sub(1)] {
+            self.time_marks.push(segment.latest.timestamp.max(self.time_marks.last().copied().unwrap_or(-1)));
+        }
+    }
+
+    /// Batches from the one that holds `offset`; see [`Segment::read`]. None at the end of the log.
+    pub(crate) fn read(
+        &self,
+        offset: i64,
+        max_bytes: usize,
+        at_least_one: bool,
+    ) -> Result<Vec<u8>, LogError> {
+        if !(self.start_offset()..=self.end_offset()).contains(&offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+        }
+        // In a log that Kafka has compacted, offsets are missing and segments may be empty.
+        let later = &self.segments[self.segments.partition_point(|segment| segment.end_offset <= offset)..];
+        let segment = later.iter().find(|segment| segment.size > 0);
+        Ok(segment.map_or(Ok(Vec::new()), |segment| segment.read(offset, max_bytes, at_least_one))?)
+    }
+
+    /// The offset and timestamp of the first record at or after `target`.
+    pub(crate) fn find_time(&self, target: i64) -> Result<Option<(i64, i64)>, LogError> {
+        let later = &self.segments[self.time_marks.partition_point(|mark| *mark < target)..];
+        let candidates = later.iter().filter(|segment| segment.latest.timestamp >= target);
+        Ok(candidates.map(|segment| segment.find_time(target)).find_map(Result::transpose).transpose()?)
+    }
+
+    /// `None` if no record has a timestamp.
+    pub(crate) fn max_timestamp(&self) -> Option<i64> {
+        let active = self.segments.last().map(|active| active.latest.timestamp);
+        self.time_marks.last().copied().max(active).filter(|timestamp| *timestamp >= 0)
+    }
+
+    /// Deletes the oldest segments while they are too old, or the rest is large enough without them.
+    pub(crate) fn apply_retention(&mut self, settings: &LogSettings, now_ms: i64) -> io::Result<()> {
+        let mut size: u64 = self.segments.iter().map(|segment| segment.size).sum();
+        let is_expired = |segment: &&Segment| {
+            size -= segment.size;
+            let is_old = settings
+                .retention_ms
+                .is_some_and(|limit| now_ms.saturating_sub(last_written(segment)) > limit);
+            is_old || settings.retention_bytes.is_some_and(|limit| size >= limit)
+        };
+        let mut expired = self.segments.iter().take_while(is_expired).count();
+        // An empty segment stays, to remember the next offset. If a full disk has no room for one,
+        // the older segments must still go.
+        let all_expired =
+            expired == self.segments.len() && self.segments.last().is_some_and(|active| active.size > 0);
+        let rolled = if all_expired { self.roll() } else { Ok(()) };
+        expired = expired.min(self.segments.len().saturating_sub(1));
+        if expired == 0 {
+            return rolled;
+        }
+        let mut deleted = 0;
+        let outcome =
+            self.segments[..expired].iter().try_for_each(|segment| segment.delete().map(|()| deleted += 1));
+        self.segments.drain(..deleted);
+        self.time_marks.clear();
+        self.mark_times();
+        self.producers.expire(self.start_offset());
+        self.epochs.expire(self.start_offset());
+        self.store_epochs();
+        outcome.and(rolled)
+    }
+
+    /// Completes the files and writes them through to the disk.
+    pub(super) fn close(&mut self) -> io::Result<()> {
+        self.segments.last_mut().map_or(Ok(()), Segment::finish)?;
+        self.segments
+            .iter()
+            .filter(|segment| segment.end_offset > self.synced_to)
+            .try_for_each(Segment::sync)?;
+        self.synced_to = self.end_offset();
+        Ok(())
+    }
+}
+
+/// The greatest timestamp, or if the records have none, the time of the file.
+fn last_written(segment: &Segment) -> i64 {
+    let modified = || fs::metadata(&segment.path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+    match segment.latest.timestamp {
+        ..0 => modified().map_or(i64::MAX, |since| since.as_millis() as i64),
+        timestamp => timestamp,
+    }
+}

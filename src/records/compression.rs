@@ -1,0 +1,81 @@
+//! Kafka's four codecs, each behind its own feature.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use super::BatchFault;
+
+/// How the records of a batch are compressed. Each codec needs the cargo feature of its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Compression {
+    /// Not at all.
+    #[default]
+    None,
+    /// gzip.
+    Gzip,
+    /// Snappy, in the xerial framing of Kafka's Java client.
+    Snappy,
+    /// LZ4 frames.
+    Lz4,
+    /// Zstandard. It needs Kafka 2.1 or later.
+    Zstd,
+}
+
+impl Compression {
+    /// By their ids on the wire.
+    const ALL: [(&str, Self); 5] = [
+        ("none", Self::None),
+        ("gzip", Self::Gzip),
+        ("snappy", Self::Snappy),
+        ("lz4", Self::Lz4),
+        ("zstd", Self::Zstd),
+    ];
+
+    pub(super) fn from_id(id: i16) -> Option<Self> {
+        Self::ALL.get(id as usize).map(|(_, codec)| *codec)
+    }
+
+    fn feature_is_off(self) -> String {
+        let name = Self::ALL[self as usize].0;
+        format!("{name} needs kmeta's cargo feature `{name}`")
+    }
+
+    pub(super) fn decompress(self, bytes: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, BatchFault> {
+        let inflated = match self {
+            Self::None => return Ok(bytes.into()),
+            #[cfg(feature = "gzip")]
+            Self::Gzip => read_up_to(flate2::bufread::MultiGzDecoder::new(bytes), limit),
+            #[cfg(feature = "snappy")]
+            Self::Snappy => super::snappy::decompress(bytes, limit),
+            #[cfg(feature = "lz4")]
+            Self::Lz4 => read_up_to(lz4_flex::frame::FrameDecoder::new(bytes.chain(NoMore)), limit),
+            #[cfg(feature = "zstd")]
+            Self::Zstd => zstd::Decoder::with_buffer(bytes).and_then(|decoder| read_up_to(decoder, limit)),
+            #[allow(unreachable_patterns, reason = "only with all four features")]
+            _ => Err(io::Error::other(self.feature_is_off())),
+        };
+        let inflated: Option<Vec<u8>> =
+            inflated.map_err(|error| BatchFault::malformed(format!("it can't be decompressed: {error}")))?;
+        inflated.map(Cow::Owned).ok_or(BatchFault::Inflates { limit })
+    }
+}
+
+/// `None` if there is more than `limit`.
+#[allow(dead_code, reason = "only with no streaming codec")]
+fn read_up_to(decoder: impl Read, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut inflated = Vec::new();
+    decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut inflated)?;
+    Ok((inflated.len() <= limit).then_some(inflated))
+}
+
+/// Fails every read. `lz4_flex` takes the end of its input for a frame's end mark, which Java insists on.
+#[cfg(feature = "lz4")]
+struct NoMore;
+
+#[cfg(feature = "lz4")]
+impl Read for NoMore {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::Error::other("the frame is cut off"))
+    }
+}

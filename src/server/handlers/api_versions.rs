@@ -1,0 +1,42 @@
+//! ApiVersions: advertises what is served, and no features.
+
+use crate::ErrorCode;
+use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::wire::messages::Api;
+use crate::wire::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse, Versions};
+
+fn advertised(call: &Call<'_>, api: Api) -> Option<Versions> {
+    let (min, max) = call.server.versions(api)?.into_inner();
+    // As Kafka 4 does: older librdkafka stops compressing unless Produce v0 is listed.
+    Some(Versions { key: api.key(), min: if api == Api::Produce { 0 } else { min }, max })
+}
+
+/// The answer to a version that isn't served. It has the layout of v0, which any client can read.
+pub(in crate::server) fn api_versions_refusal(call: &Call<'_>) -> Reaction {
+    let apis = advertised(call, Api::ApiVersions).into_iter().collect();
+    let response = ApiVersionsResponse { error: ErrorCode::UNSUPPORTED_VERSION, apis, throttle_ms: 0 };
+    Reaction::Respond(call.incoming.respond::<ApiVersionsRequest>(&response, 0))
+}
+
+impl Handler for ApiVersionsRequest {
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let error = match (&self.cluster_id, self.node_id) {
+            (None, -1) => ErrorCode::NONE,
+            (None, _) | (_, -1) => ErrorCode::INVALID_REQUEST,
+            // The client expects another cluster or node at this address (KIP-1242).
+            (Some(id), node)
+                if call.server.cache.view().cluster().id() != Some(id) || node != call.server.id =>
+            {
+                ErrorCode::REBOOTSTRAP_REQUIRED
+            }
+            _ => ErrorCode::NONE,
+        };
+        let error = call.refusal.unwrap_or(error);
+        if error == ErrorCode::UNSUPPORTED_VERSION {
+            return api_versions_refusal(call);
+        }
+        let apis =
+            Api::ALL.iter().filter(|_| error == ErrorCode::NONE).filter_map(|api| advertised(call, *api));
+        call.reply::<Self>(&ApiVersionsResponse { error, apis: apis.collect(), throttle_ms: 0 })
+    }
+}

@@ -1,0 +1,59 @@
+//! One handler for each API.
+
+mod api_versions;
+mod configs;
+mod elect_leaders;
+#[cfg(feature = "embedded")]
+mod fetch;
+#[cfg(feature = "embedded")]
+mod list_offsets;
+mod metadata;
+#[cfg(feature = "embedded")]
+pub(super) mod partition;
+#[cfg(feature = "embedded")]
+mod produce;
+mod topics;
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+use super::Server;
+use crate::ErrorCode;
+use crate::controller::Controller;
+use crate::controller::admin::{Refusal, Verdict, refuse};
+pub(super) use api_versions::api_versions_refusal;
+
+impl Server {
+    /// Does `work` on the thread that has this node's session with the store.
+    async fn administer<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Controller) -> Verdict<T> + Send + 'static,
+    ) -> Verdict<T> {
+        let verdict = self.controller.call(|controller, _| work(controller)).await;
+        verdict.unwrap_or_else(|| {
+            refuse(ErrorCode::NOT_CONTROLLER, "this node has lost its session with the store")
+        })
+    }
+}
+
+/// The error and message of a response's entry.
+fn fields<T>(verdict: &Verdict<T>) -> (ErrorCode, Option<String>) {
+    verdict
+        .as_ref()
+        .map_or_else(|Refusal { code, message }| (*code, Some(message.clone())), |_| (ErrorCode::NONE, None))
+}
+
+/// Each key's first item, with a refusal if the key comes again.
+fn each_once<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<(&'a T, Verdict)> {
+    let mut seen = HashSet::new();
+    let (firsts, repeats): (Vec<_>, Vec<_>) = items.iter().partition(|item| seen.insert(key(item)));
+    let repeated: HashSet<_> = repeats.into_iter().map(&key).collect();
+    let verdict = |item| {
+        if repeated.contains(&key(item)) {
+            refuse(ErrorCode::INVALID_REQUEST, "the request names this twice")
+        } else {
+            Ok(())
+        }
+    };
+    firsts.into_iter().map(|item| (item, verdict(item))).collect()
+}

@@ -1,0 +1,100 @@
+//! A node that listens: it reads requests, and answers each from its own cache.
+
+mod connection;
+mod dispatch;
+mod handlers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::broker::{MetadataCache, View};
+use crate::controller::Shared;
+use crate::controller::runner::Handle;
+#[cfg(feature = "embedded")]
+use crate::log::Logs;
+use crate::time::after;
+use crate::{Error, ErrorCode};
+pub(crate) use dispatch::{Arrival, Effect, Interceptor};
+#[cfg(all(any(fuzzing, test), feature = "embedded"))]
+pub(crate) use dispatch::{Reaction, dispatch};
+#[cfg(feature = "embedded")]
+pub(crate) use handlers::partition::log_settings;
+
+/// The name of the one listener that a node has.
+pub(crate) const LISTENER: &str = "PLAINTEXT";
+
+pub(crate) struct Server {
+    pub(crate) id: i32,
+    pub(crate) cache: Arc<MetadataCache>,
+    pub(crate) controller: Handle,
+    shared: Arc<Shared>,
+    /// Fired when the cache changes or a log grows.
+    changed: Notify,
+    interceptor: Option<Arc<dyn Interceptor>>,
+    /// Without them it serves only metadata and admin requests.
+    #[cfg(feature = "embedded")]
+    records: Option<RecordState>,
+}
+
+#[cfg(feature = "embedded")]
+struct RecordState {
+    logs: Arc<Logs>,
+    producer_ids: tokio::sync::Mutex<std::ops::Range<i64>>,
+}
+
+/// A cache as a node needs it.
+pub(crate) fn new_cache(cluster_id: &str, shared: &Shared) -> Arc<MetadataCache> {
+    let creates = shared.configs.of_all_brokers().flag("auto.create.topics.enable");
+    Arc::new(MetadataCache::new(cluster_id).auto_create_topics(creates).trusting_full_updates())
+}
+
+impl Server {
+    pub(crate) fn new(id: i32, cache: Arc<MetadataCache>, controller: Handle, shared: Arc<Shared>) -> Self {
+        Self {
+            id,
+            cache,
+            controller,
+            shared,
+            changed: Notify::new(),
+            interceptor: None,
+            #[cfg(feature = "embedded")]
+            records: None,
+        }
+    }
+
+    #[cfg(feature = "embedded")]
+    pub(crate) fn with_records(self, logs: Arc<Logs>, interceptor: Arc<dyn Interceptor>) -> Self {
+        Self {
+            records: Some(RecordState { logs, producer_ids: Default::default() }),
+            interceptor: Some(interceptor),
+            ..self
+        }
+    }
+
+    /// Takes the body of an UpdateMetadata request, and gives the code to answer with.
+    pub(crate) fn apply_update(&self, body: &[u8], version: i16) -> Result<ErrorCode, Error> {
+        let receipt = self.cache.apply(body, version)?;
+        self.changed.notify_waiters();
+        Ok(receipt.refusal().unwrap_or_default())
+    }
+
+    /// Calls `check` after each change, until it says that it is done or the time is up. Gives its last value.
+    async fn watch<T>(&self, patience: Duration, mut check: impl FnMut(&View) -> (bool, T)) -> T {
+        let deadline: Instant = after(Instant::now().into_std(), patience).into();
+        loop {
+            // Made before the check, so that it hears of any change after it.
+            let changed = self.changed.notified();
+            let (is_done, value) = check(&self.cache.view());
+            if is_done || Instant::now() >= deadline || timeout_at(deadline, changed).await.is_err() {
+                return value;
+            }
+        }
+    }
+}
+
+fn millis(count: i32) -> Duration {
+    Duration::from_millis(count.try_into().unwrap_or(0))
+}

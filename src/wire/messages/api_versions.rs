@@ -1,0 +1,31 @@
+//! ApiVersions, as a broker reads and answers it.
+
+use super::codec::structures;
+use super::{Api, Request};
+use crate::ErrorCode;
+
+impl Request for ApiVersionsRequest {
+    const API: Api = Api::ApiVersions;
+    type Response = ApiVersionsResponse;
+}
+
+structures! {
+    ApiVersionsRequest {
+        software_name: String [3..],
+        software_version: String [3..],
+        cluster_id: Option<String> [5..],
+        node_id: i32 [5..] = -1,
+    }
+
+    ApiVersionsResponse {
+        error: ErrorCode,
+        apis: Vec<Versions>,
+        throttle_ms: i32 [1..],
+    }
+
+    Versions {
+        key: i16,
+        min: i16,
+        max: i16,
+    }
+}

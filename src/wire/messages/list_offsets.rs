@@ -1,0 +1,52 @@
+//! ListOffsets.
+
+use super::codec::structures;
+use super::{Api, Request};
+use crate::ErrorCode;
+
+/// The timestamps that ask for something other than a time.
+pub(crate) const LATEST: i64 = -1;
+pub(crate) const EARLIEST: i64 = -2;
+pub(crate) const MAX_TIMESTAMP: i64 = -3;
+
+impl Request for ListOffsetsRequest {
+    const API: Api = Api::ListOffsets;
+    type Response = ListOffsetsResponse;
+}
+
+structures! {
+    ListOffsetsRequest {
+        replica_id: i32 = -1,
+        isolation_level: i8 [2..],
+        topics: Vec<TopicToList>,
+    }
+
+    TopicToList {
+        name: String,
+        partitions: Vec<PartitionToList>,
+    }
+
+    PartitionToList {
+        partition: i32,
+        current_leader_epoch: i32 [4..] = -1,
+        timestamp: i64,
+    }
+
+    ListOffsetsResponse {
+        throttle_ms: i32 [2..],
+        topics: Vec<ListedTopic>,
+    }
+
+    ListedTopic {
+        name: String,
+        partitions: Vec<ListedPartition>,
+    }
+
+    ListedPartition {
+        partition: i32,
+        error: ErrorCode,
+        timestamp: i64 = -1,
+        offset: i64 = -1,
+        leader_epoch: i32 [4..] = -1,
+    }
+}

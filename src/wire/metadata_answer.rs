@@ -1,0 +1,297 @@
+//! A broker's side of Metadata, v0-13: reads requests, and writes responses from the snapshot's arrays.
+
+use bytes::BufMut;
+
+use super::cursor::{Cursor, Fault};
+use super::metadata_request::{FIRST_FLEXIBLE_VERSION, check_version};
+use super::writer::Writer;
+use crate::cluster::{Leadership, NONE, Nodes, Partitions, TopicHead};
+use crate::{Cluster, Error, ErrorCode, NodeId, NodeIds, TopicId};
+
+/// The most topics that one request may name.
+const MAX_TOPICS: usize = 1 << 20;
+/// With no authorizer, every operation is allowed. Each bit is one operation.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+const NOT_ASKED: i32 = i32::MIN;
+
+pub(crate) fn cluster_operations(is_asked: bool) -> i32 {
+    if is_asked { CLUSTER_OPERATIONS } else { NOT_ASKED }
+}
+
+/// The lists are sorted, without repeats.
+pub(crate) enum Wanted<'a> {
+    All,
+    Names(Vec<&'a str>),
+    Ids(Vec<TopicId>),
+}
+
+pub(crate) struct Question<'a> {
+    pub(crate) version: i16,
+    pub(crate) wanted: Wanted<'a>,
+    pub(crate) may_create: bool,
+    cluster_operations: bool,
+    topic_operations: bool,
+}
+
+impl<'a> Question<'a> {
+    /// Bytes after the last field are passed over, as Kafka does: librdkafka sends some.
+    pub(crate) fn decode(body: &'a [u8], version: i16) -> Result<Self, Error> {
+        check_version(version)?;
+        let read = |mut cursor: Cursor<'a>| {
+            let question = Self {
+                version,
+                wanted: read_wanted(&mut cursor, version)?,
+                may_create: version < 4 || cursor.bool("allow_auto_topic_creation")?,
+                cluster_operations: (8..=10).contains(&version) && cursor.bool("include_cluster_operations")?,
+                topic_operations: version >= 8 && cursor.bool("include_topic_operations")?,
+            };
+            cursor.skip_tags("request tags").map(|()| question)
+        };
+        read(Cursor::new(body, version >= FIRST_FLEXIBLE_VERSION))
+            .map_err(|fault: Fault| fault.within(format_args!("Metadata v{version} request")))
+    }
+}
+
+fn read_wanted<'a>(cursor: &mut Cursor<'a>, version: i16) -> Result<Wanted<'a>, Fault> {
+    let count = match cursor.nullable_count("topics", 2)? {
+        None => return Ok(Wanted::All),
+        Some(0) if version == 0 => return Ok(Wanted::All),
+        Some(count @ ..=MAX_TOPICS) => count,
+        Some(count) => {
+            return Err(Fault::new("topics", 0, format_args!("has {count} entries; the limit is {MAX_TOPICS}")));
+        }
+    };
+    let (mut names, mut ids, mut blank) = (Vec::new(), Vec::new(), None);
+    for _ in 0..count {
+        let offset = cursor.offset();
+        let id = if version >= 10 { TopicId::from_bytes(cursor.array("topic_id")?) } else { None };
+        let name = cursor.nullable_string("name")?;
+        cursor.skip_tags("topic tags")?;
+        match (id, name) {
+            (None, Some(name)) => names.push(name),
+            (Some(id), _) if version >= 12 => ids.push(id),
+            (Some(_), _) => return Err(Fault::new("topic_id", offset, format_args!("needs v12"))),
+            (None, None) => blank = blank.or(Some(offset)),
+        }
+    }
+    match blank {
+        _ if !ids.is_empty() => Ok(Wanted::Ids(distinct(ids))),
+        None => Ok(Wanted::Names(distinct(names))),
+        Some(offset) => Err(Fault::new("name", offset, format_args!("is null, and so is the id"))),
+    }
+}
+
+fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
+}
+
+/// Writes a response: `begin`, then as many topics as that was told, then `finish`.
+pub(crate) struct AnswerWriter<'a> {
+    writer: Writer,
+    question: &'a Question<'a>,
+    /// The live brokers that have the listener on which the question came.
+    listed: &'a Nodes,
+    all_live_are_listed: bool,
+}
+
+impl<'a> AnswerWriter<'a> {
+    pub(crate) fn begin(
+        out: Vec<u8>,
+        question: &'a Question<'a>,
+        cluster: &Cluster,
+        listed: &'a Nodes,
+        topics: usize,
+    ) -> Self {
+        let version = question.version;
+        let mut writer = Writer::new(out, version >= FIRST_FLEXIBLE_VERSION);
+        if version >= 3 {
+            writer.bytes.put_i32(0);
+        }
+        writer.count(Some(listed.all().len()));
+        for broker in listed.all() {
+            writer.bytes.put_i32(broker.id().get());
+            writer.string(Some(broker.host()));
+            writer.bytes.put_i32(broker.port().into());
+            if version >= 1 {
+                writer.string(broker.rack());
+            }
+            writer.no_tags();
+        }
+        if version >= 2 {
+            writer.string(cluster.id());
+        }
+        if version >= 1 {
+            writer.bytes.put_i32(cluster.controller_id().map_or(NONE, NodeId::get));
+        }
+        writer.count(Some(topics));
+        Self { writer, question, listed, all_live_are_listed: listed.all().len() == cluster.nodes().len() }
+    }
+
+    pub(crate) fn failed_topic(&mut self, name: Option<&str>, id: Option<TopicId>, error: ErrorCode) {
+        self.topic(name, TopicHead { id, error, internal: false }, &Partitions::empty(), None);
+    }
+
+    /// `numbers` are those of the partitions, if they aren't 0, 1, 2 and so on.
+    pub(crate) fn topic(&mut self, name: Option<&str>, head: TopicHead, partitions: &Partitions, numbers: Option<&[i32]>) {
+        let version = self.question.version;
+        self.writer.bytes.put_i16(head.error.get());
+        self.writer.string(name);
+        if version >= 10 {
+            self.writer.bytes.put_slice(&head.id.map_or([0; 16], TopicId::to_bytes));
+        }
+        if version >= 1 {
+            self.writer.bytes.put_u8(head.internal.into());
+        }
+        self.writer.count(Some(partitions.leaders().len()));
+        if numbers.is_some() || !(self.healthy_partitions(partitions) || self.compact_partitions(partitions)) {
+            for (position, leadership) in partitions.leaders().iter().enumerate() {
+                let number = numbers.map_or(position as i32, |numbers| numbers[position]);
+                let lists = partitions.replicas().of(position);
+                self.partition(number, *leadership, [lists.replicas, lists.isr, lists.offline]);
+            }
+        }
+        if version >= 8 {
+            self.writer.bytes.put_i32(if self.question.topic_operations { TOPIC_OPERATIONS } else { NOT_ASKED });
+        }
+        self.writer.no_tags();
+    }
+
+    /// The usual topic has every leader listed and every replica in sync, so all its entries have
+    /// one size. False, with nothing written, for any other.
+    fn healthy_partitions(&mut self, partitions: &Partitions) -> bool {
+        let leaders = partitions.leaders();
+        if !(self.writer.flexible && self.all_live_are_listed && partitions.available().len() == leaders.len()) {
+            return false;
+        }
+        let out = &mut self.writer.bytes;
+        match partitions.replicas().as_uniform_narrow() {
+            Some((ids, 1)) => write_healthy::<1, 26>(out, leaders, ids),
+            Some((ids, 2)) => write_healthy::<2, 34>(out, leaders, ids),
+            Some((ids, 3)) => write_healthy::<3, 42>(out, leaders, ids),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Any topic whose lists have one-byte lengths, in a flexible version. False, with nothing
+    /// written, for any other.
+    fn compact_partitions(&mut self, partitions: &Partitions) -> bool {
+        if !self.writer.flexible {
+            return false;
+        }
+        let (out, leaders) = (&mut self.writer.bytes, partitions.leaders());
+        let (start, mut end) = (out.len(), out.len());
+        for (number, &Leadership { leader, epoch }) in leaders.iter().enumerate() {
+            let lists = partitions.replicas().of(number);
+            let ids = lists.replicas.len() + lists.isr.len() + lists.offline.len();
+            if ids >= 0x7f {
+                out.truncate(start);
+                return false;
+            }
+            let size = 18 + 4 * ids;
+            if out.len() < end + size {
+                // Room for the rest of the topic, if it has about three replicas.
+                out.resize(end + size + 48 * (leaders.len() - number), 0);
+            }
+            let (error, leader) = match leader {
+                ..0 => (ErrorCode::LEADER_NOT_AVAILABLE, NONE),
+                _ if self.all_live_are_listed || self.listed.contains(NodeId::new(leader)) => (ErrorCode::NONE, leader),
+                _ => (ErrorCode::LISTENER_NOT_FOUND, NONE),
+            };
+            let (head, rest) = out[end..end + size].split_at_mut(14);
+            head.copy_from_slice(&partition_head(error, number as i32, leader, epoch));
+            // The zero that is left says that there are no tags.
+            write_short(write_short(write_short(rest, lists.replicas), lists.isr), lists.offline);
+            end += size;
+        }
+        out.truncate(end);
+        true
+    }
+
+    fn partition(&mut self, number: i32, Leadership { leader, epoch }: Leadership, lists: [NodeIds<'_>; 3]) {
+        let ([replicas, isr, offline], version, listed) = (lists, self.question.version, self.listed);
+        let has_leader = listed.contains(NodeId::new(leader));
+        let error = match (has_leader, leader) {
+            (true, _) if version == 0 && replicas.clone().chain(isr.clone()).any(|id| !listed.contains(id)) => {
+                ErrorCode::REPLICA_NOT_AVAILABLE
+            }
+            (true, _) => ErrorCode::NONE,
+            // The snapshot keeps only live leaders, so this one lacks the listener.
+            (false, 0..) if version >= 6 => ErrorCode::LISTENER_NOT_FOUND,
+            (false, _) => ErrorCode::LEADER_NOT_AVAILABLE,
+        };
+        let head = partition_head(error, number, if has_leader { leader } else { NONE }, epoch);
+        self.writer.bytes.extend_from_slice(if version >= 7 { &head } else { &head[..10] });
+        if version == 0 {
+            for ids in [replicas, isr] {
+                self.ids(ids.filter(|id| listed.contains(*id)).collect::<Vec<_>>().into_iter());
+            }
+            return;
+        }
+        self.ids(replicas);
+        self.ids(isr);
+        if version >= 5 {
+            self.ids(offline);
+        }
+        self.writer.no_tags();
+    }
+
+    #[inline]
+    fn ids(&mut self, ids: impl ExactSizeIterator<Item = NodeId>) {
+        self.writer.count(Some(ids.len()));
+        ids.for_each(|id| self.writer.bytes.extend_from_slice(&id.get().to_be_bytes()));
+    }
+
+    /// `error` can be said only from v13.
+    pub(crate) fn finish(mut self, error: ErrorCode) -> Vec<u8> {
+        if (8..=10).contains(&self.question.version) {
+            self.writer.bytes.put_i32(cluster_operations(self.question.cluster_operations));
+        }
+        if self.question.version >= 13 {
+            self.writer.bytes.put_i16(error.get());
+        }
+        self.writer.no_tags();
+        self.writer.bytes
+    }
+}
+
+#[inline(always)]
+fn partition_head(error: ErrorCode, number: i32, leader: i32, epoch: i32) -> [u8; 14] {
+    let mut head = [0; 14];
+    head[..2].copy_from_slice(&error.get().to_be_bytes());
+    head[2..].copy_from_slice([number, leader, epoch].map(i32::to_be_bytes).as_flattened());
+    head
+}
+
+/// Returns what is left of `out`.
+#[inline(always)]
+fn write_short<'a>(out: &'a mut [u8], ids: NodeIds<'_>) -> &'a mut [u8] {
+    let (list, rest) = out.split_at_mut(1 + 4 * ids.len());
+    list[0] = ids.len() as u8 + 1;
+    for (word, id) in list[1..].as_chunks_mut().0.iter_mut().zip(ids) {
+        *word = id.get().to_be_bytes();
+    }
+    rest
+}
+
+/// Entries of `SIZE` bytes, for `FACTOR` replicas each, written at constant offsets over zeros.
+fn write_healthy<const FACTOR: usize, const SIZE: usize>(out: &mut Vec<u8>, leaders: &[Leadership], ids: &[[u8; 2]]) {
+    const { assert!(SIZE == 18 + 8 * FACTOR) };
+    let start = out.len();
+    out.resize(start + leaders.len() * SIZE, 0);
+    let entries = out[start..].as_chunks_mut::<SIZE>().0;
+    for (number, ((entry, leadership), ids)) in entries.iter_mut().zip(leaders).zip(ids.as_chunks::<FACTOR>().0).enumerate() {
+        entry[..14].copy_from_slice(&partition_head(ErrorCode::NONE, number as i32, leadership.leader, leadership.epoch));
+        for list in [14, 15 + 4 * FACTOR] {
+            entry[list] = FACTOR as u8 + 1;
+            for (position, id) in ids.iter().enumerate() {
+                entry[list + 3 + 4 * position..][..2].copy_from_slice(id);
+            }
+        }
+        // No offline replicas.
+        entry[SIZE - 2] = 1;
+    }
+}
