@@ -8,6 +8,7 @@ pub mod fake_broker;
 pub mod model;
 pub mod process;
 pub mod properties;
+pub mod raw_client;
 pub mod reference;
 pub mod sim;
 pub mod workload;
