@@ -117,7 +117,7 @@ impl Log {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
         }
         let Valid { header, mut bytes } = batch;
-        if let Some(original) = self.producers.check(&header, self.end_offset() > 0)? {
+        if let Some(original) = self.producers.check(&header)? {
             return Ok(original);
         }
         let header = BatchHeader { base_offset: self.end_offset(), leader_epoch, ..header };

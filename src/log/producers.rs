@@ -20,11 +20,7 @@ fn next_sequence(header: &BatchHeader) -> i32 {
 impl Producers {
     /// `Some` if the batch is in the log already. A producer that the log doesn't know may start
     /// anywhere, since retention may have taken its earlier batches.
-    pub(super) fn check(
-        &self,
-        header: &BatchHeader,
-        log_was_ever_written: bool,
-    ) -> Result<Option<Appended>, LogError> {
+    pub(super) fn check(&self, header: &BatchHeader) -> Result<Option<Appended>, LogError> {
         if header.producer_id < 0 {
             return Ok(None);
         }
@@ -42,8 +38,8 @@ impl Producers {
                 return Err(LogError::new(ErrorCode::INVALID_PRODUCER_EPOCH, message));
             }
             Some(last) if header.producer_epoch == last.producer_epoch => next_sequence(last),
-            None if log_was_ever_written => header.base_sequence,
-            _ => 0,
+            Some(_) => 0,
+            None => header.base_sequence,
         };
         if header.base_sequence == expected {
             return Ok(None);

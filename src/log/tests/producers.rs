@@ -47,10 +47,10 @@ fn gaps_and_overlaps_are_out_of_order() {
 }
 
 #[test]
-fn an_unknown_producer_may_start_anywhere_once_the_log_was_written() {
+fn an_unknown_producer_may_start_anywhere() {
     let mut fixture = Fixture::new(SETTINGS);
+    assert_eq!(fixture.append(&sent(7, 0, 20)), Ok(0));
     assert_eq!(fixture.append(&sent(7, 0, 40)), OUT_OF_ORDER);
-    assert_eq!(fixture.append(&sent(7, 0, 0)), Ok(0));
     assert_eq!(fixture.append(&sent(8, 0, 40)), Ok(2));
     fixture.log.apply_retention(&LogSettings { retention_bytes: Some(0), ..SETTINGS }, NOW).unwrap();
     assert_eq!(fixture.append(&sent(7, 0, 40)), Ok(4));
