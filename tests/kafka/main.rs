@@ -10,6 +10,7 @@ mod support;
 
 mod agreement;
 mod cluster;
+mod embedded;
 mod failover;
 mod protocol;
 mod security;

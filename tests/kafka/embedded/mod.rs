@@ -1,0 +1,8 @@
+//! The embedded cluster, against Kafka's clients and tools and against Kafka itself.
+
+mod clients;
+mod differences;
+mod history;
+mod java;
+mod requests;
+mod segments;
