@@ -103,7 +103,8 @@ impl EmbeddedCluster {
     }
 
     /// Freezes a running broker's metadata, so that it lags behind the others. It goes on serving
-    /// from what it knows, until it is released or restarted.
+    /// from what it knows, until it is released or restarted. It takes no records for a partition
+    /// whose other replicas know that it has lost the lead.
     pub fn hold_metadata(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         self.running(broker.into()).map(|node| node.hold())
     }
@@ -167,7 +168,11 @@ impl EmbeddedCluster {
         );
         let mut runner = Runner::new(id.get(), registration, cache.clone(), self.shared.clone());
         let server = Server::new(id.get(), cache, runner.handle(), self.shared.clone());
-        let node = Node::new(server.with_records(self.data.logs.clone(), self.faults.clone()));
+        let node = Node::new(server.with_records(
+            self.data.logs.clone(),
+            self.directory.peers(),
+            self.faults.clone(),
+        ));
         // Listed first, since a running controller sends as soon as it sees the registration.
         self.directory.0.lock().insert(id, node.clone());
         runner.controller.register(Instant::now()).map_err(|error| {

@@ -17,7 +17,7 @@ pub(super) enum DataFolder {
     /// The lock ends with the process, however that ends.
     Kept {
         path: PathBuf,
-        _lock: File,
+        lock: File,
     },
 }
 
@@ -29,7 +29,7 @@ impl DataFolder {
     pub(super) fn open(path: Option<PathBuf>) -> Result<Self, Error> {
         match path {
             Some(path) => claim(&path)
-                .map(|lock| Self::Kept { path: path.clone(), _lock: lock })
+                .map(|lock| Self::Kept { path: path.clone(), lock })
                 .map_err(|error| storage_error(&path, error)),
             None => TempDir::with_prefix("kmeta-")
                 .map(Self::Temporary)
@@ -46,6 +46,15 @@ impl DataFolder {
 
     pub(super) fn is_kept(&self) -> bool {
         matches!(self, Self::Kept { .. })
+    }
+}
+
+impl Drop for DataFolder {
+    fn drop(&mut self) {
+        // Closing isn't enough while a child that another thread is spawning has a copy of the descriptor.
+        if let Self::Kept { lock, .. } = self {
+            let _ = lock.unlock();
+        }
     }
 }
 

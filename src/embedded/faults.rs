@@ -209,6 +209,10 @@ impl Interceptor for Faults {
             effects[usize::from(fault.hits_reply)].push(effect);
             fault.times -= 1;
         }
+        // An older drop must not cut a delay short.
+        effects
+            .iter_mut()
+            .for_each(|effects| effects.sort_by_key(|effect| !matches!(effect, Effect::Wait(_))));
         state.faults.retain(|fault| fault.times > 0);
         state.log(arrival);
         effects

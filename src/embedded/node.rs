@@ -1,17 +1,17 @@
 //! One life of one broker, and how the controller's updates reach it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, oneshot};
 
 use crate::controller::Delivery;
 use crate::controller::runner::{Answer, Handle, Transport};
-use crate::server::Server;
+use crate::server::{Peers, Server};
 use crate::sync::Mutex;
 use crate::wire::update_metadata::NEWEST_VERSION;
-use crate::{ErrorCode, NodeId};
+use crate::{ErrorCode, NodeId, Partition};
 
 pub(super) struct Node {
     pub(super) server: Arc<Server>,
@@ -95,6 +95,28 @@ impl Directory {
 
     pub(super) fn handles(&self) -> Vec<Handle> {
         self.0.lock().values().map(|node| node.server.controller.clone()).collect()
+    }
+
+    /// Weak, since the nodes that it lists keep it.
+    pub(super) fn peers(&self) -> Box<dyn Peers> {
+        Box::new(Arc::downgrade(&self.0))
+    }
+}
+
+impl Peers for Weak<Mutex<BTreeMap<NodeId, Arc<Node>>>> {
+    fn know_successor(&self, ours: Partition<'_>) -> bool {
+        let Some(directory) = self.upgrade().map(Directory) else { return false };
+        let followers = ours.replicas().filter(|id| Some(*id) != ours.leader_id());
+        followers.filter_map(|id| directory.get(id)).any(|node| {
+            node.server.cache.view().cluster().partition(ours.topic().name(), ours.id()).is_some_and(
+                |theirs| {
+                    // The epoch also rises when a follower leaves the ISR.
+                    theirs.topic().id() == ours.topic().id()
+                        && theirs.leader_epoch() > ours.leader_epoch()
+                        && theirs.leader_id() != ours.leader_id()
+                },
+            )
+        })
     }
 }
 

@@ -42,7 +42,15 @@ pub(crate) struct Server {
 #[cfg(feature = "embedded")]
 struct RecordState {
     logs: Arc<Logs>,
+    peers: Box<dyn Peers>,
     producer_ids: tokio::sync::Mutex<std::ops::Range<i64>>,
+}
+
+/// The other nodes that write to the same logs.
+#[cfg(feature = "embedded")]
+pub(crate) trait Peers: Send + Sync {
+    /// Whether another replica knows of a later leader than this one.
+    fn know_successor(&self, partition: crate::Partition<'_>) -> bool;
 }
 
 /// A cache as a node needs it.
@@ -66,9 +74,14 @@ impl Server {
     }
 
     #[cfg(feature = "embedded")]
-    pub(crate) fn with_records(self, logs: Arc<Logs>, interceptor: Arc<dyn Interceptor>) -> Self {
+    pub(crate) fn with_records(
+        self,
+        logs: Arc<Logs>,
+        peers: Box<dyn Peers>,
+        interceptor: Arc<dyn Interceptor>,
+    ) -> Self {
         Self {
-            records: Some(RecordState { logs, producer_ids: Default::default() }),
+            records: Some(RecordState { logs, peers, producer_ids: Default::default() }),
             interceptor: Some(interceptor),
             ..self
         }

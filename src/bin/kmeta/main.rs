@@ -33,7 +33,12 @@ fn main() -> ExitCode {
     // A server has no other way to say why it closed a connection or cut a log.
     let is_server = matches!(cli.command, Command::Cluster(_));
     if let Some(level) = cli.verbose.then_some(Level::DEBUG).or(is_server.then_some(Level::WARN)) {
-        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).init();
+        // Its report of a failed write would panic, on the same closed or full stderr.
+        tracing_subscriber::fmt()
+            .with_writer(io::stderr)
+            .log_internal_errors(false)
+            .with_max_level(level)
+            .init();
     }
     let out = &mut BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {

@@ -3,6 +3,7 @@
 use super::partition::{Hints, find_topic, topic_name};
 use crate::broker::View;
 use crate::log::LogError;
+use crate::records::BatchHeader;
 use crate::server::dispatch::{Call, Handler, Reaction};
 use crate::server::millis;
 use crate::wire::messages::fetch::{
@@ -32,8 +33,12 @@ impl FetchRequest {
                         ..Default::default()
                     });
                 bytes += fetched.records.len();
-                is_urgent |=
-                    fetched.error != ErrorCode::NONE || fetched.diverging_epoch != EpochEnd::default();
+                // A read ends with its segment or its room, and waiting wouldn't make it longer.
+                let is_behind =
+                    offset_after(&fetched.records).unwrap_or(wanted.offset) < fetched.high_watermark;
+                is_urgent |= is_behind
+                    || fetched.error != ErrorCode::NONE
+                    || fetched.diverging_epoch != EpochEnd::default();
                 FetchedPartition { partition: wanted.partition, ..fetched }
             });
             FetchedTopic {
@@ -49,6 +54,16 @@ impl FetchRequest {
         };
         (is_urgent || bytes >= (self.min_bytes.max(0) as usize).min(max_bytes.max(1)), response)
     }
+}
+
+/// One above the last offset of the whole batches.
+fn offset_after(mut batches: &[u8]) -> Option<i64> {
+    let offsets = std::iter::from_fn(|| {
+        let header = BatchHeader::parse(batches).ok()?;
+        batches = batches.get(header.size..)?;
+        Some(header.last_offset() + 1)
+    });
+    offsets.last()
 }
 
 /// The first batch of a response is sent whatever its size, so that a consumer can't get stuck.

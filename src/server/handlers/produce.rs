@@ -31,6 +31,10 @@ impl ProduceRequest {
             }
         }
         let partition = call.led(topic, data.partition, -1)?;
+        // The log alone would stop a deposed leader only once its successor had written.
+        if call.server.record_state().peers.know_successor(partition) {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+        }
         // As in Kafka 4, no more are required than there are replicas.
         let (in_sync, required) = (partition.isr().len(), partition.replicas().len().min(*min_isr));
         if self.acks == -1 && in_sync < required {
@@ -108,6 +112,8 @@ impl InitProducerIdRequest {
     async fn next_id(&self, call: &Call<'_>) -> Result<i64, ErrorCode> {
         call.refusal
             .or(self.transactional_id.as_ref().map(|_| ErrorCode::INVALID_REQUEST))
+            .or(((self.producer_id == -1) != (self.producer_epoch == -1))
+                .then_some(ErrorCode::INVALID_REQUEST))
             .map_or(Ok(()), Err)?;
         let mut ids = call.server.record_state().producer_ids.lock().await;
         if ids.is_empty() {

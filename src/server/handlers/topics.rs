@@ -191,11 +191,9 @@ fn name_to_delete(topic: &TopicToDelete, cluster: &Cluster) -> Verdict<String> {
     }
 }
 
-async fn delete(call: &Call<'_>, name: &str, timeout_ms: i32) -> Verdict {
-    let owned = name.to_owned();
-    call.server.administer(move |controller| controller.delete_topic(&owned)).await?;
-    let (marked, grace) = (Instant::now(), DELETION_GRACE.min(millis(timeout_ms)));
-    while marked.elapsed() < grace {
+/// Waits until the store has let go of the topic, which it doesn't while a replica is down.
+async fn await_deletion(call: &Call<'_>, name: &str, deadline: Instant) -> Verdict {
+    while Instant::now() < deadline {
         let owned = name.to_owned();
         if !call.server.administer(move |controller| controller.has_topic(&owned)).await? {
             break;
@@ -211,21 +209,30 @@ impl Handler for DeleteTopicsRequest {
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let (all, started, view, mut topics) =
+        let (all, started, view, mut marked) =
             (self.all(), Instant::now(), call.server.cache.view(), Vec::new());
         for (topic, is_unique) in each_once(&all, |topic| (&topic.name, topic.id)) {
             let named = name_to_delete(topic, view.cluster());
             let name = named.as_ref().ok().or(topic.name.as_ref()).cloned();
             let id = topic.id.or_else(|| view.cluster().topic(name.as_ref()?)?.id());
-            let remove = async {
+            let mark = async {
                 let name = call.admit().and(is_unique).and(named)?;
-                delete(call, &name, self.timeout_ms).await?;
-                call.await_topic(&name, started, self.timeout_ms, |known| {
-                    known.is_none_or(|known| known.id() != id)
-                })
-                .await
+                call.server.administer(move |controller| controller.delete_topic(&name).map(|()| name)).await
             };
-            let (error, message) = fields(&remove.await);
+            marked.push((name, id, mark.await));
+        }
+
+        // One grace for all, so that a dead replica doesn't cost it once for each topic.
+        let (deadline, mut topics) =
+            (Instant::now() + DELETION_GRACE.min(millis(self.timeout_ms)), Vec::new());
+        for (name, id, verdict) in marked {
+            let confirm = async {
+                let name = verdict?;
+                await_deletion(call, &name, deadline).await?;
+                let is_gone = |known: Option<&Topic>| known.is_none_or(|known| known.id() != id);
+                call.await_topic(&name, started, self.timeout_ms, is_gone).await
+            };
+            let (error, message) = fields(&confirm.await);
             topics.push(DeletedTopic { name, id, error, message });
         }
         call.reply::<Self>(&DeleteTopicsResponse { throttle_ms: 0, topics })
