@@ -26,3 +26,15 @@ fn dropping_a_client_ends_its_one_thread_and_its_listeners_even_in_mid_request()
     drop(client);
     eventually("the threads end", || broker.state().open == 0 && threads() == (0, 0));
 }
+
+#[cfg(feature = "embedded")]
+#[test]
+fn a_broker_has_one_thread_and_dropping_the_cluster_ends_them_all() {
+    let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(2).topic("t", 1, 2).start().unwrap();
+    let threads = || ["kmeta-cluster", "kmeta-node-1", "kmeta-node-2"].map(threads_named);
+    cluster.restart_broker(1).unwrap();
+    cluster.kill_broker(2).unwrap();
+    eventually("only the running broker has a thread", || threads() == [1, 1, 0]);
+    drop(cluster);
+    eventually("the threads end", || threads() == [0; 3]);
+}

@@ -3,8 +3,10 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{fs, thread};
 
+use kmeta::embedded::{Api, EmbeddedCluster, Fault};
 use serde_json::{Value, json};
 
 use crate::support::fake_broker::cluster;
@@ -46,6 +48,10 @@ fn scratch_file(name: &str, bytes: &[u8]) -> String {
     let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
     fs::write(&path, bytes).unwrap();
     path.into_os_string().into_string().unwrap()
+}
+
+fn one_broker() -> EmbeddedCluster {
+    EmbeddedCluster::builder().brokers(1).topic("t", 3, 1).start().unwrap()
 }
 
 fn world() -> Reply {
@@ -134,8 +140,8 @@ fn compare_lists_where_brokers_disagree() {
 
 #[test]
 fn a_saved_response_replays_with_the_printed_command() {
-    let ([broker], path) = (cluster(&world()), scratch_file("it's saved.bin", b""));
-    let saved = kmeta(&["describe", "-b", &broker.seed(), "--save", &path, "--json"]);
+    let (cluster, path) = (one_broker(), scratch_file("it's saved.bin", b""));
+    let saved = kmeta(&["describe", "-b", &cluster.bootstrap_servers(), "--save", &path, "--json"]);
     let replay = saved.stderr.lines().find_map(|line| line.split_once("with: kmeta ")).unwrap().1;
     let replayed = Command::new("sh")
         .args(["-c", &format!("\"$0\" {replay} --json"), env!("CARGO_BIN_EXE_kmeta")])
@@ -199,17 +205,18 @@ fn text_from_a_broker_puts_no_control_character_on_the_terminal() {
 
 #[test]
 fn wrong_calls_exit_with_2_and_failures_with_1() {
-    let ([silent], garbage) = (cluster(&world()), scratch_file("garbage.bin", b"garbage"));
-    silent.state().silent = true;
+    let (cluster, garbage) = (one_broker(), scratch_file("garbage.bin", b"garbage"));
+    cluster.inject(Fault::delay_request(Api::ApiVersions, Duration::MAX));
+    let silent = cluster.bootstrap_servers();
     let cases: [(&[&str], _, _); 8] = [
         (&["describe"], 2, "-b"),
         (&["describe", "-b", "host:port"], 2, "bootstrap.servers"),
-        (&["describe", "-b", &silent.seed(), "-X", "retry.backoff.ms=soon"], 2, "retry.backoff.ms"),
+        (&["describe", "-b", &silent, "-X", "retry.backoff.ms=soon"], 2, "retry.backoff.ms"),
         (&["describe", "--file", &garbage], 2, "--api-version"),
-        (&["route", "-b", &silent.seed(), "-t", "t", "--partitioner", "x"], 2, "murmur2"),
+        (&["route", "-b", &silent, "-t", "t", "--partitioner", "x"], 2, "murmur2"),
         (&["describe", "--file", &garbage, "--api-version", "12"], 1, "at offset 4"),
         (&["describe", "--file", "no/such/file", "--api-version", "12"], 1, "no/such/file"),
-        (&["describe", "-b", &silent.seed(), "--timeout", "0.1"], 1, "no answer within 100ms"),
+        (&["describe", "-b", &silent, "--timeout", "0.1"], 1, "no answer within 100ms"),
     ];
     for (args, code, words) in cases {
         let output = kmeta(args);
@@ -271,14 +278,14 @@ fn watch_prints_the_cluster_then_changes_and_outlives_an_outage() {
 
 #[test]
 fn settings_come_from_files_and_flags_override_them() {
-    let [broker] = cluster(&world());
+    let cluster = one_broker();
     let text = format!(
         "bootstrap.servers={}\r\nclient.id=from-file\r\nkey.serializer=x\r\nretry.backof.ms=1\r\n",
-        broker.seed()
+        cluster.bootstrap_servers()
     );
     let file = scratch_file("client.properties", text.as_bytes());
     let output = kmeta(&["describe", "-X", "client.id=from-flag", "-F", &file]);
-    assert_eq!((output.code, &*broker.state().requests[0].1.client_id), (0, "from-flag"));
+    assert_eq!((output.code, cluster.take_requests()[0].client_id()), (0, "from-flag"));
     assert_eq!(
         output.stderr,
         format!(
@@ -308,13 +315,19 @@ fn an_unreachable_advertised_address_is_named_and_can_be_rewritten() {
 }
 
 #[test]
-fn the_demo_says_that_it_replays_and_shows_the_failover() {
+fn the_demo_kills_the_controller_and_shows_the_failover() {
     let output = kmeta(&["demo"]);
-    for words in ["replays", "broker 2 left", "orders/4: leader 2 -> 1", "found no leader: 0."] {
-        assert!(
-            output.code == 0 && output.stdout.contains(words),
-            "{words} is missing from:\n{}",
-            output.stdout
-        );
+    assert_eq!((output.code, &*output.stderr), (0, ""));
+    let after = |words| output.stdout.split_once(words).unwrap_or_else(|| panic!("{}", output.stdout)).1;
+    let (victim, successor) = (&after("Killing broker ")[..1], &after("\nBroker ")[..1]);
+    assert_ne!(victim, successor);
+    for words in [
+        &format!("broker {victim} left"),
+        &format!(": leader {victim} -> "),
+        &format!("Restarting broker {victim}."),
+        "million a second",
+        "found no leader: 0.",
+    ] {
+        assert!(output.stdout.contains(words), "{words} is missing from:\n{}", output.stdout);
     }
 }

@@ -1,6 +1,4 @@
-//! The client's I/O thread, against scripted brokers on loopback.
-
-use std::time::Duration;
+//! The client's I/O thread, against scripted brokers and the embedded cluster.
 
 use kmeta::{Client, Config, ErrorKind, LeaderHint, NodeId, Query};
 
@@ -81,15 +79,6 @@ fn keeps_to_the_connection_that_is_ready() {
     let (client, _) = settle(quick(brokers[0].seed()), &brokers);
     (0..10).for_each(|_| _ = client.metadata().refresh(PATIENCE).unwrap());
     assert_eq!(brokers.iter().map(|broker| broker.state().accepted).sum::<usize>(), 2);
-}
-
-#[test]
-fn a_disconnect_alone_brings_an_update_from_another_broker() {
-    let brokers = cluster::<3>(&world());
-    let (client, connected) = settle(quick(brokers[0].seed()), &brokers);
-    brokers.iter().for_each(|broker| broker.state().world.topics[0] = topic("t", &[(2, 1)]));
-    brokers[connected].stop();
-    eventually("the route moves", || client.metadata().route("t", b"").unwrap().leader_epoch() == Some(1));
 }
 
 #[test]
@@ -181,22 +170,6 @@ fn reconnects_back_off_even_though_tcp_connects() {
     assert!(started.elapsed() >= ms((50 + 100 + 200 + 400) * 8 / 10));
 }
 
-#[test]
-fn a_query_shows_one_brokers_view_and_changes_nothing() {
-    let brokers = cluster::<2>(&world());
-    brokers[1].state().world.topics.push(topic("only-here", &[(2, 0)]));
-    let client = Client::connect(quick(brokers[0].seed())).unwrap();
-    let query = Query::default().topics(["only-here", "only-here"]).broker(brokers[1].listed_as(2).to_node());
-    let response = futures_lite::future::block_on(client.query_async(query.clone(), PATIENCE)).unwrap();
-    assert!(response.cluster().leader("only-here", 0).is_some());
-    assert!(client.metadata().snapshot().topic("only-here").is_none());
-
-    brokers[1].state().silent = true;
-    assert_eq!(client.query(query.clone(), ms(50)).unwrap_err().kind(), ErrorKind::TimedOut);
-    client.metadata().close();
-    assert_eq!(client.query(query, Duration::MAX).unwrap_err().kind(), ErrorKind::Closed);
-}
-
 #[tokio::test]
 async fn a_client_is_made_used_and_dropped_inside_tokio() {
     let brokers = cluster::<1>(&world());
@@ -208,4 +181,46 @@ async fn a_client_is_made_used_and_dropped_inside_tokio() {
     assert_eq!(metadata.refresh_async(PATIENCE).await.unwrap_err().kind(), ErrorKind::Closed);
     assert!(topic.route(b"").is_ok());
     eventually("all connections close", || brokers[0].state().open == 0);
+}
+
+#[cfg(feature = "embedded")]
+mod with_a_cluster {
+    use std::time::Duration;
+
+    use kmeta::embedded::{Api, EmbeddedCluster, Fault};
+
+    use super::*;
+
+    #[test]
+    fn a_disconnect_alone_brings_an_update_from_another_broker() {
+        let cluster = EmbeddedCluster::builder().topic("t", 1, 3).start().unwrap();
+        let client = Client::connect(quick(cluster.bootstrap_servers())).unwrap();
+        client.metadata().await_topic("t", PATIENCE).unwrap();
+        client.metadata().refresh(PATIENCE).unwrap();
+        let connected = cluster.take_requests().pop().unwrap().broker();
+        let successor = NodeId::new(if connected.get() == 2 { 3 } else { 2 });
+        cluster.move_leader("t", 0, successor).unwrap();
+        cluster.kill_broker(connected).unwrap();
+        eventually("the route moves", || {
+            client.metadata().route("t", b"").unwrap().leader() == Some(successor)
+        });
+    }
+
+    #[test]
+    fn a_query_shows_one_brokers_view_and_changes_nothing() {
+        let cluster = EmbeddedCluster::builder().brokers(2).topic("only-here", 1, 1).start().unwrap();
+        cluster.hold_metadata(2).unwrap();
+        cluster.delete_topic("only-here").unwrap();
+        let client = Client::connect(quick(cluster.address(1).unwrap().to_string())).unwrap();
+        let lagging = cluster.metadata().unwrap().cluster().node(NodeId::new(2)).unwrap().clone();
+        let query = Query::default().topics(["only-here", "only-here"]).broker(lagging);
+        let response = futures_lite::future::block_on(client.query_async(query.clone(), PATIENCE)).unwrap();
+        assert!(response.cluster().leader("only-here", 0).is_some());
+        assert!(client.metadata().snapshot().topic("only-here").is_none());
+
+        cluster.inject(Fault::delay_request(Api::Metadata, Duration::MAX).broker(2));
+        assert_eq!(client.query(query.clone(), ms(50)).unwrap_err().kind(), ErrorKind::TimedOut);
+        client.metadata().close();
+        assert_eq!(client.query(query, Duration::MAX).unwrap_err().kind(), ErrorKind::Closed);
+    }
 }

@@ -1,0 +1,18 @@
+//! The embedded cluster as its users meet it, with `kafka-protocol` as the client's codec.
+
+#![cfg(feature = "cli")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admin;
+#[cfg(unix)]
+mod command;
+mod connections;
+mod controls;
+mod data_folder;
+mod faults;
+mod fetch;
+mod produce;
+mod requests;
+mod versions;
