@@ -105,6 +105,10 @@ pub use embedded::fuzz_request;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[cfg(all(doctest, feature = "embedded"))]
+#[doc = include_str!("../docs/embedded-cluster.md")]
+struct EmbeddedClusterPage;
+
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
