@@ -7,6 +7,9 @@ use super::layout::{self, Claim};
 use super::store::{Conflict, Mode, Op, StoreError, StoreResult, Watch, ensure};
 use super::{Controller, Outcome};
 
+/// A broker epoch that refuses all updates. Those for several earlier lives can come in any order.
+pub(super) const UNREGISTERED: i64 = i64::MAX;
+
 impl Controller {
     /// Opens a session unless there is one, and registers in it unless that has been done.
     pub(crate) fn register(&mut self, now: Instant) -> StoreResult<()> {
@@ -17,21 +20,27 @@ impl Controller {
         let mut node = session.read_one(&path, Watch::No)?;
         if node.is_none() {
             ensure(session, layout::FOLDERS)?;
-            match session.commit(&[Op::create(
-                &path,
-                self.registration.encode(self.unix_ms(now)),
-                Mode::Ephemeral,
-            )]) {
-                Ok(()) | Err(StoreError::Conflict(_, Conflict::Exists)) => {
-                    node = session.read_one(&path, Watch::No)?
+            // The full update may come before the epoch is known, and a refused one isn't sent again.
+            self.cache.set_broker_epoch(-1);
+            let create = Op::create(&path, self.registration.encode(self.unix_ms(now)), Mode::Ephemeral);
+            let outcome = match session.commit(&[create]) {
+                Ok(()) | Err(StoreError::Conflict(_, Conflict::Exists)) => session.read_one(&path, Watch::No),
+                Err(error) => Err(error),
+            };
+            node = outcome.inspect_err(|error| {
+                self.cache.set_broker_epoch(UNREGISTERED);
+                if matches!(error, StoreError::Failed(_)) {
+                    // We may be registered, in a life whose updates we refuse. So end it.
+                    self.resign();
+                    self.session = None;
                 }
-                Err(error) => return Err(error),
-            }
+            })?;
         }
-        let ours = node.filter(|node| node.owner == Some(session.id()));
+        let owner = Some(self.session()?.id());
+        let epoch = node.filter(|node| node.owner == owner).map(|node| node.created_in);
+        self.cache.set_broker_epoch(epoch.unwrap_or(UNREGISTERED));
         let taken = || StoreError::Failed(format!("another broker is registered with id {}", self.id));
-        self.cache.set_broker_epoch(ours.ok_or_else(taken)?.created_in);
-        Ok(())
+        epoch.map(drop).ok_or_else(taken)
     }
 
     /// Reads who is controller and acts on it: resigns, claims the vacant role, or takes it up.

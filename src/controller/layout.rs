@@ -1,6 +1,6 @@
 //! The paths and the JSON of Kafka's nodes in ZooKeeper.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -229,6 +229,9 @@ impl Stored for Assignment {
         }
         if partitions.values().any(|replicas| replicas.is_empty() || replicas.iter().any(|id| *id < 0)) {
             return Err("a partition has no replicas, or a negative one".into());
+        }
+        if partitions.values().any(|replicas| BTreeSet::from_iter(replicas).len() < replicas.len()) {
+            return Err("a partition has the same replica twice".into());
         }
         Ok(Self { id, replicas: partitions.into_values().collect() })
     }

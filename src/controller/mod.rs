@@ -16,6 +16,8 @@ mod queues;
 pub(crate) mod runner;
 pub(crate) mod state;
 pub(crate) mod store;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -110,6 +112,7 @@ impl Controller {
         random: fastrand::Rng,
         origin: (Instant, i64),
     ) -> Self {
+        cache.set_broker_epoch(candidacy::UNREGISTERED);
         let (session, reign, config_changes, recover_at) =
             (None, None, Notifications::CONFIG, Some(origin.0));
         Self {

@@ -49,8 +49,13 @@ impl SendQueues {
         Self { queues: BTreeMap::new(), controller_epoch, last_serial: 0 }
     }
 
-    /// Discards whatever was queued for an earlier life of the broker.
+    /// Discards whatever was queued for an earlier life of the broker. Within one life only the
+    /// address changes, or the request in flight could land after later ones.
     pub(super) fn open(&mut self, broker: i32, to: Registration) {
+        if let Some(queue) = self.queues.get_mut(&broker).filter(|queue| queue.to.epoch == to.epoch) {
+            queue.to = Arc::new(to);
+            return;
+        }
         self.queues.insert(
             broker,
             Queue { to: Arc::new(to), waiting: VecDeque::new(), is_in_flight: false, retry_at: None },

@@ -122,15 +122,21 @@ impl Runner {
     fn run(self, mut transport: impl Transport) -> Controller {
         let Self { mut controller, handle, inbox } = self;
         let mut expiries = 0;
+        // What was queued belongs to the session that has ended. It must go before a tick opens the
+        // next session, whose notices would be lost with it.
+        let mut discard_finds_stop = |controller: &Controller| {
+            std::mem::replace(&mut expiries, controller.expiries) != controller.expiries
+                && inbox.try_iter().any(|message| matches!(message, Message::Stop))
+        };
         loop {
+            if discard_finds_stop(&controller) {
+                return controller;
+            }
             for delivery in controller.tick(Instant::now()) {
                 let answer = Answer { ticket: delivery.ticket, code: None, queue: handle.0.clone() };
                 transport.send(delivery, answer);
             }
-            // What was queued belongs to the session that has ended.
-            if std::mem::replace(&mut expiries, controller.expiries) != controller.expiries
-                && inbox.try_iter().any(|message| matches!(message, Message::Stop))
-            {
+            if discard_finds_stop(&controller) {
                 return controller;
             }
             let patience = controller

@@ -32,6 +32,8 @@ pub(super) struct TopicInfo {
     pub(super) partitions: Vec<PartitionInfo>,
     /// Of the topic's node.
     pub(super) version: i32,
+    /// Tells it from another topic that had its name.
+    pub(super) created_in: i64,
     /// Once it is being deleted: the mark up to which its replicas must have confirmed updates.
     pub(super) deletion: Option<u64>,
 }
@@ -91,8 +93,12 @@ impl ClusterState {
             else {
                 continue;
             };
-            let new = || TopicInfo { id, partitions: Vec::new(), version: 0, deletion: None };
+            let created_in = node.created_in;
+            let new = || TopicInfo { id, partitions: Vec::new(), version: 0, created_in, deletion: None };
             let topic = self.topics.entry(name.clone()).or_insert_with(new);
+            if topic.created_in != created_in {
+                *topic = new();
+            }
             let known = topic.partitions.len();
             topic.version = node.version;
             topic.partitions.extend(replicas.into_iter().skip(known).map(|replicas| PartitionInfo {

@@ -3,11 +3,11 @@
 mod deletion;
 mod writing;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::election::Motion;
-use super::layout::{self, PartitionList, Stored};
+use super::layout::{self, PartitionList, Registration, Stored};
 use super::notifications::Notifications;
 use super::queues::SendQueues;
 use super::state::{ClusterState, Selection, read_brokers, read_topic_names};
@@ -15,6 +15,7 @@ use super::store::{Notice, Op, Session, Watch};
 use super::{Outcome, Shared, random_id};
 use crate::ErrorCode;
 use crate::time::after;
+use writing::{Enacted, merge};
 
 const FIRST_BALANCE_CHECK: Duration = Duration::from_secs(5);
 
@@ -63,25 +64,19 @@ impl Active<'_> {
         self.write_each(outdated.purge)?;
 
         let brokers = read_brokers(self.session, Watch::Yes)?;
-        let before =
-            std::mem::replace(&mut self.reign.state, ClusterState { brokers, ..ClusterState::default() })
-                .brokers;
-        let Reign { state, queues, shutting_down, .. } = self.reign;
-        let has_same_life = |id: &i32| {
-            before.get(id).zip(state.brokers.get(id)).is_some_and(|(then, now)| then.epoch == now.epoch)
-        };
-        shutting_down.retain(has_same_life);
-        before.keys().filter(|id| !has_same_life(id)).for_each(|id| queues.close(*id));
-        state
-            .brokers
-            .iter()
-            .filter(|(id, _)| !has_same_life(id))
-            .for_each(|(id, broker)| queues.open(*id, broker.clone()));
+        let mut bounced = self.forget_ended(&brokers);
+        bounced.retain(|id| brokers.contains_key(id));
+        self.admit(brokers.iter().filter(|(id, _)| !bounced.contains(id)));
 
+        self.reign.state.topics.clear();
         self.read_topics(&read_topic_names(self.session, Watch::Yes)?)?;
         self.mark_deletions()?;
         let all = self.reign.state.select(|_| true);
         self.enact(Motion::Repair, &all)?;
+        if !bounced.is_empty() {
+            self.admit(&brokers);
+            self.enact(Motion::Repair, &all)?;
+        }
         self.enact(Motion::FollowReplicas, &all)?;
         self.send(None, |_| true);
         self.announce_deletions();
@@ -117,13 +112,21 @@ impl Active<'_> {
         self.reign.queues.push(body, is_for);
     }
 
-    /// Enacts the motion, and tells all brokers of what it changed.
+    /// Enacts the motion, and tells all brokers what is new. Returns the partitions that it changed.
     fn enact_and_send(&mut self, motion: Motion, selection: &Selection) -> Outcome<Selection> {
-        let changed = self.enact(motion, selection)?;
-        if !changed.is_empty() {
-            self.send(Some(&changed), |_| true);
+        let Enacted { written, reread: mut news } = self.enact(motion, selection)?;
+        merge(&mut news, &written);
+        if !news.is_empty() {
+            self.send(Some(&news), |_| true);
         }
-        Ok(changed)
+        Ok(written)
+    }
+
+    /// With a new leader, replicas may catch up, and one that was held out while it led falls behind.
+    fn hold_election(&mut self, motion: Motion, selection: &Selection) -> Outcome<Selection> {
+        let elected = self.enact_and_send(motion, selection)?;
+        self.enact_and_send(Motion::FollowReplicas, &elected)?;
+        Ok(elected)
     }
 
     /// Repairs the partitions, announces them all, and then lets their replicas rejoin.
@@ -137,20 +140,33 @@ impl Active<'_> {
         self.reign.state.select(|partition| partition.replicas.iter().any(|id| brokers.contains(id)))
     }
 
+    /// Drops the brokers that are gone or have bounced, and returns them. A bounce is handled as a
+    /// failure, and then as a start.
+    fn forget_ended(&mut self, registered: &BTreeMap<i32, Registration>) -> Vec<i32> {
+        let Reign { state, queues, shutting_down, .. } = self.reign;
+        let has_ended =
+            |(id, then): &(&i32, &Registration)| registered.get(id).is_none_or(|now| now.epoch != then.epoch);
+        let ended: Vec<_> = state.brokers.iter().filter(has_ended).map(|(id, _)| *id).collect();
+        for id in &ended {
+            state.brokers.remove(id);
+            shutting_down.remove(id);
+            queues.close(*id);
+        }
+        ended
+    }
+
+    fn admit<'b>(&mut self, brokers: impl IntoIterator<Item = (&'b i32, &'b Registration)>) {
+        for (id, broker) in brokers {
+            self.reign.queues.open(*id, broker.clone());
+            self.reign.state.brokers.insert(*id, broker.clone());
+        }
+    }
+
     fn on_brokers(&mut self) -> Outcome {
         let now = read_brokers(self.session, Watch::Yes)?;
-        // A broker that has bounced is handled as a failure, and then as a start.
-        let has_ended = |(id, then): &(&i32, &layout::Registration)| {
-            now.get(id).is_none_or(|now| now.epoch != then.epoch)
-        };
-        let failed: Vec<_> = self.reign.state.brokers.iter().filter(has_ended).map(|(id, _)| *id).collect();
+        let failed = self.forget_ended(&now);
         if !failed.is_empty() {
             tracing::info!(brokers = ?failed, "brokers have failed");
-            for id in &failed {
-                self.reign.state.brokers.remove(id);
-                self.reign.shutting_down.remove(id);
-                self.reign.queues.close(*id);
-            }
             self.refresh(&self.hosted_by(&failed))?;
         }
         if now == self.reign.state.brokers {
@@ -160,8 +176,7 @@ impl Active<'_> {
         let is_new = |id: &i32| self.reign.state.brokers.get(id) != now.get(id);
         let started: Vec<_> = now.keys().copied().filter(is_new).collect();
         tracing::info!(brokers = ?started, "brokers have started");
-        started.iter().for_each(|id| self.reign.queues.open(*id, now[id].clone()));
-        self.reign.state.brokers = now;
+        self.admit(&now);
         let hosted = self.hosted_by(&started);
         self.enact(Motion::Repair, &hosted)?;
         self.send(None, |id| started.contains(&id));
@@ -190,7 +205,14 @@ impl Active<'_> {
     }
 
     fn on_assignments(&mut self, names: &[String]) -> Outcome {
+        let life = |state: &ClusterState, name: &String| state.topics.get(name).map(|topic| topic.created_in);
+        let lives: Vec<_> =
+            names.iter().filter_map(|name| Some((name, life(&self.reign.state, name)?))).collect();
         let mut added = self.read_topics(names)?;
+        if lives.iter().any(|(name, then)| life(&self.reign.state, name) != Some(*then)) {
+            // Someone has replaced a topic by hand. Only a full update takes the old one out of the caches.
+            self.send(None, |_| true);
+        }
         // Partitions that are added to a topic during its deletion go with it.
         added.retain(|name, _| self.reign.state.topics[name].deletion.is_none());
         if added.is_empty() { Ok(()) } else { self.refresh(&added) }
@@ -199,6 +221,7 @@ impl Active<'_> {
     /// Also gives an id to each topic that lacks one.
     fn read_topics(&mut self, names: &[String]) -> Outcome<Selection> {
         let added = self.reign.state.read_topics(self.session, names, Watch::Yes)?;
+        self.check_reign(&added)?;
         for name in added.keys() {
             let Some(topic) = self.reign.state.topics.get_mut(name).filter(|topic| topic.id.is_none()) else {
                 continue;
@@ -218,7 +241,7 @@ impl Active<'_> {
         let news = self.reign.isr_changes.read::<PartitionList>(self.session, 0)?;
         let changed = self.listed(&news.items);
         if !changed.is_empty() {
-            self.reign.state.read_states(self.session, &changed, Watch::No)?;
+            self.reread(&changed)?;
             self.refresh(&changed)?;
         }
         self.reign.isr_changes.acknowledge(&news);
@@ -236,7 +259,7 @@ impl Active<'_> {
         };
         let selection =
             self.listed(PartitionList::from_node(layout::PREFERRED_ELECTION, Some(&node)).as_slice());
-        self.enact_and_send(Motion::Preferred, &selection)?;
+        self.hold_election(Motion::Preferred, &selection)?;
         self.write_each(vec![Op::delete(layout::PREFERRED_ELECTION)])
     }
 
@@ -254,7 +277,7 @@ impl Active<'_> {
                     && partition.state.as_ref().is_some_and(|state| state.leader != id)
             });
             if count(&lost) * 100 > preferred * settings.number("leader.imbalance.per.broker.percentage") {
-                self.enact_and_send(Motion::Preferred, &lost)?;
+                self.hold_election(Motion::Preferred, &lost)?;
             }
         }
         Ok(())
@@ -266,8 +289,7 @@ impl Active<'_> {
             .reign
             .state
             .select(|partition| partition.state.as_ref().is_some_and(|state| state.leader < 0));
-        let elected = self.enact_and_send(Motion::Repair, &leaderless)?;
-        self.enact_and_send(Motion::FollowReplicas, &elected).map(drop)
+        self.hold_election(Motion::Repair, &leaderless).map(drop)
     }
 
     /// Holds an election for each of these partitions, or for all, and says how each went.
@@ -282,8 +304,7 @@ impl Active<'_> {
             }
             None => self.reign.state.select(|_| true),
         };
-        let changed = self.enact_and_send(motion, &selection)?;
-        self.enact_and_send(Motion::FollowReplicas, &changed)?;
+        let changed = self.hold_election(motion, &selection)?;
 
         let has = |selection: &Selection, name: &str, number: i32| {
             selection.get(name).is_some_and(|numbers| numbers.binary_search(&(number as usize)).is_ok())

@@ -22,6 +22,12 @@ struct Change<'a> {
     state: PartitionState,
 }
 
+pub(super) struct Enacted {
+    pub(super) written: Selection,
+    /// Someone else may have changed these, whatever became of the motion.
+    pub(super) reread: Selection,
+}
+
 impl Active<'_> {
     fn fence(&self) -> Op {
         Op::check(layout::CONTROLLER_EPOCH, self.reign.epoch_version)
@@ -78,6 +84,25 @@ impl Active<'_> {
         self.reign.state.brokers.keys().copied().collect()
     }
 
+    pub(super) fn reread(&mut self, selection: &Selection) -> Outcome {
+        self.reign.state.read_states(self.session, selection, Watch::No)?;
+        self.check_reign(selection)
+    }
+
+    /// For states that were just read. If a deposed controller passed on its successor's, they could
+    /// reach a cache before the successor's earlier updates, which would then take epochs back.
+    pub(super) fn check_reign(&self, selection: &Selection) -> Outcome {
+        let mut partitions = selection.iter().flat_map(|(name, numbers)| {
+            let topic = &self.reign.state.topics[name];
+            numbers.iter().map(|number| &topic.partitions[*number])
+        });
+        if partitions.any(|it| self.is_from_later_controller(it)) { self.write(Vec::new()) } else { Ok(()) }
+    }
+
+    fn is_from_later_controller(&self, partition: &PartitionInfo) -> bool {
+        partition.state.as_ref().is_some_and(|state| state.controller_epoch > self.reign.epoch)
+    }
+
     pub(super) fn decide(
         &self,
         motion: Motion,
@@ -89,6 +114,9 @@ impl Active<'_> {
         if partition.state.is_none() && partition.version.is_some() {
             // Starting a malformed state afresh would take its epoch back to 0.
             return Err(crate::ErrorCode::UNKNOWN_SERVER_ERROR);
+        }
+        if self.is_from_later_controller(partition) {
+            return Err(crate::ErrorCode::STALE_CONTROLLER_EPOCH);
         }
         let circumstances = Circumstances {
             replicas: &partition.replicas,
@@ -103,24 +131,19 @@ impl Active<'_> {
         circumstances.decide(motion, partition.state.as_ref())
     }
 
-    /// Decides on each partition and stores the new states. Returns the partitions that changed.
-    pub(super) fn enact(&mut self, motion: Motion, selection: &Selection) -> Outcome<Selection> {
-        let mut changed = Selection::new();
-        let mut conflicted = self.enact_once(motion, selection, &mut changed)?;
+    /// Decides on each partition and stores the new states.
+    pub(super) fn enact(&mut self, motion: Motion, selection: &Selection) -> Outcome<Enacted> {
+        let (mut written, mut reread) = (Selection::new(), Selection::new());
+        let mut conflicted = self.enact_once(motion, selection, &mut written)?;
         for _ in 0..MAX_CONFLICTS {
             if conflicted.is_empty() {
-                return Ok(changed);
+                return Ok(Enacted { written, reread });
             }
-            self.reign.state.read_states(self.session, &conflicted, Watch::No)?;
-            // What the other writer changed is news too.
-            conflicted
-                .iter()
-                .for_each(|(name, numbers)| changed.entry(name.clone()).or_default().extend(numbers));
-            conflicted = self.enact_once(motion, &conflicted, &mut changed)?;
-            for numbers in changed.values_mut() {
-                numbers.sort_unstable();
-                numbers.dedup();
-            }
+            self.reread(&conflicted)?;
+            merge(&mut reread, &conflicted);
+            let mut now_written = Selection::new();
+            conflicted = self.enact_once(motion, &conflicted, &mut now_written)?;
+            merge(&mut written, &now_written);
         }
         Err(StoreError::Failed("partition states keep changing under the controller".into()).into())
     }
@@ -138,11 +161,10 @@ impl Active<'_> {
             let (partitions, mut has_folder) = (&self.reign.state.topics[topic].partitions, false);
             for &number in numbers {
                 let partition = &partitions[number];
-                let Ok(state) = self.decide(motion, topic, partition, number, &live) else { continue };
-                if partition.state.as_ref().is_some_and(|old| old.controller_epoch > self.reign.epoch) {
+                if self.is_from_later_controller(partition) {
                     tracing::warn!(topic, number, "leaving a state alone that a later controller wrote");
-                    continue;
                 }
+                let Ok(state) = self.decide(motion, topic, partition, number, &live) else { continue };
                 let path = layout::state_path(topic, number);
                 writes.push(vec![match partition.version {
                     Some(version) => Op::set(path, state.encode(), Some(version)),
@@ -176,6 +198,15 @@ impl Active<'_> {
             }
         }
         Ok(conflicted)
+    }
+}
+
+pub(super) fn merge(selection: &mut Selection, more: &Selection) {
+    for (name, added) in more {
+        let numbers = selection.entry(name.clone()).or_default();
+        numbers.extend(added);
+        numbers.sort_unstable();
+        numbers.dedup();
     }
 }
 

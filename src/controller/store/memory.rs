@@ -8,6 +8,7 @@ use ahash::AHashMap;
 use super::{
     Action, Conflict, Mode, Notice, Op, Session, Store, StoreError, StoreResult, Watch, Watcher, Znode,
 };
+use crate::controller::layout::{CONFIG_CHANGES, ISR_CHANGES};
 use crate::sync::Mutex;
 use crate::time::unix_ms;
 
@@ -27,6 +28,7 @@ pub(super) struct Entry {
 #[derive(Default)]
 struct Tree {
     nodes: Nodes,
+    ephemerals: BTreeSet<String>,
     transactions: i64,
     /// The digits of the next sequential node. One count serves all folders.
     sequence: u64,
@@ -56,10 +58,11 @@ impl MemoryStore {
         let mut tree = Tree { recorder, ..Tree::default() };
         tree.nodes.insert(String::new(), Entry::default());
         for (path, node) in nodes {
+            // A topic's name can end in digits too.
+            let is_sequential = [ISR_CHANGES, CONFIG_CHANGES].contains(&split(&path).0);
             let digits = path.rsplit_once('_').and_then(|(_, digits)| digits.parse::<u32>().ok());
-            tree.sequence = tree
-                .sequence
-                .max(digits.filter(|_| path.contains("_change_")).map_or(0, |last| u64::from(last) + 1));
+            let next = digits.filter(|_| is_sequential).map_or(0, |last| u64::from(last) + 1);
+            tree.sequence = tree.sequence.max(next);
             tree.insert(&path, node);
         }
         Self(Arc::new(Mutex::new(tree)))
@@ -74,10 +77,8 @@ impl MemoryStore {
     pub(crate) fn expire(&self, session: i64) {
         let mut tree = self.0.lock();
         let Some(watcher) = tree.sessions.remove(&session) else { return };
-        // Ephemeral nodes are near the root, which spares a walk over all partitions.
-        let mut owned = Vec::new();
-        tree.find_owned("", session, 3, &mut owned);
-        let deletions: Vec<_> = owned.into_iter().map(Op::delete).collect();
+        let owned = tree.ephemerals.iter().filter(|path| tree.nodes[*path].node.owner == Some(session));
+        let deletions: Vec<_> = owned.map(Op::delete).collect();
         tree.commit(session, &deletions).expect("ephemeral nodes have no children, and aren't recorded");
         watcher(Notice::Session);
     }
@@ -98,20 +99,13 @@ fn split(path: &str) -> (&str, &str) {
 }
 
 impl Tree {
-    fn find_owned(&self, path: &str, session: i64, depth: usize, owned: &mut Vec<String>) {
-        let Some(entry) = self.nodes.get(path) else { return };
-        if entry.node.owner == Some(session) {
-            owned.push(path.to_owned());
-        }
-        for child in entry.children.iter().filter(|_| depth > 0) {
-            self.find_owned(&format!("{path}/{child}"), session, depth - 1, owned);
-        }
-    }
-
     fn insert(&mut self, path: &str, node: Znode) {
         let (parent, name) = split(path);
         if let Some(parent) = self.nodes.get_mut(parent) {
             parent.children.insert(name.to_owned());
+        }
+        if node.owner.is_some() {
+            self.ephemerals.insert(path.to_owned());
         }
         self.nodes.entry(path.to_owned()).or_default().node = node;
     }
@@ -119,6 +113,7 @@ impl Tree {
     fn remove(&mut self, path: &str) -> Option<Znode> {
         let (parent, name) = split(path);
         self.nodes.get_mut(parent)?.children.remove(name);
+        self.ephemerals.remove(path);
         self.nodes.remove(path).map(|entry| entry.node)
     }
 
