@@ -38,6 +38,7 @@ named_codes! {
     11 STALE_CONTROLLER_EPOCH "a newer controller has spoken",
     13 NETWORK_EXCEPTION "the connection broke before the answer came",
     14 COORDINATOR_LOAD_IN_PROGRESS "the coordinator isn't ready yet",
+    15 COORDINATOR_NOT_AVAILABLE "the group has no coordinator at the moment",
     17 INVALID_TOPIC_EXCEPTION "the topic's name isn't allowed",
     18 RECORD_LIST_TOO_LARGE "the batch is larger than a log segment",
     19 NOT_ENOUGH_REPLICAS "fewer replicas are in sync than the topic requires",

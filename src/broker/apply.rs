@@ -1,6 +1,7 @@
 //! From an UpdateMetadata request to the next view.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::names::is_internal;
@@ -24,11 +25,21 @@ pub(super) struct Writer {
     builder: PartitionsBuilder,
 }
 
-/// Where a partition of the next topic comes from.
-#[derive(Clone, Copy)]
+/// Where the next partitions of a new topic come from.
 enum Source<'a> {
-    Kept { position: usize },
+    /// These positions in the old topic; never none.
+    Kept(Held<'a>, Range<usize>),
     Named(&'a PartitionEntry<'a>),
+}
+
+impl Source<'_> {
+    fn numbers(&self) -> impl DoubleEndedIterator<Item = i32> + ExactSizeIterator {
+        let positions = if let Self::Kept(_, positions) = self { positions.clone() } else { 0..1 };
+        positions.map(move |position| match self {
+            Self::Kept(held, _) => held.number(position),
+            Self::Named(entry) => entry.index,
+        })
+    }
 }
 
 /// A view in the making.
@@ -37,7 +48,7 @@ struct Draft<'a> {
     removed: Vec<(Arc<str>, i32)>,
     /// One topic's partitions by number. The buffers are reused from topic to topic.
     named: Vec<&'a PartitionEntry<'a>>,
-    merged: Vec<(i32, Source<'a>)>,
+    merged: Vec<Source<'a>>,
 }
 
 impl Writer {
@@ -66,7 +77,12 @@ impl Writer {
         self.retired.reclaim();
     }
 
-    pub(super) fn apply(&mut self, published: &Published<View>, body: &[u8], version: i16) -> Result<Receipt, Error> {
+    pub(super) fn apply(
+        &mut self,
+        published: &Published<View>,
+        body: &[u8],
+        version: i16,
+    ) -> Result<Receipt, Error> {
         let known_brokers = if self.known_brokers.0 == version { &self.known_brokers.1[..] } else { &[] };
         let mut request = UpdateMetadata::decode(body, version, known_brokers)?;
         let refused = |code| Ok(Receipt { code, version, removed: Vec::new() });
@@ -80,7 +96,10 @@ impl Writer {
 
         // Stable, so that the last entry for a partition still wins.
         request.topics.sort_by_key(|topic| topic.name);
-        let Draft { view, mut removed, .. } = self.draft(&request);
+        let old = self.current.clone();
+        let Draft { view, mut removed, .. } = self.draft(&old, &request);
+        // Or `publish` would find it still in use, and leave it for the next update to free.
+        drop(old);
         removed.sort_unstable();
         removed.dedup();
         if request.brokers.is_some() {
@@ -90,9 +109,9 @@ impl Writer {
         Ok(Receipt { code: ErrorCode::NONE, version, removed })
     }
 
-    fn draft<'a>(&mut self, request: &'a UpdateMetadata<'a>) -> Draft<'a> {
-        let old = self.current.clone();
-        let mut draft = Draft { view: old.successor(), removed: Vec::new(), named: Vec::new(), merged: Vec::new() };
+    fn draft<'a>(&mut self, old: &'a View, request: &'a UpdateMetadata<'a>) -> Draft<'a> {
+        let mut draft =
+            Draft { view: old.successor(), removed: Vec::new(), named: Vec::new(), merged: Vec::new() };
         draft.view.cluster.controller = request.controller;
         if let Some(brokers) = &request.brokers {
             set_brokers(&mut draft.view, brokers);
@@ -116,7 +135,9 @@ impl Writer {
 
         let nodes = draft.view.cluster.nodes.clone();
         if is_full || !Arc::ptr_eq(&nodes, &old.cluster.nodes) {
-            let is_named = |held: &Held<'_>| request.topics.binary_search_by_key(&held.topic.name(), |entry| entry.name).is_ok();
+            let is_named = |held: &Held<'_>| {
+                request.topics.binary_search_by_key(&held.topic.name(), |entry| entry.name).is_ok()
+            };
             for held in old.all_held().filter(|held| !is_named(held)) {
                 if is_full {
                     self.drop_topic(&mut draft, held);
@@ -129,7 +150,10 @@ impl Writer {
     }
 
     fn drop_topic(&mut self, draft: &mut Draft<'_>, held: Held<'_>) {
-        draft.report(held.topic.name(), held.partitions().map(|(_, number)| number));
+        draft.report(
+            held.topic.name(),
+            (0..held.topic.partition_count()).map(|position| held.number(position)),
+        );
         self.take_out(&mut draft.view, held);
     }
 
@@ -143,29 +167,39 @@ impl Writer {
 
     /// Replaces the topic with what [`Draft::merge`] left.
     fn rebuild(&mut self, draft: &mut Draft<'_>, name: &str, head: TopicHead, mut held: Option<Held<'_>>) {
-        let is_complete = draft.merged.last().is_some_and(|(last, _)| *last as usize == draft.merged.len() - 1);
-        let nodes = draft.view.cluster.nodes.clone();
-        let partitions = self.build(&draft.merged, held.map(|held| held.topic.arrays()), &nodes);
-        if let Some(moving) = held.take_if(|held| draft.merged.is_empty() || held.numbers.is_none() != is_complete) {
+        let count = draft.merged.iter().map(|source| source.numbers().len()).sum();
+        let numbers = || draft.merged.iter().flat_map(Source::numbers);
+        let is_complete = numbers().next_back().is_some_and(|last| last as usize == count - 1);
+        let numbers = (!is_complete).then(|| numbers().collect());
+        if let Some(moving) = held.take_if(|held| count == 0 || held.numbers.is_none() != is_complete) {
             self.take_out(&mut draft.view, moving);
         }
-        if draft.merged.is_empty() {
+        if count == 0 {
             return;
         }
-        let label = held.map_or_else(|| Label::new(name, self.free_slot()), |held| held.topic.label().clone());
-        let numbers = (!is_complete).then(|| draft.merged.iter().map(|(number, _)| *number).collect());
+        let label =
+            held.map_or_else(|| Label::new(name, self.free_slot()), |held| held.topic.label().clone());
+        let nodes = draft.view.cluster.nodes.clone();
+        let partitions = self.build(&draft.merged, count, &nodes);
         put(&mut draft.view, Topic::new(label, nodes, head, partitions), numbers);
     }
 
-    fn build(&mut self, merged: &[(i32, Source<'_>)], old: Option<&Partitions>, nodes: &Nodes) -> Partitions {
-        self.builder.begin(merged.len());
-        for (to, (_, source)) in merged.iter().enumerate() {
-            match (*source, old) {
-                (Source::Kept { position }, Some(old)) => self.builder.copy(old, position, to, old.reported(position)),
-                (Source::Kept { .. }, None) => unreachable!("only an old topic has partitions to keep"),
-                (Source::Named(&PartitionEntry { leadership, replicas, isr, offline, .. }), _) => {
+    fn build(&mut self, merged: &[Source<'_>], count: usize, nodes: &Nodes) -> Partitions {
+        self.builder.begin(count);
+        let mut to = 0;
+        for source in merged {
+            match source {
+                Source::Kept(held, positions) => {
+                    let old = held.topic.arrays();
+                    for from in positions.clone() {
+                        self.builder.copy(old, from, to, old.reported(from));
+                        to += 1;
+                    }
+                }
+                &Source::Named(&PartitionEntry { leadership, replicas, isr, offline, .. }) => {
                     let row = Row { error: ErrorCode::NONE, leadership, replicas, isr, offline };
                     self.builder.put(to as u32, row).expect("each position is filled once");
+                    to += 1;
                 }
             }
         }
@@ -183,33 +217,43 @@ impl Writer {
 impl<'a> Draft<'a> {
     /// Lays the partitions that `entries` name over those that are held, in order of their numbers.
     /// A full update keeps no others.
-    fn merge(&mut self, held: Option<Held<'_>>, entries: &[TopicEntry<'_>], partitions: &'a [PartitionEntry<'a>], is_full: bool) {
+    fn merge(
+        &mut self,
+        held: Option<Held<'a>>,
+        entries: &[TopicEntry<'_>],
+        partitions: &'a [PartitionEntry<'a>],
+        is_full: bool,
+    ) {
         self.named.clear();
         self.named.extend(entries.iter().flat_map(|entry| &partitions[entry.partitions.clone()]));
         self.named.sort_by_key(|entry| entry.index);
         self.merged.clear();
 
-        let mut kept = held.into_iter().flat_map(Held::partitions).peekable();
-        let keep = |(position, number)| (number, Source::Kept { position });
         let mut removed = Vec::new();
+        // The lowest number that is still to be dealt with. It can pass `i32::MAX`.
+        let mut next = 0;
+        let keep = |numbers: Range<usize>| {
+            let held = held?;
+            let positions = held.count_below(numbers.start)..held.count_below(numbers.end);
+            (!positions.is_empty()).then_some(Source::Kept(held, positions))
+        };
         for repeats in self.named.chunk_by(|a, b| a.index == b.index) {
             let entry = repeats[repeats.len() - 1];
-            while let Some(lower) = kept.next_if(|(_, number)| *number < entry.index) {
-                self.merged.push(keep(lower));
-            }
-            kept.next_if(|(_, number)| *number == entry.index);
+            self.merged.extend(keep(next..entry.index as usize));
+            next = entry.index as usize + 1;
             if entry.leadership.leader != DELETED {
-                self.merged.push((entry.index, Source::Named(entry)));
+                self.merged.push(Source::Named(entry));
             }
             // Held or not: a broker that started during the deletion may still have offsets for it.
             if repeats.iter().any(|entry| entry.leadership.leader == DELETED) {
                 removed.push(entry.index);
             }
         }
-        self.merged.extend(kept.map(keep));
+        self.merged.extend(keep(next..usize::MAX));
         if is_full {
-            let absent = self.merged.extract_if(.., |(_, source)| matches!(source, Source::Kept { .. }));
-            removed.extend(absent.map(|(number, _)| number));
+            for absent in self.merged.extract_if(.., |source| matches!(source, Source::Kept(..))) {
+                removed.extend(absent.numbers());
+            }
         }
         if !removed.is_empty() {
             self.report(entries[0].name, removed);
@@ -226,7 +270,8 @@ fn put(view: &mut View, topic: Topic, numbers: Option<Vec<i32>>) {
     match numbers {
         None => view.cluster.topics.put(Arc::new(topic)),
         Some(numbers) => {
-            Arc::make_mut(&mut view.incomplete).insert(topic.name().into(), Arc::new(Incomplete { numbers, topic }));
+            Arc::make_mut(&mut view.incomplete)
+                .insert(topic.name().into(), Arc::new(Incomplete { numbers, topic }));
         }
     }
 }
@@ -245,10 +290,16 @@ fn set_brokers(view: &mut View, brokers: &[BrokerEntry<'_>]) {
         }
     }
     for (listener, nodes) in listeners.iter().filter(|(_, nodes)| nodes.len() < live.len()) {
-        tracing::warn!(?listener, have = nodes.len(), live = live.len(), "only some live brokers have this listener");
+        tracing::warn!(
+            ?listener,
+            have = nodes.len(),
+            live = live.len(),
+            "only some live brokers have this listener"
+        );
     }
     if view.cluster.nodes() != live {
         view.cluster.nodes = Arc::new(Nodes::new(live));
     }
-    view.listeners = Arc::new(listeners.into_iter().map(|(name, nodes)| (name.into(), Nodes::new(nodes))).collect());
+    view.listeners =
+        Arc::new(listeners.into_iter().map(|(name, nodes)| (name.into(), Nodes::new(nodes))).collect());
 }

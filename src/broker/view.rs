@@ -33,10 +33,17 @@ impl<'a> Held<'a> {
         Self { topic: &incomplete.topic, numbers: Some(&incomplete.numbers) }
     }
 
-    /// Each partition's position in the topic's arrays, and its number.
-    pub(super) fn partitions(self) -> impl Iterator<Item = (usize, i32)> + 'a {
-        let number = move |position: usize| self.numbers.map_or(position as i32, |numbers| numbers[position]);
-        (0..self.topic.partition_count()).map(move |position| (position, number(position)))
+    /// The number of the partition at this position in the topic's arrays.
+    pub(super) fn number(self, position: usize) -> i32 {
+        self.numbers.map_or(position as i32, |numbers| numbers[position])
+    }
+
+    /// How many partitions have a lower number.
+    pub(super) fn count_below(self, number: usize) -> usize {
+        match self.numbers {
+            None => number.min(self.topic.partition_count()),
+            Some(numbers) => numbers.partition_point(|held| (*held as usize) < number),
+        }
     }
 }
 
@@ -105,7 +112,13 @@ impl View {
     ///
     /// # Errors
     /// If the version is unknown or the bytes are malformed. `response` is then as it was.
-    pub fn answer(&self, request: &[u8], version: i16, listener: &str, response: &mut Vec<u8>) -> Result<Vec<String>, Error> {
+    pub fn answer(
+        &self,
+        request: &[u8],
+        version: i16,
+        listener: &str,
+        response: &mut Vec<u8>,
+    ) -> Result<Vec<String>, Error> {
         Ok(self.answer_question(&Question::decode(request, version)?, listener, None, response))
     }
 
@@ -125,11 +138,14 @@ impl View {
         let nobody = Nodes::new(Vec::new());
         let listed = self.listeners.get(listener).unwrap_or(&nobody);
         let mut writer = AnswerWriter::begin(mem::take(response), question, &self.cluster, listed, count);
-        let mut write = |found: Result<Held<'_>, (Option<&str>, Option<TopicId>, ErrorCode)>| match (found, refusal) {
-            (Ok(Held { topic, numbers }), None) => writer.topic(Some(topic.name()), topic.head(), topic.arrays(), numbers),
-            (Ok(Held { topic, .. }), Some(code)) => writer.failed_topic(Some(topic.name()), None, code),
-            (Err((name, id, code)), _) => writer.failed_topic(name, id, refusal.unwrap_or(code)),
-        };
+        let mut write =
+            |found: Result<Held<'_>, (Option<&str>, Option<TopicId>, ErrorCode)>| match (found, refusal) {
+                (Ok(Held { topic, numbers }), None) => {
+                    writer.topic(Some(topic.name()), topic.head(), topic.arrays(), numbers)
+                }
+                (Ok(Held { topic, .. }), Some(code)) => writer.failed_topic(Some(topic.name()), None, code),
+                (Err((name, id, code)), _) => writer.failed_topic(name, id, refusal.unwrap_or(code)),
+            };
 
         let mut to_create = Vec::new();
         let mut why_missing = |name: &str| match check_name(name) {
@@ -143,13 +159,18 @@ impl View {
         match &question.wanted {
             Wanted::All => self.all_held().for_each(|held| write(Ok(held))),
             Wanted::Names(names) => {
-                names.iter().for_each(|name| write(self.held(name).ok_or_else(|| (Some(*name), None, why_missing(name)))));
+                names.iter().for_each(|name| {
+                    write(self.held(name).ok_or_else(|| (Some(*name), None, why_missing(name))))
+                });
             }
             Wanted::Ids(ids) => {
-                ids.iter().for_each(|id| write(self.held_by_id(*id).ok_or((None, Some(*id), ErrorCode::UNKNOWN_TOPIC_ID))));
+                ids.iter().for_each(|id| {
+                    write(self.held_by_id(*id).ok_or((None, Some(*id), ErrorCode::UNKNOWN_TOPIC_ID)))
+                });
             }
         }
-        *response = writer.finish(refusal.filter(|code| *code == ErrorCode::REBOOTSTRAP_REQUIRED).unwrap_or_default());
+        *response = writer
+            .finish(refusal.filter(|code| *code == ErrorCode::REBOOTSTRAP_REQUIRED).unwrap_or_default());
         to_create
     }
 }

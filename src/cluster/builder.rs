@@ -144,12 +144,14 @@ impl PartitionsBuilder {
     }
 
     /// Takes partition `from` of `source` over as partition `to`, with this leadership.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy(&mut self, source: &Partitions, from: usize, to: usize, leadership: Leadership) {
         debug_assert_eq!(self.starts[to], UNSET, "partition {to} was copied twice");
         self.starts[to] = self.used as u32;
         self.leaders[to] = leadership;
-        self.errors.extend(source.error(from).unless_none().map(|error| (to as u32, error)));
+        if let Some(error) = source.error(from).unless_none() {
+            self.errors.push((to as u32, error));
+        }
         self.used += source.replicas().unpack(from, &mut self.words, self.used);
     }
 

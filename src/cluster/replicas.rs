@@ -66,26 +66,75 @@ impl ReplicaLists {
         }
     }
 
+    /// A partition's replicas, ISR and offline replicas, each with the words that follow it and its
+    /// length, if they are that short. Copying all `N` takes no branch on the length.
+    #[cfg(feature = "broker")]
+    #[inline(always)]
+    pub(crate) fn padded<const N: usize>(&self, partition: usize) -> Option<[(&[[u8; 2]; N], usize); 3]> {
+        let Words::Narrow(words) = &self.words else { return None };
+        let list = |start: usize, len: usize| {
+            words.get(start..)?.first_chunk().filter(|_| len <= N).map(|ids| (ids, len))
+        };
+        match &self.layout {
+            Layout::Uniform(factor) => list(partition * factor, *factor).map(|all| [all, all, (all.0, 0)]),
+            Layout::Records(starts) => {
+                let start = starts[partition] as usize;
+                let head: &[_; RECORD_HEAD] = words[start..].first_chunk()?;
+                let count = |word: usize| usize::from(u16::from_be_bytes(head[word]));
+                let (replicas, stored_isr) = (start + RECORD_HEAD, count(1).saturating_sub(1));
+                let is_same = count(1) == ISR_IS_REPLICAS as usize;
+                let isr = std::hint::select_unpredictable(
+                    is_same,
+                    (replicas, count(0)),
+                    (replicas + count(0), stored_isr),
+                );
+                Some([
+                    list(replicas, count(0))?,
+                    list(isr.0, isr.1)?,
+                    list(replicas + count(0) + stored_isr, count(2))?,
+                ])
+            }
+        }
+    }
+
     /// Writes a partition's record to `out[at..]`, which grows if need be, and gives its length.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unpack(&self, partition: usize, out: &mut Vec<Word>, at: usize) -> usize {
+        // Copying this many words, needed or not, is faster than a loop over a few.
+        const PADDED: usize = 8;
         let (head, stored) = match &self.layout {
             Layout::Uniform(factor) => {
                 (Some([*factor as u32, ISR_IS_REPLICAS, 0]), partition * factor..(partition + 1) * factor)
             }
             Layout::Records(starts) => {
                 let start = starts[partition] as usize;
-                let [replicas, isr, offline] = [0, 1, 2].map(|word| self.words.count(start + word));
+                let count = |word| self.words.count(start + word);
+                let (replicas, isr, offline) = (count(0), count(1), count(2));
                 (None, start..start + RECORD_HEAD + replicas + isr.saturating_sub(1) + offline)
             }
         };
         let len = stored.len() + head.map_or(0, |head| head.len());
-        if out.len() < at + len {
-            out.resize(2 * (at + len), [0; 4]);
+        if out.len() < at + len + PADDED {
+            out.resize(2 * (at + len + PADDED), [0; 4]);
         }
-        let (head_words, words) = out[at..at + len].split_at_mut(len - stored.len());
-        if let Some(head) = head {
-            head_words.copy_from_slice(&head.map(u32::to_be_bytes));
+        if let Some([replicas, isr, offline]) = head {
+            out[at..][..RECORD_HEAD].copy_from_slice(&[
+                replicas.to_be_bytes(),
+                isr.to_be_bytes(),
+                offline.to_be_bytes(),
+            ]);
+        }
+        let words = &mut out[at + len - stored.len()..];
+        if let Words::Narrow(ids) = &self.words
+            && stored.len() <= PADDED
+            && let Some(ids) = ids[stored.start..].first_chunk::<PADDED>()
+        {
+            let mut wide = [[0; 4]; PADDED];
+            for (word, id) in wide.iter_mut().zip(ids) {
+                *word = (u32::from(u16::from_le_bytes(*id)) << 16).to_le_bytes();
+            }
+            words[..PADDED].copy_from_slice(&wide);
+            return len;
         }
         match &self.words {
             Words::Narrow(ids) => {
@@ -160,6 +209,7 @@ impl Words {
         }
     }
 
+    #[inline]
     fn count(&self, index: usize) -> usize {
         match self {
             Self::Narrow(words) => u16::from_be_bytes(words[index]).into(),

@@ -73,7 +73,10 @@ pub(super) trait Handler {
 impl Server {
     /// `None` if it doesn't serve the request.
     pub(super) fn versions(&self, api: Api) -> Option<RangeInclusive<i16>> {
-        let needs_records = matches!(api, Api::Produce | Api::Fetch | Api::ListOffsets | Api::InitProducerId);
+        let needs_records = matches!(
+            api,
+            Api::Produce | Api::Fetch | Api::ListOffsets | Api::InitProducerId | Api::FindCoordinator
+        );
         #[cfg(feature = "embedded")]
         let needs_records = needs_records && self.records.is_none();
         let cap = self.interceptor.as_ref().and_then(|interceptor| interceptor.newest_version(api));
@@ -124,6 +127,8 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
         Api::Fetch => run!(fetch::FetchRequest),
         #[cfg(feature = "embedded")]
         Api::ListOffsets => run!(list_offsets::ListOffsetsRequest),
+        #[cfg(feature = "embedded")]
+        Api::FindCoordinator => run!(find_coordinator::FindCoordinatorRequest),
         #[cfg(not(feature = "embedded"))]
         _ => return Err(unserved()),
     })

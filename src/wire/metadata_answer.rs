@@ -43,7 +43,8 @@ impl<'a> Question<'a> {
                 version,
                 wanted: read_wanted(&mut cursor, version)?,
                 may_create: version < 4 || cursor.bool("allow_auto_topic_creation")?,
-                cluster_operations: (8..=10).contains(&version) && cursor.bool("include_cluster_operations")?,
+                cluster_operations: (8..=10).contains(&version)
+                    && cursor.bool("include_cluster_operations")?,
                 topic_operations: version >= 8 && cursor.bool("include_topic_operations")?,
             };
             cursor.skip_tags("request tags").map(|()| question)
@@ -59,7 +60,11 @@ fn read_wanted<'a>(cursor: &mut Cursor<'a>, version: i16) -> Result<Wanted<'a>, 
         Some(0) if version == 0 => return Ok(Wanted::All),
         Some(count @ ..=MAX_TOPICS) => count,
         Some(count) => {
-            return Err(Fault::new("topics", 0, format_args!("has {count} entries; the limit is {MAX_TOPICS}")));
+            return Err(Fault::new(
+                "topics",
+                0,
+                format_args!("has {count} entries; the limit is {MAX_TOPICS}"),
+            ));
         }
     };
     let (mut names, mut ids, mut blank) = (Vec::new(), Vec::new(), None);
@@ -135,7 +140,13 @@ impl<'a> AnswerWriter<'a> {
     }
 
     /// `numbers` are those of the partitions, if they aren't 0, 1, 2 and so on.
-    pub(crate) fn topic(&mut self, name: Option<&str>, head: TopicHead, partitions: &Partitions, numbers: Option<&[i32]>) {
+    pub(crate) fn topic(
+        &mut self,
+        name: Option<&str>,
+        head: TopicHead,
+        partitions: &Partitions,
+        numbers: Option<&[i32]>,
+    ) {
         let version = self.question.version;
         self.writer.bytes.put_i16(head.error.get());
         self.writer.string(name);
@@ -146,7 +157,8 @@ impl<'a> AnswerWriter<'a> {
             self.writer.bytes.put_u8(head.internal.into());
         }
         self.writer.count(Some(partitions.leaders().len()));
-        if numbers.is_some() || !(self.healthy_partitions(partitions) || self.compact_partitions(partitions)) {
+        if numbers.is_some() || !(self.healthy_partitions(partitions) || self.compact_partitions(partitions))
+        {
             for (position, leadership) in partitions.leaders().iter().enumerate() {
                 let number = numbers.map_or(position as i32, |numbers| numbers[position]);
                 let lists = partitions.replicas().of(position);
@@ -154,7 +166,11 @@ impl<'a> AnswerWriter<'a> {
             }
         }
         if version >= 8 {
-            self.writer.bytes.put_i32(if self.question.topic_operations { TOPIC_OPERATIONS } else { NOT_ASKED });
+            self.writer.bytes.put_i32(if self.question.topic_operations {
+                TOPIC_OPERATIONS
+            } else {
+                NOT_ASKED
+            });
         }
         self.writer.no_tags();
     }
@@ -163,7 +179,10 @@ impl<'a> AnswerWriter<'a> {
     /// one size. False, with nothing written, for any other.
     fn healthy_partitions(&mut self, partitions: &Partitions) -> bool {
         let leaders = partitions.leaders();
-        if !(self.writer.flexible && self.all_live_are_listed && partitions.available().len() == leaders.len()) {
+        if !(self.writer.flexible
+            && self.all_live_are_listed
+            && partitions.available().len() == leaders.len())
+        {
             return false;
         }
         let out = &mut self.writer.bytes;
@@ -176,38 +195,52 @@ impl<'a> AnswerWriter<'a> {
         true
     }
 
-    /// Any topic whose lists have one-byte lengths, in a flexible version. False, with nothing
-    /// written, for any other.
+    /// Any topic in a flexible version. False, with nothing written, for an older one. The lengths
+    /// of the lists are unpredictable, so each is written with padding, which the next overwrites.
     fn compact_partitions(&mut self, partitions: &Partitions) -> bool {
+        const PADDED: usize = 8;
+        const REACH: usize = 18 + 3 * 4 * PADDED;
         if !self.writer.flexible {
             return false;
         }
-        let (out, leaders) = (&mut self.writer.bytes, partitions.leaders());
-        let (start, mut end) = (out.len(), out.len());
-        for (number, &Leadership { leader, epoch }) in leaders.iter().enumerate() {
-            let lists = partitions.replicas().of(number);
-            let ids = lists.replicas.len() + lists.isr.len() + lists.offline.len();
-            if ids >= 0x7f {
-                out.truncate(start);
-                return false;
-            }
-            let size = 18 + 4 * ids;
-            if out.len() < end + size {
-                // Room for the rest of the topic, if it has about three replicas.
-                out.resize(end + size + 48 * (leaders.len() - number), 0);
-            }
+        let (leaders, mut end) = (partitions.leaders(), self.writer.bytes.len());
+        for (number, &leadership) in leaders.iter().enumerate() {
+            let Leadership { leader, epoch } = leadership;
+            let Some(lists) = partitions.replicas().padded::<PADDED>(number) else {
+                let lists = partitions.replicas().of(number);
+                self.writer.bytes.truncate(end);
+                self.partition(number as i32, leadership, [lists.replicas, lists.isr, lists.offline]);
+                end = self.writer.bytes.len();
+                continue;
+            };
             let (error, leader) = match leader {
                 ..0 => (ErrorCode::LEADER_NOT_AVAILABLE, NONE),
-                _ if self.all_live_are_listed || self.listed.contains(NodeId::new(leader)) => (ErrorCode::NONE, leader),
+                _ if self.all_live_are_listed || self.listed.contains(NodeId::new(leader)) => {
+                    (ErrorCode::NONE, leader)
+                }
                 _ => (ErrorCode::LISTENER_NOT_FOUND, NONE),
             };
-            let (head, rest) = out[end..end + size].split_at_mut(14);
-            head.copy_from_slice(&partition_head(error, number as i32, leader, epoch));
-            // The zero that is left says that there are no tags.
-            write_short(write_short(write_short(rest, lists.replicas), lists.isr), lists.offline);
-            end += size;
+            if self.writer.bytes.len() < end + REACH {
+                // The fallback above cuts this off again, so it isn't the whole topic's room.
+                self.writer.bytes.resize(end + 16 * REACH, 0);
+            }
+            let entry = &mut self.writer.bytes[end..][..REACH];
+            entry[..14].copy_from_slice(&partition_head(error, number as i32, leader, epoch));
+            let mut at = 14;
+            for (ids, len) in lists {
+                entry[at] = len as u8 + 1;
+                let mut wide = [[0; 4]; PADDED];
+                for (word, id) in wide.iter_mut().zip(ids) {
+                    *word = (u32::from(u16::from_le_bytes(*id)) << 16).to_le_bytes();
+                }
+                entry[at + 1..][..4 * PADDED].copy_from_slice(wide.as_flattened());
+                at += 1 + 4 * len;
+            }
+            // No tags.
+            entry[at] = 0;
+            end += at + 1;
         }
-        out.truncate(end);
+        self.writer.bytes.truncate(end);
         true
     }
 
@@ -215,7 +248,9 @@ impl<'a> AnswerWriter<'a> {
         let ([replicas, isr, offline], version, listed) = (lists, self.question.version, self.listed);
         let has_leader = listed.contains(NodeId::new(leader));
         let error = match (has_leader, leader) {
-            (true, _) if version == 0 && replicas.clone().chain(isr.clone()).any(|id| !listed.contains(id)) => {
+            (true, _)
+                if version == 0 && replicas.clone().chain(isr.clone()).any(|id| !listed.contains(id)) =>
+            {
                 ErrorCode::REPLICA_NOT_AVAILABLE
             }
             (true, _) => ErrorCode::NONE,
@@ -266,25 +301,25 @@ fn partition_head(error: ErrorCode, number: i32, leader: i32, epoch: i32) -> [u8
     head
 }
 
-/// Returns what is left of `out`.
-#[inline(always)]
-fn write_short<'a>(out: &'a mut [u8], ids: NodeIds<'_>) -> &'a mut [u8] {
-    let (list, rest) = out.split_at_mut(1 + 4 * ids.len());
-    list[0] = ids.len() as u8 + 1;
-    for (word, id) in list[1..].as_chunks_mut().0.iter_mut().zip(ids) {
-        *word = id.get().to_be_bytes();
-    }
-    rest
-}
-
 /// Entries of `SIZE` bytes, for `FACTOR` replicas each, written at constant offsets over zeros.
-fn write_healthy<const FACTOR: usize, const SIZE: usize>(out: &mut Vec<u8>, leaders: &[Leadership], ids: &[[u8; 2]]) {
+fn write_healthy<const FACTOR: usize, const SIZE: usize>(
+    out: &mut Vec<u8>,
+    leaders: &[Leadership],
+    ids: &[[u8; 2]],
+) {
     const { assert!(SIZE == 18 + 8 * FACTOR) };
     let start = out.len();
     out.resize(start + leaders.len() * SIZE, 0);
     let entries = out[start..].as_chunks_mut::<SIZE>().0;
-    for (number, ((entry, leadership), ids)) in entries.iter_mut().zip(leaders).zip(ids.as_chunks::<FACTOR>().0).enumerate() {
-        entry[..14].copy_from_slice(&partition_head(ErrorCode::NONE, number as i32, leadership.leader, leadership.epoch));
+    for (number, ((entry, leadership), ids)) in
+        entries.iter_mut().zip(leaders).zip(ids.as_chunks::<FACTOR>().0).enumerate()
+    {
+        entry[..14].copy_from_slice(&partition_head(
+            ErrorCode::NONE,
+            number as i32,
+            leadership.leader,
+            leadership.epoch,
+        ));
         for list in [14, 15 + 4 * FACTOR] {
             entry[list] = FACTOR as u8 + 1;
             for (position, id) in ids.iter().enumerate() {

@@ -58,7 +58,8 @@ impl<'a> UpdateMetadata<'a> {
     /// `known_brokers` is `broker_bytes` of an earlier request of this version, or empty.
     pub(crate) fn decode(body: &'a [u8], version: i16, known_brokers: &[u8]) -> Result<Self, Error> {
         if !(0..=NEWEST_VERSION).contains(&version) {
-            let message = format!("UpdateMetadata v{version} is unknown; kmeta speaks v0 to v{NEWEST_VERSION}");
+            let message =
+                format!("UpdateMetadata v{version} is unknown; kmeta speaks v0 to v{NEWEST_VERSION}");
             return Err(Error::new(ErrorKind::UnsupportedVersion, message));
         }
         Self::read(Cursor::new(body, version >= FIRST_FLEXIBLE_VERSION), version, known_brokers)

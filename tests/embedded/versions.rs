@@ -29,6 +29,7 @@ fn only_what_is_served_is_advertised() {
         (1, 4, 18),
         (2, 1, 7),
         (3, 0, 13),
+        (10, 0, 3),
         (18, 0, 5),
         (19, 2, 7),
         (20, 1, 6),
@@ -42,7 +43,7 @@ fn only_what_is_served_is_advertised() {
     for version in 0..=4 {
         assert_eq!(advertised(&mut at(&cluster, 1), version), expected);
     }
-    assert!(at(&cluster, 1).try_call(&FindCoordinatorRequest::default(), 1).is_err());
+    assert!(at(&cluster, 1).try_call(&kafka_protocol::messages::EndTxnRequest::default(), 1).is_err());
     assert!(at(&cluster, 1).try_call(&list_offsets(LATEST), 8).is_err());
 }
 
@@ -186,5 +187,25 @@ fn settings_are_changed_and_leaders_elected_at_every_version() {
             (response.replica_election_results[0].partition_result[0].error_code, leader(&cluster)),
             (0, Some(1))
         );
+    }
+}
+
+#[test]
+fn a_groups_coordinator_leads_the_partition_of_its_java_hash() {
+    let cluster = three();
+    let groups = [("test", 48), ("my-group", 12), ("consumer-group", 38), ("polygenelubricants", 0)];
+    for ((group, partition), version) in groups.into_iter().zip(0..) {
+        let request = FindCoordinatorRequest::default().with_key(group.into());
+        crate::support::fake_broker::eventually("the offsets topic exists", || {
+            at(&cluster, 1).call(&request, version).error_code == 0
+        });
+        for leader in 1..=3 {
+            cluster.move_leader("__consumer_offsets", partition, leader).unwrap();
+            let found = at(&cluster, 1).call(&request, version);
+            assert_eq!(
+                (found.node_id.0, found.port),
+                (leader, cluster.address(leader).unwrap().port().into())
+            );
+        }
     }
 }

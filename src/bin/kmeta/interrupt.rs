@@ -1,32 +1,43 @@
 //! Ctrl-C and SIGTERM, for the commands that have something to clean up.
 
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use crate::failure::Failure;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
-/// The exit code of a process that Ctrl-C has ended.
-const INTERRUPTED: i32 = 130;
+const CHECK_EVERY: Duration = Duration::from_millis(20);
 
-pub struct Interrupt(Receiver<()>);
+#[derive(Clone)]
+pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
     /// From now on the first signal is only noted. A second one ends the process at once.
-    pub fn catch() -> Result<Self, Failure> {
-        let (sender, receiver) = mpsc::channel();
-        let mut sender = Some(sender);
-        let on_signal = move || drop(sender.take().unwrap_or_else(|| std::process::exit(INTERRUPTED)));
-        ctrlc::set_handler(on_signal)
-            .map_err(|error| Failure::Failed(format!("can't catch Ctrl-C: {error}")))?;
-        Ok(Self(receiver))
+    pub fn catch() -> io::Result<Self> {
+        let has_come = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, has_come.clone())?;
+            flag::register(signal, has_come.clone())?;
+        }
+        Ok(Self(has_come))
+    }
+
+    pub fn has_come(&self) -> bool {
+        // Relaxed: it guards no data.
+        self.0.load(Ordering::Relaxed)
     }
 
     pub fn wait(&self) {
         self.comes_within(Duration::MAX);
     }
 
-    /// Waits for at most this long. Once true, it stays true.
     pub fn comes_within(&self, patience: Duration) -> bool {
-        self.0.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Disconnected)
+        let started = Instant::now();
+        while !self.has_come() && started.elapsed() < patience {
+            thread::sleep(CHECK_EVERY);
+        }
+        self.has_come()
     }
 }

@@ -6,6 +6,8 @@ mod elect_leaders;
 #[cfg(feature = "embedded")]
 mod fetch;
 #[cfg(feature = "embedded")]
+mod find_coordinator;
+#[cfg(feature = "embedded")]
 mod list_offsets;
 mod metadata;
 #[cfg(feature = "embedded")]
