@@ -19,7 +19,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// A setting or an argument is wrong.
     InvalidInput,
-    /// The `Metadata` was closed, or its client dropped.
+    /// The `Metadata` or the producer was closed, or the client dropped.
     Closed,
     /// A wait, a connection attempt or a request ran out of time.
     TimedOut,
@@ -41,6 +41,10 @@ pub enum ErrorKind {
     ClusterChanged,
     /// The broker answered, but with an error or with nothing usable.
     Broker,
+    /// The broker refused for a reason that a retry can't change; see [`Error::code`].
+    Rejected,
+    /// The producer's buffer has no room.
+    BufferFull,
     /// The embedded cluster's data folder can't be read, written or locked.
     Storage,
     /// The topic is denied, badly named, missing or forgotten; see [`Error::code`].
@@ -60,6 +64,12 @@ impl Error {
 
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    #[cfg(feature = "producer")]
+    pub(crate) fn from_broker(code: ErrorCode, message: String) -> Self {
+        Self::new(if code.is_transient() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
+            .with_code(Some(code))
     }
 
     pub(crate) fn with_code(self, code: Option<ErrorCode>) -> Self {
@@ -111,6 +121,7 @@ impl Error {
             | ErrorKind::Connection
             | ErrorKind::AdvertisedAddress
             | ErrorKind::Malformed
+            | ErrorKind::BufferFull
             | ErrorKind::Broker => true,
             ErrorKind::Topic => self.code.is_some_and(|code| !code.rejects_topic()),
             _ => false,

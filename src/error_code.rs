@@ -97,6 +97,12 @@ impl ErrorCode {
         matches!(self.0, 3 | 5 | 6 | 9 | 13 | 56 | 72 | 74 | 100 | 103)
     }
 
+    /// Whether the same request may succeed later.
+    #[cfg(feature = "producer")]
+    pub(crate) fn is_transient(self) -> bool {
+        self.is_stale_route() || matches!(self.0, 2 | 7 | 8 | 14..=16 | 19 | 20 | 75 | 78 | 88 | 89)
+    }
+
     /// Whether asking for the topic again is pointless until someone changes its name or its ACLs.
     pub(crate) fn rejects_topic(self) -> bool {
         self == Self::INVALID_TOPIC_EXCEPTION || self == Self::TOPIC_AUTHORIZATION_FAILED

@@ -27,7 +27,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | the core, driven by your own sockets through [`Metadata::poll`]; no tokio and no C compiler |
-//! | `client` (default) | `Client`, whose one I/O thread keeps a `Metadata` fresh |
+//! | `client` | `Client`, whose one I/O thread keeps a `Metadata` fresh |
+//! | `producer` (default) | `Producer`, on the client |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | an adapter from [`Stats`] to the `metrics` crate |
@@ -59,7 +60,8 @@ mod publish;
 
 mod metadata;
 
-#[cfg(feature = "embedded")]
+#[cfg(any(feature = "embedded", feature = "producer"))]
+#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "the producer reads little"))]
 mod records;
 
 #[cfg(feature = "client")]
@@ -68,18 +70,27 @@ mod net;
 #[cfg(feature = "client")]
 mod client;
 
+#[cfg(feature = "producer")]
+mod producer;
+
 #[cfg(feature = "broker")]
 pub mod broker;
 
 #[cfg(feature = "controller")]
-#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "it serves the other features"))]
+#[cfg_attr(
+    not(feature = "embedded"),
+    allow(dead_code, unused_imports, reason = "it serves the other features")
+)]
 mod controller;
 
 #[cfg(feature = "embedded")]
 mod log;
 
 #[cfg(feature = "controller")]
-#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "it serves the other features"))]
+#[cfg_attr(
+    not(feature = "embedded"),
+    allow(dead_code, unused_imports, reason = "it serves the other features")
+)]
 mod server;
 
 #[cfg(feature = "embedded")]
@@ -109,10 +120,16 @@ struct Readme;
 #[doc = include_str!("../docs/embedded-cluster.md")]
 struct EmbeddedClusterPage;
 
+#[cfg(all(doctest, feature = "producer"))]
+#[doc = include_str!("../docs/producer.md")]
+struct ProducerPage;
+
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
-pub use config::{Config, OAuthToken, RecoveryStrategy, SaslMechanism, SecurityProtocol, TlsVersions};
+pub use config::{
+    Acks, Compression, Config, OAuthToken, RecoveryStrategy, SaslMechanism, SecurityProtocol, TlsVersions,
+};
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;
 pub use metadata::{
@@ -120,6 +137,6 @@ pub use metadata::{
     Step, Subscriber, TopicHandle, TopicRef, Update,
 };
 pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
-#[cfg(feature = "embedded")]
-pub use records::Compression;
+#[cfg(feature = "producer")]
+pub use producer::{Delivered, Delivery, Header, Producer, ProducerStats, Record};
 pub use wire::{ApiVersions, FrameDecoder, Handshake};

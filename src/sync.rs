@@ -4,6 +4,8 @@ use std::sync::PoisonError;
 
 #[cfg(not(all(test, loom)))]
 mod chosen {
+    #[cfg(feature = "producer")]
+    pub(crate) use std::sync::mpsc;
     pub(crate) use std::sync::{Arc, Mutex, MutexGuard, atomic};
     pub(crate) use std::thread_local;
 
@@ -13,12 +15,14 @@ mod chosen {
 
 #[cfg(all(test, loom))]
 mod chosen {
-    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard, atomic};
+    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard, atomic, mpsc};
     pub(crate) use loom::thread_local;
 
     pub(crate) use crate::loom_tests::stand_ins::{ArcSwap, DashMap};
 }
 
+#[cfg(any(feature = "producer", all(test, loom)))]
+pub(crate) use chosen::mpsc;
 pub(crate) use chosen::{Arc, ArcSwap, DashMap, MutexGuard, atomic, thread_local};
 
 /// A mutex without poisoning: one panic must not take every other caller down with it.

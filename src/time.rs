@@ -11,9 +11,12 @@ pub(crate) fn after(start: Instant, delay: Duration) -> Instant {
 }
 
 /// The wall clock, as Kafka counts it.
-#[cfg(feature = "controller")]
+#[cfg(any(feature = "controller", feature = "producer"))]
+#[inline]
 pub(crate) fn unix_ms() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_secs() as i64 * 1000 + i64::from(since.subsec_millis()))
 }
 
 /// Exponential backoff with 20% jitter, as in KIP-580.

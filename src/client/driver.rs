@@ -18,7 +18,7 @@ use crate::net::Connection;
 use crate::{Error, ErrorKind, Fetch, FetchReason, Metadata, Step};
 
 #[derive(Default)]
-pub(super) struct Alarm(pub(super) Notify);
+pub(crate) struct Alarm(pub(crate) Notify);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {

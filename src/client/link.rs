@@ -11,6 +11,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Context;
 use crate::net::{Connection, Dialer, SystemResolver};
 use crate::time::{Backoff, after};
+#[cfg(feature = "producer")]
+use crate::wire::messages::{Request, read_response, write_request};
 use crate::{ApiVersions, ConnectionState, Error, ErrorKind, Node};
 
 /// How good a broker is for the next request; less is better.
@@ -36,7 +38,7 @@ impl Load {
     }
 }
 
-pub(super) struct Link {
+pub(crate) struct Link {
     context: Arc<Context>,
     broker: Node,
     dialer: Dialer,
@@ -65,11 +67,11 @@ impl Link {
         })
     }
 
-    pub(super) fn broker(&self) -> &Node {
+    pub(crate) fn broker(&self) -> &Node {
         &self.broker
     }
 
-    fn connection(&self) -> Option<(Connection, Rc<ApiVersions>)> {
+    pub(crate) fn connection(&self) -> Option<(Connection, Rc<ApiVersions>)> {
         self.open.borrow().clone().filter(|(connection, _)| connection.is_open())
     }
 
@@ -89,17 +91,41 @@ impl Link {
         matches!(self.load(), Load::BackingOff { .. })
     }
 
+    /// The open connection, or a new one.
+    pub(crate) async fn open(self: &Rc<Self>) -> Result<(Connection, Rc<ApiVersions>), Error> {
+        match self.connection() {
+            Some(open) => Ok(open),
+            None => self.dial().await.inspect_err(|_| self.fail()),
+        }
+    }
+
+    /// Sends a request in the newest version that both sides speak, and gives that version too.
+    #[cfg(feature = "producer")]
+    pub(crate) async fn call<R: Request>(
+        self: &Rc<Self>,
+        request: &R,
+    ) -> Result<(R::Response, Connection, i16), Error> {
+        let mut sent_as = (0, 0);
+        let exchange = self.exchange(|connection, versions| {
+            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), R::API.versions())?;
+            let header = connection.header(version, &self.context.metadata.config().client_id);
+            sent_as = (header.correlation_id, version);
+            Ok(write_request(request, header))
+        });
+        let ((connection, frame), (correlation_id, version)) = (exchange.await?, sent_as);
+        let response = read_response::<R>(&frame, correlation_id, version)
+            .inspect_err(|_| self.fail_if_using(&connection))?;
+        Ok((response, connection, version))
+    }
+
     /// Sends the request that `frame_request` makes for the open connection, or for a new one.
     pub(super) async fn exchange(
         self: &Rc<Self>,
         frame_request: impl FnOnce(&Connection, &ApiVersions) -> Result<Vec<u8>, Error>,
     ) -> Result<(Connection, Bytes), Error> {
-        let (is_new, (connection, versions)) = match self.connection() {
-            Some(open) => (false, open),
-            None => (true, self.dial().await.inspect_err(|_| self.fail())?),
-        };
+        let (is_new, (connection, versions)) = (self.connection().is_none(), self.open().await?);
         let attempt = async { connection.call(frame_request(&connection, &versions)?).await };
-        match attempt.await.inspect_err(|_| self.fail()) {
+        match attempt.await.inspect_err(|_| self.fail_if_using(&connection)) {
             Ok(frame) => Ok((connection, frame)),
             Err(error) if is_new && error.kind() == ErrorKind::Connection => {
                 let probe =
@@ -152,6 +178,13 @@ impl Link {
             self.context.metadata.report_disconnect();
         }
         self.context.alarm.0.notify_one();
+    }
+
+    /// Several requests fail with one connection, which counts once.
+    pub(crate) fn fail_if_using(&self, connection: &Connection) {
+        if self.open.borrow().as_ref().is_some_and(|(open, _)| open.is_same(connection)) {
+            self.fail();
+        }
     }
 
     /// Closes the connection, and holds back the next one.

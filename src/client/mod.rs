@@ -16,8 +16,12 @@ use tokio::task::LocalSet;
 use crate::net::Connector;
 use crate::sync::Mutex;
 use crate::{Config, Error, Metadata, Node, Stats};
-use driver::Alarm;
+pub(crate) use driver::Alarm;
+#[cfg(feature = "producer")]
+pub(crate) use link::Link;
 use link::Load;
+#[cfg(feature = "producer")]
+pub(crate) use pool::Pool;
 pub use query::{Query, Response};
 
 /// Keeps a [`Metadata`] fresh from one I/O thread of its own, so callers need no runtime.
@@ -30,8 +34,8 @@ pub struct Client {
 }
 
 /// What the client and its thread share.
-struct Context {
-    metadata: Metadata,
+pub(crate) struct Context {
+    pub(crate) metadata: Metadata,
     connector: Connector,
     alarm: Arc<Alarm>,
     /// As of the thread's last turn.
@@ -45,14 +49,7 @@ impl Client {
     /// # Errors
     /// If a setting is unusable, a certificate or key can't be read, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        let connector = Connector::new(&config)?;
-        let metadata = Metadata::new(config)?;
-        let context =
-            Arc::new(Context { metadata, connector, alarm: Arc::default(), connections: Mutex::default() });
-        let (queries, jobs) = mpsc::unbounded_channel();
-        let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
-        let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
-        thread::Builder::new().name("kmeta-io".into()).spawn(move || io_thread.run(jobs))?;
+        let (context, queries) = start(config, |_| async {})?;
         Ok(Self { context, queries })
     }
 
@@ -86,15 +83,45 @@ impl Drop for Client {
     }
 }
 
+/// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
+#[cfg(feature = "producer")]
+pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
+    config: Config,
+    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
+) -> Result<Metadata, Error> {
+    start(config, companion).map(|(context, _)| context.metadata.clone())
+}
+
+fn start<F: Future<Output = ()> + 'static>(
+    config: Config,
+    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
+) -> Result<(Arc<Context>, mpsc::UnboundedSender<query::Job>), Error> {
+    let connector = Connector::new(&config)?;
+    let metadata = Metadata::new(config)?;
+    let context =
+        Arc::new(Context { metadata, connector, alarm: Arc::default(), connections: Mutex::default() });
+    let (queries, jobs) = mpsc::unbounded_channel();
+    let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
+    let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
+    let run = move || {
+        let tasks = LocalSet::new();
+        tasks.spawn_local(companion(io_thread.context.clone()));
+        io_thread.run(tasks, jobs);
+    };
+    thread::Builder::new().name("kmeta-io".into()).spawn(run)?;
+    Ok((context, queries))
+}
+
 struct IoThread {
     runtime: Option<Runtime>,
     context: Arc<Context>,
 }
 
 impl IoThread {
-    fn run(self, jobs: mpsc::UnboundedReceiver<query::Job>) {
+    fn run(self, tasks: LocalSet, jobs: mpsc::UnboundedReceiver<query::Job>) {
         if let Some(runtime) = &self.runtime {
-            LocalSet::new().block_on(runtime, driver::run(self.context.clone(), jobs));
+            tasks.block_on(runtime, driver::run(self.context.clone(), jobs));
+            drop(tasks);
         }
     }
 }

@@ -8,14 +8,14 @@ use super::Context;
 use super::link::{Link, Load};
 use crate::{Cluster, Fetch, Node, NodeId, Version};
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     context: Arc<Context>,
     links: HashMap<NodeId, Rc<Link>>,
     followed: Option<Version>,
 }
 
 impl Pool {
-    pub(super) fn new(context: Arc<Context>) -> Self {
+    pub(crate) fn new(context: Arc<Context>) -> Self {
         Self { context, links: HashMap::new(), followed: None }
     }
 
@@ -30,7 +30,7 @@ impl Pool {
     }
 
     /// Drops the links that `cluster` has outdated.
-    pub(super) fn follow(&mut self, cluster: &Cluster) {
+    pub(crate) fn follow(&mut self, cluster: &Cluster) {
         if self.followed.replace(cluster.version()) == Some(cluster.version()) {
             return;
         }
@@ -45,7 +45,7 @@ impl Pool {
         });
     }
 
-    pub(super) fn close_all(&self) {
+    pub(crate) fn close_all(&self) {
         self.links.values().for_each(|link| link.close());
     }
 
@@ -66,7 +66,7 @@ impl Pool {
             .all(|broker| self.links.get(&broker.id()).is_some_and(|link| link.is_backing_off()))
     }
 
-    fn link(&mut self, broker: &Node) -> Rc<Link> {
+    pub(crate) fn link(&mut self, broker: &Node) -> Rc<Link> {
         let link = self.links.entry(broker.id()).or_insert_with(|| Link::new(broker.clone(), &self.context));
         if has_moved(link, broker) {
             link.close();

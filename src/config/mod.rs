@@ -2,6 +2,7 @@
 
 mod jaas;
 mod other_keys;
+mod producing;
 #[cfg(feature = "properties")]
 mod properties;
 mod security;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use crate::Error;
 use jaas::Jaas;
+pub use producing::{Acks, Compression};
 #[cfg(feature = "sasl")]
 pub(crate) use security::Credentials;
 pub(crate) use security::Secret;
@@ -27,7 +29,7 @@ use value::{HostNameCheck, Value};
 /// keys that set it.
 macro_rules! settings {
     ($($(#[$doc:meta])* $field:ident ($($argument:tt)*): $type:ty = $default:literal, $key:literal $(| $alias:literal)*;)*) => {
-        /// Settings for a [`Metadata`](crate::Metadata) and the client that drives it. `Debug` shows no secret.
+        /// Settings for a [`Metadata`](crate::Metadata) and the client or producer that drives it. `Debug` shows no secret.
         ///
         /// ```
         /// use std::time::Duration;
@@ -39,6 +41,7 @@ macro_rules! settings {
         /// ```
         #[derive(Clone, Debug)]
         #[must_use]
+        #[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "one file of settings serves every build"))]
         pub struct Config {
             $(pub(crate) $field: $type,)*
             pub(crate) extras: Extras,
@@ -166,6 +169,44 @@ settings! {
     /// The password, for PLAIN and SCRAM.
     sasl_password(secret): Option<Secret> = "", "sasl.password";
     sasl_jaas_config(): Option<Jaas> = "", "sasl.jaas.config";
+
+    /// Which replicas must have a record before the producer counts it as delivered.
+    acks(Acks): Acks = "all", "acks" | "request.required.acks";
+    /// Whether retries can neither double nor reorder records. Unset, it is on unless `acks`,
+    /// `retries` or the requests in flight rule it out.
+    idempotence(bool): Option<bool> = "", "enable.idempotence";
+    /// The most bytes in one batch, before compression. A larger record gets a batch of its own.
+    batch_size(usize): usize = "16384", "batch.size";
+    /// How long a batch that isn't full waits for more records.
+    linger(Duration): Duration = "5", "linger.ms" | "queue.buffering.max.ms";
+    /// How batches are compressed. One that wouldn't shrink is sent as it is.
+    compression(Compression): Compression = "none", "compression.type" | "compression.codec";
+    /// The most bytes that records which haven't ended may take.
+    buffer_memory(usize): usize = "33554432", "buffer.memory" | "queue.buffering.max.kbytes";
+    /// How long a send waits for room in the buffer, and `partitions_for` for its topic.
+    max_block(Duration): Duration = "60000", "max.block.ms";
+    /// How long a record may take from being accepted to being acknowledged, with all its retries.
+    delivery_timeout(Duration): Duration = "120000", "delivery.timeout.ms" | "message.timeout.ms";
+    /// How often a batch may be sent again.
+    retries(usize): usize = "2147483647", "retries" | "message.send.max.retries";
+    /// How many Produce requests may await their answers from one broker.
+    max_in_flight(usize): usize = "5", "max.in.flight.requests.per.connection" | "max.in.flight";
+    /// The most bytes of batches in one request, and so the limit on a record.
+    max_request_size(usize): usize = "1048576", "max.request.size" | "message.max.bytes";
+    /// The producer's [`StandardPartitioner`](crate::StandardPartitioner), by name.
+    partitioner(impl Into<String>): String = "murmur2_random", "partitioner";
+    partitioner_class(): Option<String> = "", "partitioner.class";
+    /// Whether records with a key are placed like those without.
+    partitioner_ignore_keys(bool): bool = "false", "partitioner.ignore.keys";
+    /// Whether records without a key prefer the partitions with shorter queues.
+    partitioner_adaptive(bool): bool = "true", "partitioner.adaptive.partitioning.enable";
+    /// Records without a key avoid a partition that has taken no batch for this long. Zero turns that off.
+    partitioner_availability_timeout(Duration): Duration = "0", "partitioner.availability.timeout.ms";
+    /// Whether records without a key prefer the partitions that are led from the client's rack.
+    partitioner_rack_aware(bool): bool = "false", "partitioner.rack.aware";
+    /// The rack that the client is in.
+    client_rack(impl Into<String>): String = "", "client.rack";
+    transactional_id(): Option<String> = "", "transactional.id";
 }
 
 /// What no key sets.
@@ -226,7 +267,7 @@ impl Config {
     fn set_from(&mut self, place: &str, key: &str, value: &str) -> Result<(), Error> {
         let (key, value) = (key.trim(), value.trim());
         let invalid = |problem| Error::invalid_input(format!("{place}{problem}"));
-        let value = value::normalized(key, value);
+        let value = &*value::normalized(key, value);
         let Some(outcome) = self.set_known(key, value) else {
             let known: Vec<_> = SETTINGS.iter().flat_map(|(keys, _)| *keys).copied().collect();
             let warning = other_keys::judge(key, value, &known).map_err(invalid)?;

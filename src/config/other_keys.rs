@@ -2,14 +2,12 @@
 
 use super::value::one_of;
 
-/// Keys of producers, consumers and serializers. A trailing dot stands for all that start so.
-const PASSED_OVER: &str = "acks request.required.acks retries message.send.max.retries enable.idempotence \
-    enable.gapless.guarantee linger.ms batch.size batch.num.messages buffer.memory queue. queued. max.block.ms \
-    max.request.size message.max.bytes message.copy.max.bytes message.timeout.ms delivery. max.in.flight \
-    max.in.flight.requests.per.connection compression. partitioner partitioner. sticky.partitioning.linger.ms \
-    transactional.id transaction. group. session.timeout.ms heartbeat.interval.ms max.poll. auto.offset.reset \
+/// Keys of other clients that have no meaning here. A trailing dot stands for all that start so.
+const PASSED_OVER: &str = "enable.gapless.guarantee batch.num.messages queue. queued. message.copy.max.bytes delivery.report. \
+    compression.level compression.gzip. compression.lz4. compression.zstd. sticky.partitioning.linger.ms \
+    transaction. group. session.timeout.ms heartbeat.interval.ms max.poll. auto.offset.reset \
     enable.auto. auto.commit. enable.partition.eof fetch. max.partition.fetch.bytes isolation.level check.crcs \
-    partition.assignment.strategy exclude.internal.topics share. default. client.rack client.dns.lookup \
+    partition.assignment.strategy exclude.internal.topics share. default. client.dns.lookup \
     client.software. bootstrap.resolve.timeout.ms send.buffer.bytes receive.buffer.bytes socket.keepalive.enable \
     socket.nagle.disable socket.max.fails socket.send.buffer.bytes socket.receive.buffer.bytes api.version. \
     broker.version.fallback broker.address. topic.metadata.refresh.sparse metadata.request.timeout.ms \

@@ -1,5 +1,6 @@
 //! How each type of setting is read from text.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,13 +20,22 @@ fn expected(what: &str, text: &str) -> String {
 }
 
 /// Turns the values that have a special meaning for their key into ordinary ones.
-pub(super) fn normalized<'a>(key: &str, value: &'a str) -> &'a str {
+pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
     match (key, value) {
-        ("connections.max.idle.ms", "-1") => "0",
-        ("topic.metadata.refresh.interval.ms", "-1") => "18446744073709551615",
+        ("connections.max.idle.ms", "-1") => "0".into(),
+        ("topic.metadata.refresh.interval.ms", "-1") | ("message.timeout.ms", "0") => {
+            u64::MAX.to_string().into()
+        }
         // It is Java's default, so it is refused only if SASL is used.
-        ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "",
-        _ => value,
+        ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "".into(),
+        ("queue.buffering.max.kbytes", _) => {
+            value.parse().map_or(value.into(), |kib: usize| kib.saturating_mul(1024).to_string().into())
+        }
+        // librdkafka takes fractions of a millisecond here.
+        ("linger.ms" | "queue.buffering.max.ms", _) if value.contains('.') => {
+            value.parse().map_or(value.into(), |ms: f64| ms.round().to_string().into())
+        }
+        _ => value.into(),
     }
 }
 

@@ -217,12 +217,12 @@ impl Controller {
         let (ring, settings) = (ring(&brokers), self.shared.configs.of_broker(self.id));
         match placement {
             Placement::Counts(partitions, factor) => {
+                let count =
+                    check_count(partitions.map_or_else(|| settings.number("num.partitions"), i64::from))?;
                 let factor = check_factor(
                     factor.map_or_else(|| settings.number("default.replication.factor"), i64::from),
                     &ring,
                 )?;
-                let count =
-                    check_count(partitions.map_or_else(|| settings.number("num.partitions"), i64::from))?;
                 Ok(ring.place(0..count, factor, start))
             }
             Placement::Exactly(replicas) => {

@@ -2,9 +2,9 @@
 
 use super::EmbeddedCluster;
 use super::data_folder::storage_error;
-use crate::Error;
 use crate::log::{Log, LogError, MAX_INFLATED_BYTES};
-use crate::records::{Batch, BatchFault, Compression, RawRecord};
+use crate::records::{Batch, BatchFault, RawRecord};
+use crate::{Compression, Error};
 
 const READ_BYTES: usize = 1 << 20;
 

@@ -7,7 +7,6 @@ use crate::records::{Batch, BatchFault, BatchHeader};
 /// The most that one batch may decompress to.
 pub(crate) const MAX_INFLATED_BYTES: usize = 128 << 20;
 
-
 /// A batch with its timestamps settled. Its offset and leader epoch are still the producer's.
 pub(crate) struct Valid {
     pub(crate) header: BatchHeader,

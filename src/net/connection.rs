@@ -23,7 +23,8 @@ type OnEnd = Box<dyn FnOnce(bool)>;
 type Reply = oneshot::Sender<Result<Bytes, Error>>;
 
 enum Command {
-    Send(Bytes, Reply),
+    /// The pieces of a frame, and whether an answer follows. If none does, the reply is empty.
+    Send(Vec<Bytes>, bool, Reply),
     Mute(Duration),
     End(Result<(), Error>),
 }
@@ -82,15 +83,21 @@ impl Connection {
 
     /// Sends a framed request and gives the frame that answers it. The timeout covers writing too.
     pub(crate) async fn call(&self, request: Vec<u8>) -> Result<Bytes, Error> {
-        let _turn = self.state.turn.read().await;
-        self.state.last_used.set(Some(Instant::now()));
-        self.send(request).await
+        self.call_in_pieces(vec![request.into()], true).await
     }
 
-    async fn send(&self, request: Vec<u8>) -> Result<Bytes, Error> {
+    /// As [`call`](Self::call), without joining the pieces. A request that isn't answered gives
+    /// no bytes, once it has been written.
+    pub(crate) async fn call_in_pieces(&self, pieces: Vec<Bytes>, is_answered: bool) -> Result<Bytes, Error> {
+        let _turn = self.state.turn.read().await;
+        self.state.last_used.set(Some(Instant::now()));
+        self.send(pieces, is_answered).await
+    }
+
+    async fn send(&self, pieces: Vec<Bytes>, is_answered: bool) -> Result<Bytes, Error> {
         let (reply, response) = oneshot::channel();
         // If the task has ended, the reply is dropped.
-        let _ = self.commands.send(Command::Send(request.into(), reply));
+        let _ = self.commands.send(Command::Send(pieces, is_answered, reply));
         let closed = || Error::new(ErrorKind::Connection, "the connection was closed");
         response.await.unwrap_or_else(|_| Err(self.state.failure.borrow().clone().unwrap_or_else(closed)))
     }
@@ -113,6 +120,10 @@ impl Connection {
     /// For an attempt that may be given up: the socket must not linger until its request times out.
     pub(super) fn close_on_drop(&self) -> CloseOnDrop {
         CloseOnDrop(Some(self.clone()))
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.state, &other.state)
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -101,6 +101,17 @@ impl StandardPartitioner {
     pub fn with_sticky(self, sticky: Sticky) -> Self {
         Self { sticky, ..self }
     }
+
+    /// Whether a record with this key is placed by the sticky choice, for a producer that has its own.
+    #[inline]
+    pub fn is_sticky(&self, key: Option<&[u8]>) -> bool {
+        match self.scheme {
+            Scheme::Murmur2Random | Scheme::Fnv1aRandom => key.is_none(),
+            Scheme::ConsistentRandom => key.is_none_or(<[u8]>::is_empty),
+            Scheme::Random => true,
+            Scheme::Murmur2 | Scheme::Consistent | Scheme::Fnv1a | Scheme::RoundRobin => false,
+        }
+    }
 }
 
 impl FromStr for StandardPartitioner {

@@ -5,16 +5,16 @@ use std::fmt;
 
 use bytes::{Buf, BufMut};
 
-use super::Compression;
 use super::record::Records;
+use crate::Compression;
 
 pub(crate) const HEADER_BYTES: usize = 61;
 /// The base offset and the length itself are not part of the length.
 const UNCOUNTED_BYTES: usize = 12;
-const MAGIC_AT: usize = 16;
+pub(super) const MAGIC_AT: usize = 16;
 const MAGIC: u8 = 2;
 /// The checksum starts here, so that a broker can stamp offset and leader epoch without redoing it.
-const CHECKED_FROM: usize = 21;
+pub(super) const CHECKED_FROM: usize = 21;
 
 const CODEC_BITS: i16 = 0b111;
 const APPEND_TIME_BIT: i16 = 1 << 3;

@@ -4,39 +4,14 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use super::BatchFault;
-
-/// How the records of a batch are compressed. Each codec needs the cargo feature of its name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Not at all.
-    #[default]
-    None,
-    /// gzip.
-    Gzip,
-    /// Snappy, in the xerial framing of Kafka's Java client.
-    Snappy,
-    /// LZ4 frames.
-    Lz4,
-    /// Zstandard. It needs Kafka 2.1 or later.
-    Zstd,
-}
+use crate::Compression;
 
 impl Compression {
-    /// By their ids on the wire.
-    const ALL: [(&str, Self); 5] = [
-        ("none", Self::None),
-        ("gzip", Self::Gzip),
-        ("snappy", Self::Snappy),
-        ("lz4", Self::Lz4),
-        ("zstd", Self::Zstd),
-    ];
-
     pub(super) fn from_id(id: i16) -> Option<Self> {
         Self::ALL.get(id as usize).map(|(_, codec)| *codec)
     }
 
-    fn feature_is_off(self) -> String {
+    pub(super) fn feature_is_off(self) -> String {
         let name = Self::ALL[self as usize].0;
         format!("{name} needs kmeta's cargo feature `{name}`")
     }

@@ -5,7 +5,10 @@ mod compression;
 mod record;
 #[cfg(feature = "snappy")]
 mod snappy;
+#[cfg(feature = "producer")]
+mod writing;
 
 pub(crate) use batch::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
-pub use compression::Compression;
 pub(crate) use record::RawRecord;
+#[cfg(feature = "producer")]
+pub(crate) use writing::split_records;

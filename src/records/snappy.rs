@@ -8,6 +8,21 @@ const MAGIC_BYTES: usize = 8;
 /// No tag of three bytes gives more than 64.
 const MAX_RATIO: usize = 22;
 
+#[cfg(feature = "producer")]
+pub(super) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    /// As Java's.
+    const BLOCK_BYTES: usize = 32 * 1024;
+    let (mut framed, mut encoder) = (XERIAL_HEADER.to_vec(), snap::raw::Encoder::new());
+    for block in bytes.chunks(BLOCK_BYTES) {
+        let start = framed.len() + 4;
+        framed.resize(start + snap::raw::max_compress_len(block.len()), 0);
+        let len = encoder.compress(block, &mut framed[start..])?;
+        framed[start - 4..start].copy_from_slice(&(len as u32).to_be_bytes());
+        framed.truncate(start + len);
+    }
+    Ok(framed)
+}
+
 /// `None` if there is more than `limit`.
 pub(super) fn decompress(bytes: &[u8], limit: usize) -> io::Result<Option<Vec<u8>>> {
     let mut inflated = Vec::new();

@@ -41,7 +41,7 @@ impl ApiVersions {
         self.throttle
     }
 
-    pub(super) fn highest_shared(
+    pub(crate) fn highest_shared(
         &self,
         api: &str,
         api_key: i16,

@@ -4,19 +4,27 @@ mod api_versions;
 mod cursor;
 mod fingerprint;
 mod frame;
+#[cfg(any(feature = "controller", feature = "producer"))]
+#[cfg_attr(
+    not(all(feature = "embedded", feature = "producer")),
+    allow(dead_code, reason = "each side uses a part")
+)]
+pub(crate) mod messages;
 #[cfg(feature = "broker")]
 pub(crate) mod metadata_answer;
 mod metadata_partitions;
 pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
-#[cfg(feature = "controller")]
-pub(crate) mod messages;
+#[cfg(feature = "producer")]
+pub(crate) mod produce_request;
 mod request;
 #[cfg(feature = "client")]
 #[cfg_attr(not(feature = "sasl"), expect(dead_code))]
 pub(crate) mod sasl;
 #[cfg(feature = "broker")]
 pub(crate) mod update_metadata;
+#[cfg(any(feature = "producer", all(test, loom)))]
+pub(crate) mod varint;
 mod writer;
 
 use std::time::Duration;

@@ -36,12 +36,17 @@ pub enum Command {
     /// Show the cluster, then each change as it happens
     #[command(after_help = "Example:\n  kmeta watch -b localhost:9092 -t orders --json")]
     Watch(Watch),
+    /// Send each line of stdin as a record
+    #[command(after_help = "Examples:
+  echo hello | kmeta produce -b localhost:9092 -t greetings
+  kmeta produce -F client.properties -t orders -K '\\t' -z zstd -H source=import < orders.tsv")]
+    Produce(Produce),
     /// Run a cluster on loopback for tests and development, until Ctrl-C
     #[command(after_help = "Examples:
   kmeta cluster --topic orders:6:3
   kmeta cluster --brokers 1 --port 9092 --data-dir kafka-data -X num.partitions=4")]
     Cluster(RunCluster),
-    /// Route keys while the controller of an embedded cluster is killed
+    /// Route keys and send records while the controller of an embedded cluster is killed
     Demo,
 }
 
@@ -135,6 +140,30 @@ pub struct Watch {
 }
 
 #[derive(Args)]
+pub struct Produce {
+    #[command(flatten)]
+    pub connect: Connect,
+    /// The topic; it is created if the brokers allow that
+    #[arg(short, long)]
+    pub topic: String,
+    /// What comes before the first SEP of a line is its key; \t is a tab
+    #[arg(short = 'K', long, value_name = "SEP", value_parser = separator)]
+    pub key_separator: Option<String>,
+    /// Send to this partition, whatever the key
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    pub partition: Option<i32>,
+    /// Give each record this header; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "KEY=VALUE")]
+    pub headers: Vec<String>,
+    /// Compress with gzip, snappy, lz4 or zstd
+    #[arg(short = 'z', long, value_name = "CODEC")]
+    pub compression: Option<String>,
+    /// Send an empty key or value as null, which makes a tombstone
+    #[arg(short = 'Z', long)]
+    pub empty_is_null: bool,
+}
+
+#[derive(Args)]
 pub struct RunCluster {
     /// How many brokers
     #[arg(long, value_name = "N", default_value = "3")]
@@ -159,6 +188,14 @@ pub struct RunCluster {
 /// The argument of `-X`. The message doesn't repeat it, as it may hold a password.
 pub fn setting(text: &str) -> Result<(&str, &str), Failure> {
     text.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))
+}
+
+fn separator(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("the separator can't be empty"),
+        "\\t" => Ok("\t".into()),
+        _ => Ok(text.into()),
+    }
 }
 
 fn topic_shape(text: &str) -> Result<(String, i32, i32), &'static str> {

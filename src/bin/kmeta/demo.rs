@@ -1,13 +1,14 @@
-//! `kmeta demo`: kills the controller's broker in an embedded cluster while threads route keys.
+//! `kmeta demo`: kills the controller's broker in an embedded cluster while keys are routed and records sent.
 
-use std::hint::black_box;
+mod traffic;
+
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use kmeta::embedded::EmbeddedCluster;
-use kmeta::{Change, Client, Cluster, Config, Metadata, Node, NodeId, Subscriber, TopicHandle};
+use kmeta::embedded::{Api, EmbeddedCluster, Fault};
+use kmeta::{Change, Cluster, Config, Metadata, Node, NodeId, Producer, Subscriber};
 
 use crate::events::Event;
 use crate::failure::Failure;
@@ -15,6 +16,7 @@ use crate::interrupt::Interrupt;
 use crate::text::{count, or_dash, write_table};
 
 const TOPIC: &str = "orders";
+const PARTITIONS: i32 = 6;
 const KEYS: [&str; 4] = ["alice", "bob", "carol", "dave"];
 const ROUTING_THREADS: usize = 2;
 const SCENE_LENGTH: Duration = Duration::from_millis(600);
@@ -22,30 +24,42 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn run(out: &mut impl Write) -> Result<(), Failure> {
     let (interrupt, started) = (Interrupt::catch()?, Instant::now());
-    let cluster = EmbeddedCluster::builder().brokers(3).topic(TOPIC, 6, 3).start()?;
+    let cluster = EmbeddedCluster::builder().brokers(3).topic(TOPIC, PARTITIONS, 3).start()?;
     writeln!(out, "Three brokers started in {:.1?}, at {}.", started.elapsed(), cluster.bootstrap_servers())?;
-    let client = Client::connect(Config::new(cluster.bootstrap_servers()))?;
-    let metadata = client.metadata();
+    let producer = Producer::connect(Config::new(cluster.bootstrap_servers()))?;
+    let metadata = producer.metadata();
     let orders = metadata.await_topic(TOPIC, PATIENCE)?;
     write_routes(&metadata.snapshot(), out)?;
 
     let (done, started) = (AtomicBool::new(false), Instant::now());
-    let (routed, failed) = thread::scope(|scope| {
-        let routers = [(); ROUTING_THREADS].map(|()| scope.spawn(|| route_until(&done, metadata, &orders)));
+    let (routes, sent) = thread::scope(|scope| {
+        let routers =
+            [(); ROUTING_THREADS].map(|()| scope.spawn(|| traffic::route_until(&done, metadata, &orders)));
+        let sender = scope.spawn(|| traffic::send_until(&done, &producer));
         let told = tell_story(&cluster, metadata, &interrupt, out);
         // Relaxed: it guards no data.
         done.store(true, Ordering::Relaxed);
-        let counts =
-            routers.map(|router| router.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        told.map(|()| counts.iter().fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1)))
+        told.map(|()| (routers.map(join), join(sender)))
     })?;
+    let (routed, failed) = routes.iter().fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1));
     let millions = routed as f64 / 1e6;
     let rate = millions / started.elapsed().as_secs_f64();
     writeln!(
         out,
         "\nMeanwhile {ROUTING_THREADS} threads routed {millions:.1} million keys ({rate:.1} million a second)."
     )?;
-    Ok(writeln!(out, "Lookups that found no leader: {failed}.")?)
+    writeln!(out, "Lookups that found no leader: {failed}.")?;
+
+    let sent = sent?;
+    producer.close(PATIENCE)?;
+    let ((lost, doubled), retries) = (traffic::audit(&cluster, sent)?, producer.stats().retries());
+    writeln!(out, "A producer sent {sent} records through it all. Batches that it sent again: {retries}.")?;
+    writeln!(out, "Read back from the logs: {lost} lost, {doubled} doubled.")?;
+    if lost + doubled == 0 { Ok(()) } else { Err(Failure::Failed("records were lost or doubled".into())) }
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn tell_story(
@@ -60,10 +74,17 @@ fn tell_story(
     let (victim, mut subscriber) = (controller()?, metadata.subscribe());
 
     pause()?;
-    writeln!(out, "\nKilling broker {victim}, the controller.")?;
+    // The hardest case: it has written batches, and dies before it says so.
+    cluster.inject(Fault::delay_reply(Api::Produce, Duration::MAX).broker(victim));
+    thread::sleep(SCENE_LENGTH / 10);
+    writeln!(
+        out,
+        "\nKilling broker {victim}, the controller, with batches written and not yet acknowledged."
+    )?;
     let killed_at = Instant::now();
     cluster.kill_broker(victim)?;
     let elapsed = killed_at.elapsed();
+    cluster.clear_faults();
     writeln!(
         out,
         "Broker {} was elected, and had told all brokers of the new leaders after {elapsed:.1?}.",
@@ -119,17 +140,4 @@ fn write_routes(cluster: &Cluster, out: &mut impl Write) -> Result<(), Failure> 
     writeln!(out)?;
     write_table(out, ["KEY", "PARTITION", "LEADER", "ADDRESS"], rows)?;
     Ok(out.flush()?)
-}
-
-/// Returns how many keys were routed, and how many of them found no leader.
-fn route_until(done: &AtomicBool, metadata: &Metadata, topic: &TopicHandle) -> (u64, u64) {
-    let mut reader = metadata.reader();
-    let (mut routed, mut failed) = (0_u64, 0);
-    // Relaxed: it guards no data.
-    while !done.load(Ordering::Relaxed) {
-        let route = reader.route(topic, black_box(&routed.to_le_bytes()));
-        failed += u64::from(!route.is_ok_and(|route| route.leader().is_some()));
-        routed += 1;
-    }
-    (routed, failed)
 }

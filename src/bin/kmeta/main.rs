@@ -11,6 +11,8 @@ mod events;
 mod failure;
 mod interrupt;
 mod json;
+mod lines;
+mod produce;
 mod route;
 mod source;
 mod text;
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Describe(args) => describe::run(&args, out),
         Command::Route(args) => route::run(args, out),
         Command::Watch(args) => watch::run(&args, out),
+        Command::Produce(args) => produce::run(args),
         Command::Cluster(args) => cluster::run(args, out),
         Command::Demo => demo::run(out),
     };

@@ -1,6 +1,6 @@
 //! `kmeta route`.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::slice;
 
 use kmeta::{Cluster, Node, Partitioner, StandardPartitioner, Topic};
@@ -9,11 +9,9 @@ use serde_json::json;
 use crate::args::Route;
 use crate::failure::Failure;
 use crate::json;
+use crate::lines::Lines;
 use crate::source::{Asker, usable_topic};
 use crate::text::{escaped, or_dash};
-
-/// Brokers refuse whole records above 1 MiB by default.
-const MAX_LINE_BYTES: u64 = 16 << 20;
 
 struct Router<'a> {
     cluster: &'a Cluster,
@@ -39,7 +37,7 @@ pub fn run(args: Route, out: &mut impl Write) -> Result<(), Failure> {
     let topic = usable_topic(cluster, &args.topic).map_err(Failure::Failed)?;
     let mut router = Router { cluster, topic, partitioner: args.partitioner, hex: args.hex, json: args.json };
     if args.keys.is_empty() {
-        return router.route_lines(BufReader::new(io::stdin()), out);
+        return router.route_lines(Lines::new(io::stdin()), out);
     }
     keys.zip(decoded).try_for_each(|(given, key)| router.route(given, &key, out))
 }
@@ -58,30 +56,17 @@ fn decode(given: &[u8], is_hex: bool) -> Result<Vec<u8>, String> {
 }
 
 impl Router<'_> {
-    fn route_lines(&mut self, mut input: BufReader<impl Read>, out: &mut impl Write) -> Result<(), Failure> {
-        let mut line = Vec::new();
-        for number in 1_u64.. {
+    fn route_lines(&mut self, mut lines: Lines<impl Read>, out: &mut impl Write) -> Result<(), Failure> {
+        loop {
             // Whoever feeds keys one by one waits for each answer.
-            if !input.buffer().contains(&b'\n') {
+            if !lines.is_ready() {
                 out.flush()?;
             }
-            line.clear();
-            if input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
-                break;
-            }
-            if line.len() as u64 > MAX_LINE_BYTES {
-                return Err(Failure::Failed(format!(
-                    "line {number} is longer than {} MiB",
-                    MAX_LINE_BYTES >> 20
-                )));
-            }
-            let given = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(&line);
-            let given = given.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(given);
+            let Some((number, given)) = lines.next()? else { return Ok(()) };
             let key = decode(given, self.hex)
                 .map_err(|problem| Failure::Failed(format!("line {number}: {problem}")))?;
             self.route(given, &key, out)?;
         }
-        Ok(())
     }
 
     fn route(&mut self, given: &[u8], key: &[u8], out: &mut impl Write) -> Result<(), Failure> {

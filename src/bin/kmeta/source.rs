@@ -15,8 +15,12 @@ use crate::text::note;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 impl Connect {
-    /// The flags override `defaults`.
     pub fn client(&self, defaults: Config) -> Result<Client, Failure> {
+        Ok(Client::connect(self.config(defaults)?)?)
+    }
+
+    /// The flags override `defaults`.
+    pub fn config(&self, defaults: Config) -> Result<Config, Failure> {
         let mut config = self.properties.iter().try_fold(defaults, Config::properties_file)?;
         for text in &self.settings {
             let (key, value) = setting(text)?;
@@ -32,13 +36,12 @@ impl Connect {
         config.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
 
         let rules = self.rewrite.clone();
-        let config = config.rewrite_address(move |host, port| {
+        Ok(config.rewrite_address(move |host, port| {
             let [_, real] = rules
                 .iter()
                 .find(|[from, _]| from.host().eq_ignore_ascii_case(host) && from.port() == port)?;
             Some((real.host().to_owned(), real.port()))
-        });
-        Ok(Client::connect(config)?)
+        }))
     }
 }
 

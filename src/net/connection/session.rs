@@ -41,7 +41,7 @@ impl Connection {
 
 impl Exclusive<'_> {
     pub(in crate::net) async fn call(&self, request: Vec<u8>) -> Result<Bytes, Error> {
-        self.connection.send(request).await
+        self.connection.send(vec![request.into()], true).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! The task that owns a connection's socket.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,12 +14,25 @@ use super::{Command, Reply, State};
 use crate::time::after;
 use crate::{Config, Error, ErrorKind, FrameDecoder};
 
+/// The most pieces in one write.
+const MAX_PIECES: usize = 256;
+
+struct Pending {
+    deadline: Instant,
+    reply: Reply,
+    /// If no answer is to come: the count of written bytes at which it is done.
+    done_at: Option<u64>,
+}
+
 pub(super) struct Task {
     state: Rc<State>,
     frames: FrameDecoder,
     unwritten: VecDeque<Bytes>,
-    /// Each request's deadline and reply, oldest first: Kafka answers in order.
-    awaiting: VecDeque<(Instant, Reply)>,
+    /// Oldest first: Kafka answers in order.
+    awaiting: VecDeque<Pending>,
+    /// Counts of bytes since the connection was opened.
+    enqueued: u64,
+    written: u64,
     request_timeout: Duration,
     max_idle: Option<Duration>,
 }
@@ -31,6 +44,8 @@ impl Task {
             frames: FrameDecoder::new(config),
             unwritten: VecDeque::new(),
             awaiting: VecDeque::new(),
+            enqueued: 0,
+            written: 0,
             request_timeout: config.request_timeout,
             max_idle: Some(config.connections_max_idle).filter(|idle| !idle.is_zero()),
         }
@@ -51,7 +66,7 @@ impl Task {
         tracing::debug!(%error, "connection lost");
         // A request that comes too late must still learn the cause.
         self.state.failure.replace(Some(error.clone()));
-        for (_, reply) in self.awaiting {
+        for Pending { reply, .. } in self.awaiting {
             // The caller may have given up.
             let _ = reply.send(Err(error.clone()));
         }
@@ -68,23 +83,23 @@ impl Task {
         while has_owner || !self.awaiting.is_empty() {
             self.state.in_flight.set(self.awaiting.len());
             let muted_until = self.state.muted_until();
-            let oldest_deadline = self.awaiting.front().map(|(deadline, _)| *deadline);
+            let oldest_deadline = self.awaiting.front().map(|pending| pending.deadline);
             let give_up_at = oldest_deadline.unwrap_or_else(|| {
                 let last_used = self.state.last_used.get().unwrap_or(opened).into_std();
                 after(last_used, self.max_idle.unwrap_or(Duration::MAX)).into()
             });
-            let to_write =
-                self.unwritten.front().filter(|_| muted_until.is_none()).map_or(&[][..], |bytes| bytes);
+            let to_write = Some(&self.unwritten).filter(|pieces| !pieces.is_empty() && muted_until.is_none());
             tokio::select! {
                 command = inbox.recv(), if has_owner => match command {
-                    Some(Command::Send(request, reply)) => self.enqueue(request, reply),
+                    Some(Command::Send(pieces, is_answered, reply)) => self.enqueue(pieces, is_answered, reply),
                     Some(Command::Mute(throttle)) => self.extend_deadlines(throttle),
                     Some(Command::End(outcome)) => return outcome,
                     None => has_owner = false,
                 },
-                written = write(&mut writer, to_write), if !to_write.is_empty() || must_flush => {
-                    must_flush = !to_write.is_empty();
+                written = write(&mut writer, to_write), if to_write.is_some() || must_flush => {
+                    must_flush = to_write.is_some();
                     match written {
+                        Ok(0) => self.release_unanswered(),
                         Ok(count) => self.advance(count),
                         // The peer may have said why it hung up, so read on until the end.
                         Err(_) => (self.unwritten, must_flush) = (VecDeque::new(), false),
@@ -104,25 +119,45 @@ impl Task {
         Ok(())
     }
 
-    fn enqueue(&mut self, request: Bytes, reply: Reply) {
+    fn enqueue(&mut self, pieces: Vec<Bytes>, is_answered: bool, reply: Reply) {
         let starts_at = self.state.muted_until().unwrap_or_else(Instant::now);
-        self.awaiting.push_back((after(starts_at.into_std(), self.request_timeout).into(), reply));
-        self.unwritten.push_back(request);
+        self.enqueued += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        let deadline = after(starts_at.into_std(), self.request_timeout).into();
+        self.awaiting.push_back(Pending {
+            deadline,
+            reply,
+            done_at: (!is_answered).then_some(self.enqueued),
+        });
+        self.unwritten.extend(pieces.into_iter().filter(|piece| !piece.is_empty()));
     }
 
     /// A throttling broker reads nothing meanwhile, which is no fault of the requests behind.
     fn extend_deadlines(&mut self, throttle: Duration) {
-        for (deadline, _) in &mut self.awaiting {
+        for Pending { deadline, .. } in &mut self.awaiting {
             *deadline = after(deadline.into_std(), throttle).into();
         }
     }
 
-    fn advance(&mut self, written: usize) {
-        if let Some(request) = self.unwritten.front_mut() {
-            request.advance(written);
-            if request.is_empty() {
+    fn advance(&mut self, mut written: usize) {
+        self.written += written as u64;
+        while let Some(piece) = self.unwritten.front_mut().filter(|_| written > 0) {
+            let taken = written.min(piece.len());
+            piece.advance(taken);
+            written -= taken;
+            if piece.is_empty() {
                 self.unwritten.pop_front();
             }
+        }
+    }
+
+    /// Call it after a flush, when what was written has left TLS too.
+    fn release_unanswered(&mut self) {
+        let is_done = |pending: &Pending| pending.done_at.is_some_and(|end| end <= self.written);
+        while let Some(pending) =
+            self.awaiting.iter().position(is_done).and_then(|position| self.awaiting.remove(position))
+        {
+            // The caller may have given up.
+            let _ = pending.reply.send(Ok(Bytes::new()));
         }
     }
 
@@ -132,7 +167,9 @@ impl Task {
         }
         while let Some(frame) = self.frames.next_frame()? {
             let unasked = || Error::new(ErrorKind::Malformed, "a response came that nothing had asked for");
-            let (_, reply) = self.awaiting.pop_front().ok_or_else(unasked)?;
+            let position = self.awaiting.iter().position(|pending| pending.done_at.is_none());
+            let Pending { reply, .. } =
+                position.and_then(|position| self.awaiting.remove(position)).ok_or_else(unasked)?;
             // The caller may have given up.
             let _ = reply.send(Ok(frame));
         }
@@ -140,12 +177,16 @@ impl Task {
     }
 }
 
-/// Writes some of `bytes`. With none, it flushes what TLS still holds.
-async fn write(writer: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<usize> {
-    if bytes.is_empty() {
-        return writer.flush().await.map(|()| 0);
-    }
-    Some(writer.write(bytes).await?).filter(|count| *count > 0).ok_or(io::ErrorKind::WriteZero.into())
+/// Writes some of the pieces. With none, it flushes what TLS still holds, and gives 0.
+async fn write(
+    writer: &mut (impl AsyncWrite + Unpin),
+    pieces: Option<&VecDeque<Bytes>>,
+) -> io::Result<usize> {
+    let Some(pieces) = pieces else { return writer.flush().await.map(|()| 0) };
+    let slices: Vec<_> = pieces.iter().take(MAX_PIECES).map(|piece| IoSlice::new(piece)).collect();
+    Some(writer.write_vectored(&slices).await?)
+        .filter(|count| *count > 0)
+        .ok_or(io::ErrorKind::WriteZero.into())
 }
 
 fn hung_up() -> Error {

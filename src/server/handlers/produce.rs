@@ -2,14 +2,13 @@
 
 use super::partition::{Hints, find_topic, log_settings, topic_name};
 use crate::log::{LogError, LogSettings, validate};
-use crate::records::Compression;
 use crate::server::dispatch::{Call, Handler, Reaction};
 use crate::time::unix_ms;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{
     PartitionToProduce, ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic,
 };
-use crate::{Cluster, ErrorCode, Topic};
+use crate::{Cluster, Compression, ErrorCode, Topic};
 
 impl ProduceRequest {
     fn append(

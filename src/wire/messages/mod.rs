@@ -8,18 +8,22 @@ pub(crate) mod describe_cluster;
 pub(crate) mod elect_leaders;
 pub(crate) mod fetch;
 pub(crate) mod find_coordinator;
+mod incoming;
 pub(crate) mod init_producer_id;
 pub(crate) mod list_offsets;
 pub(crate) mod produce;
 pub(crate) mod topics;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 
-use super::cursor::{Cursor, Fault};
+use super::RequestHeader;
+use super::request::response_body;
 use super::writer::Writer;
 use crate::{Error, Node};
 pub use api::Api;
 use codec::{Decoder, Field, structures};
+#[cfg(feature = "controller")]
+pub(crate) use incoming::Incoming;
 
 pub(crate) trait Request: Field {
     const API: Api;
@@ -52,58 +56,31 @@ impl From<&Node> for Endpoint {
     }
 }
 
-/// A request frame whose header has been read as far as all versions agree.
-pub(crate) struct Incoming {
-    pub(crate) api_key: i16,
-    pub(crate) version: i16,
-    pub(crate) correlation_id: i32,
-    pub(crate) client_id: String,
-    rest: Bytes,
+impl Endpoint {
+    pub(crate) fn to_node(&self) -> Option<Node> {
+        Some(Node::new(self.id.into(), &self.host, self.port.try_into().ok()?, self.rack.as_deref()))
+    }
 }
 
-impl Incoming {
-    /// `frame` has no size prefix.
-    pub(crate) fn decode(frame: &Bytes) -> Result<Self, Error> {
-        let read = |mut cursor: Cursor<'_>| {
-            Ok(Self {
-                api_key: cursor.i16("api_key")?,
-                version: cursor.i16("api_version")?,
-                correlation_id: cursor.i32("correlation_id")?,
-                client_id: cursor.nullable_string("client_id")?.unwrap_or_default().to_owned(),
-                rest: frame.slice_ref(cursor.rest()),
-            })
-        };
-        read(Cursor::new(frame, false)).map_err(|fault: Fault| fault.within(format_args!("request header")))
-    }
+/// The frame, with its size prefix.
+pub(crate) fn write_request<R: Request>(request: &R, header: RequestHeader<'_>) -> Vec<u8> {
+    let mut writer = Writer::request(R::API.key(), header, R::API.is_flexible(header.version));
+    request.write(&mut writer, header.version);
+    writer.into_frame()
+}
 
-    pub(crate) fn body(&self, flexible: bool) -> Result<Bytes, Error> {
-        let mut cursor = Cursor::new(&self.rest, flexible);
-        cursor.skip_tags("header tags").map_err(|fault| fault.within(format_args!("request header")))?;
-        Ok(self.rest.slice_ref(cursor.rest()))
-    }
-
-    /// Bytes after the last field are passed over, as Kafka does.
-    pub(crate) fn request<R: Request>(&self) -> Result<R, Error> {
-        let flexible = R::API.is_flexible(self.version);
-        R::read(&mut Decoder::new(&self.body(flexible)?, self.version, flexible), "request")
-            .map_err(|fault| fault.within(format_args!("{} v{} request", R::API, self.version)))
-    }
-
-    /// The response's frame, up to its body.
-    pub(crate) fn response_header(&self, flexible: bool) -> Writer {
-        let mut writer = Writer::new(Vec::with_capacity(256), flexible);
-        writer.bytes.put_i32(0);
-        writer.bytes.put_i32(self.correlation_id);
-        // A client reads ApiVersions' header before it knows whether the broker has tagged fields.
-        if self.api_key != Api::ApiVersions.key() {
-            writer.no_tags();
-        }
-        writer
-    }
-
-    pub(crate) fn respond<R: Request>(&self, response: &R::Response, version: i16) -> Vec<u8> {
-        let mut writer = self.response_header(R::API.is_flexible(version));
-        response.write(&mut writer, version);
-        writer.into_frame()
-    }
+/// `frame` has no size prefix. Fields of bytes share it.
+pub(crate) fn read_response<R: Request>(
+    frame: &Bytes,
+    correlation_id: i32,
+    version: i16,
+) -> Result<R::Response, Error> {
+    let flexible = R::API.is_flexible(version);
+    let read = || {
+        let body = frame.slice_ref(response_body(frame, correlation_id, flexible)?);
+        let mut decoder = Decoder::new(&body, version, flexible);
+        let response = R::Response::read(&mut decoder, "response")?;
+        decoder.cursor.finish().map(|()| response)
+    };
+    read().map_err(|fault| fault.in_response(&R::API.to_string(), version))
 }

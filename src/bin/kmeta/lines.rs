@@ -1,0 +1,46 @@
+//! Lines of input, as bytes.
+
+use std::io::{BufRead, BufReader, Read};
+
+use crate::failure::Failure;
+
+/// Brokers refuse whole records above 1 MiB by default.
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
+pub struct Lines<R> {
+    input: BufReader<R>,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(input: R) -> Self {
+        Self { input: BufReader::with_capacity(64 * 1024, input), line: Vec::new(), number: 0 }
+    }
+
+    /// Whether the next line can be had without waiting for the input.
+    pub fn is_ready(&self) -> bool {
+        self.input.buffer().contains(&b'\n')
+    }
+
+    /// The next line and its number, without its LF or CRLF, and the first without a BOM.
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>, Failure> {
+        self.line.clear();
+        self.number += 1;
+        if self.input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line)? == 0 {
+            return Ok(None);
+        }
+        if self.line.len() as u64 > MAX_LINE_BYTES {
+            return Err(Failure::Failed(format!(
+                "line {} is longer than {} MiB",
+                self.number,
+                MAX_LINE_BYTES >> 20
+            )));
+        }
+        let line = self.line.strip_suffix(b"\r\n").or(self.line.strip_suffix(b"\n")).unwrap_or(&self.line);
+        Ok(Some((
+            self.number,
+            line.strip_prefix("\u{feff}".as_bytes()).filter(|_| self.number == 1).unwrap_or(line),
+        )))
+    }
+}

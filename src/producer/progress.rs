@@ -1,0 +1,84 @@
+//! What the handles ask of the I/O thread, and what it has achieved.
+
+use std::time::Instant;
+
+use crate::publish::Signal;
+use crate::sync::Mutex;
+use crate::{Error, ErrorKind};
+
+/// Counts since the producer was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ProducerStats {
+    pub(super) delivered: u64,
+    pub(super) failed: u64,
+    pub(super) retries: u64,
+    pub(super) buffered_bytes: usize,
+}
+
+impl ProducerStats {
+    /// Records that were acknowledged, or with `acks=0` written to a socket.
+    pub fn delivered(&self) -> u64 {
+        self.delivered
+    }
+
+    /// Records that were accepted and ended with an error.
+    pub fn failed(&self) -> u64 {
+        self.failed
+    }
+
+    /// How often a batch was sent again.
+    pub fn retries(&self) -> u64 {
+        self.retries
+    }
+
+    /// How much of `buffer.memory` is in use now.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Report {
+    pub(super) stats: ProducerStats,
+    pub(super) last_failure: Option<Error>,
+    /// Records that were accepted up to this time are not to linger.
+    pub(super) hurry_up_to: Option<Instant>,
+    /// Records that were accepted up to this time have ended.
+    pub(super) ended_up_to: Option<Instant>,
+    /// Set once no more records are accepted: when to give up on those that are left.
+    pub(super) close_by: Option<Instant>,
+    /// Why the I/O thread has ended.
+    pub(super) end: Option<Error>,
+}
+
+pub(super) struct Progress {
+    pub(super) report: Mutex<Report>,
+    pub(super) changed: Signal,
+}
+
+impl Progress {
+    pub(super) fn new() -> Self {
+        Self { report: Mutex::default(), changed: Signal::new() }
+    }
+
+    /// Counts come first, so that whoever learns of a record's end finds it counted.
+    pub(super) fn count(&self, records: u32, failure: Option<&Error>) {
+        let mut report = self.report.lock();
+        match failure {
+            None => report.stats.delivered += u64::from(records),
+            Some(error) if records > 0 => {
+                report.stats.failed += u64::from(records);
+                report.last_failure = Some(error.clone());
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub(super) fn why_closed(&self) -> Error {
+        self.report.lock().end.clone().unwrap_or_else(closed)
+    }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the producer is closed")
+}

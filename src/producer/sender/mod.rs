@@ -1,0 +1,237 @@
+//! The producer's half of the I/O thread. Each turn takes the news, and sends what is due.
+
+mod brokers;
+mod identity;
+mod lane;
+mod responses;
+mod scan;
+mod sealed;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::timeout_at;
+
+use super::Shared;
+use super::accumulator::{Notice, Notices, forbid_blocking};
+use super::placer::Placer;
+use super::progress::closed;
+use crate::client::{Alarm, Context, Link, Pool};
+use crate::time::{FAR_FUTURE, after};
+use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
+use brokers::Broker;
+use identity::{Granted, ProducerId};
+use lane::Lane;
+use scan::TopicState;
+
+/// What the tasks that wait on the network report.
+enum Event {
+    Dialled(NodeId, Result<(), Error>),
+    /// For the request with this serial number.
+    Answered(NodeId, u64, Result<Bytes, Error>),
+    Granted(Rc<Link>, Result<Granted, Error>),
+}
+
+#[derive(Clone)]
+struct Events {
+    queue: Rc<RefCell<VecDeque<Event>>>,
+    alarm: Arc<Alarm>,
+}
+
+impl Events {
+    fn spawn(&self, work: impl Future<Output = Event> + 'static) {
+        let events = self.clone();
+        spawn_local(async move {
+            let event = work.await;
+            events.queue.borrow_mut().push_back(event);
+            events.alarm.0.notify_one();
+        });
+    }
+}
+
+/// However the I/O thread ends, dropping this ends every record that is left, and every wait.
+pub(super) struct Ending {
+    shared: Arc<Shared>,
+    cause: Option<Error>,
+}
+
+impl Ending {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, cause: None }
+    }
+
+    fn error(&self) -> Error {
+        self.cause.clone().unwrap_or_else(|| {
+            Error::new(ErrorKind::Closed, "the producer was closed before the record was acknowledged")
+        })
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let (shared, error) = (&self.shared, self.error());
+        for mut promise in shared.accumulator.close() {
+            lane::end(&mut promise, Err(error.clone()), shared);
+        }
+        shared.progress.report.lock().end = Some(self.cause.take().unwrap_or_else(closed));
+        shared.progress.changed.notify();
+    }
+}
+
+struct Sender {
+    shared: Arc<Shared>,
+    metadata: Metadata,
+    reader: Option<Reader>,
+    placer: Placer,
+    pool: Pool,
+    events: Events,
+    notices: Notices,
+    /// By the indexes of their queues.
+    topics: Vec<Option<TopicState>>,
+    lanes: Vec<Option<Lane>>,
+    /// The topics that have records.
+    busy_topics: Vec<usize>,
+    brokers: BTreeMap<NodeId, Broker>,
+    producer_id: ProducerId,
+    last_serial: u64,
+    hurry_up_to: Option<Instant>,
+    /// Whether the last turn brought new batches, so that more are likely.
+    is_busy: bool,
+    /// The earliest time at which this turn has found something to be due.
+    wake_at: Instant,
+    ending: Ending,
+}
+
+pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices, alarm: Arc<Alarm>) {
+    forbid_blocking();
+    let metadata = context.metadata.clone();
+    let (mut subscriber, on_update) = (metadata.subscribe(), alarm.clone());
+    spawn_local(async move {
+        while subscriber.next_update_async(Duration::MAX).await.is_ok() {
+            on_update.0.notify_one();
+        }
+    });
+    let mut sender = Sender {
+        shared: ending.shared.clone(),
+        reader: None,
+        placer: Placer::new(metadata.reader()),
+        metadata,
+        pool: Pool::new(context),
+        events: Events { queue: Rc::default(), alarm: alarm.clone() },
+        notices,
+        topics: Vec::new(),
+        lanes: Vec::new(),
+        busy_topics: Vec::new(),
+        brokers: BTreeMap::new(),
+        producer_id: ProducerId::default(),
+        last_serial: 0,
+        hurry_up_to: None,
+        is_busy: false,
+        wake_at: Instant::now(),
+        ending,
+    };
+    while sender.turn() {
+        // The alarm may be set already, and the sockets must have their turn.
+        yield_now().await;
+        // Either way, it is time to look.
+        let _ = timeout_at(sender.wake_at.into(), alarm.0.notified()).await;
+    }
+}
+
+impl Sender {
+    /// False once the producer is to end.
+    fn turn(&mut self) -> bool {
+        let shared = self.shared.clone();
+        let (linger, used_before) = (shared.settings.config.linger, shared.accumulator.budget.used());
+        let will_return = self.is_busy && !linger.is_zero();
+        shared.accumulator.inbox.look(will_return);
+        // Read before the notices, so that those include every record which a flush waits for.
+        let (asked, close_by) = {
+            let report = shared.progress.report.lock();
+            (report.hurry_up_to, report.close_by)
+        };
+        let now = Instant::now();
+        self.wake_at = after(now, if will_return { linger } else { FAR_FUTURE });
+        let is_starved = shared.is_starved.load(Ordering::Relaxed);
+        self.hurry_up_to =
+            if is_starved || close_by.is_some() { Some(now) } else { self.hurry_up_to.max(asked) };
+
+        self.is_busy = self.take_notices();
+        while let Some(event) = self.next_event() {
+            match event {
+                Event::Dialled(broker, outcome) => self.on_dialled(broker, outcome),
+                Event::Answered(broker, serial, frame) => self.on_answer(broker, serial, frame, now),
+                Event::Granted(link, outcome) => self.on_granted(&link, outcome, now),
+            }
+        }
+        let mut reader = self.reader.take().unwrap_or_else(|| self.metadata.reader());
+        let oldest = self.scan(reader.cluster(), now);
+        self.reader = Some(reader);
+
+        if is_starved || used_before > 0 {
+            // Cleared first, so that a sender who is still short of memory says so again.
+            shared.is_starved.store(false, Ordering::Relaxed);
+            shared.accumulator.budget.announce();
+        }
+        if asked.is_some_and(|asked| oldest.is_none_or(|oldest| oldest > asked))
+            && std::mem::replace(&mut shared.progress.report.lock().ended_up_to, asked) != asked
+        {
+            shared.progress.changed.notify();
+        }
+        close_by.into_iter().for_each(|deadline| self.wake_by(deadline));
+        self.ending.cause.is_none() && close_by.is_none_or(|deadline| oldest.is_some() && now < deadline)
+    }
+
+    fn next_event(&self) -> Option<Event> {
+        self.events.queue.borrow_mut().pop_front()
+    }
+
+    fn wake_by(&mut self, time: Instant) {
+        self.wake_at = self.wake_at.min(time);
+    }
+
+    /// Whether there were any.
+    fn take_notices(&mut self) -> bool {
+        let mut has_any = false;
+        while let Ok(notice) = self.notices.try_recv() {
+            has_any = true;
+            match notice {
+                Notice::Waiting(topic) => self.busy_topic(&topic).is_holding = true,
+                Notice::Batch(queue) => {
+                    let (index, topic) = (queue.index, queue.topic.clone());
+                    let lane = slot(&mut self.lanes, index).get_or_insert_with(|| Lane::new(queue));
+                    lane.head = lane.queue.head();
+                    if !std::mem::replace(&mut lane.is_listed, true) {
+                        self.busy_topic(&topic).busy_lanes.push(index);
+                    }
+                }
+            }
+        }
+        has_any
+    }
+
+    fn lane(&mut self, index: usize) -> &mut Lane {
+        self.lanes[index].as_mut().expect("a lane is made before its index is kept")
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        let (error, never) = (self.ending.error(), after(Instant::now(), FAR_FUTURE));
+        self.lanes.iter_mut().flatten().for_each(|lane| lane.fail_up_to(never, &error, &self.shared));
+        self.metadata.close();
+    }
+}
+
+fn slot<T>(slots: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
+    if slots.len() <= index {
+        slots.resize_with(index + 1, || None);
+    }
+    &mut slots[index]
+}

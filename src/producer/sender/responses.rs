@@ -1,0 +1,139 @@
+//! Reads Produce responses: each batch's fate, leader hints, and throttling.
+
+use std::time::{Duration, Instant};
+
+use ahash::AHashMap;
+use bytes::Bytes;
+
+use super::Sender;
+use super::brokers::{Candidate, Flight};
+use super::lane::Answer;
+use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition};
+use crate::wire::messages::{Endpoint, read_response};
+use crate::{Acks, Error, ErrorCode, ErrorKind, LeaderHint, NodeId};
+
+/// Before this version, a broker that throttles delays the response itself.
+const FIRST_WITH_CLIENT_THROTTLE: i16 = 6;
+const FIRST_WITH_IDS: i16 = 13;
+
+impl Sender {
+    pub(super) fn on_answer(&mut self, id: NodeId, serial: u64, frame: Result<Bytes, Error>, now: Instant) {
+        let flights = &mut self.brokers.entry(id).or_default().flights;
+        if let Some(flight) = flights.iter_mut().find(|flight| flight.serial == serial) {
+            flight.frame = Some(frame);
+        }
+        let answered = flights.iter().take_while(|flight| flight.frame.is_some()).count();
+        for mut flight in flights.drain(..answered).collect::<Vec<_>>() {
+            let frame = flight.frame.take().expect("it was answered");
+            let answers = self.read(&flight, frame).unwrap_or_else(|error| {
+                flight.link.fail_if_using(&flight.connection);
+                self.metadata.report_disconnect();
+                let error = error.at(flight.link.broker());
+                flight.batches.iter().map(|_| Answer::Failed(error.clone(), false)).collect()
+            });
+            let shared = self.shared.clone();
+            flight
+                .batches
+                .iter()
+                .zip(answers)
+                .for_each(|(batch, answer)| self.lane(batch.lane).settle(answer, &shared, now));
+        }
+    }
+
+    /// One answer for each of the flight's batches. An error means that the connection is of no more use.
+    fn read(&mut self, flight: &Flight, frame: Result<Bytes, Error>) -> Result<Vec<Answer>, Error> {
+        let frame = frame?;
+        if self.shared.settings.config.acks == Acks::None {
+            return Ok(flight.batches.iter().map(|_| Answer::Written(None)).collect());
+        }
+        let response = read_response::<ProduceRequest>(&frame, flight.correlation_id, flight.version)?;
+        if flight.version >= FIRST_WITH_CLIENT_THROTTLE {
+            flight.connection.mute(Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0)));
+        }
+        let matched = self.match_up(flight, &response)?;
+        self.follow_hints(flight, &response, &matched);
+        Ok(flight
+            .batches
+            .iter()
+            .zip(matched)
+            .map(|(batch, produced)| self.answer(flight, batch, produced))
+            .collect())
+    }
+
+    fn name(&self, batch: &Candidate) -> &str {
+        self.topics[batch.topic].as_ref().map_or("", |topic| &topic.queues.name)
+    }
+
+    /// Through the request's own names and ids: the snapshot may have moved on.
+    fn match_up<'r>(
+        &self,
+        flight: &Flight,
+        response: &'r ProduceResponse,
+    ) -> Result<Vec<&'r ProducedPartition>, Error> {
+        let key = |batch: &Candidate| {
+            if flight.version >= FIRST_WITH_IDS { ("", batch.topic_id) } else { (self.name(batch), None) }
+        };
+        let topics: AHashMap<_, _> = flight
+            .batches
+            .chunk_by(|a, b| a.topic == b.topic)
+            .map(|batches| (key(&batches[0]), batches[0].topic))
+            .collect();
+        let mut matched = vec![None; flight.batches.len()];
+        for produced_topic in &response.topics {
+            let Some(topic) = topics.get(&(&*produced_topic.name, produced_topic.id)) else { continue };
+            for produced in &produced_topic.partitions {
+                let place = (*topic, produced.partition);
+                if let Ok(position) = flight
+                    .batches
+                    .binary_search_by_key(&place, |batch| (batch.topic, batch.route.partition()))
+                {
+                    matched[position] = Some(produced);
+                }
+            }
+        }
+        matched.into_iter().collect::<Option<_>>().ok_or_else(|| {
+            Error::new(ErrorKind::Malformed, "a Produce response leaves out a partition of its request")
+        })
+    }
+
+    fn follow_hints(&self, flight: &Flight, response: &ProduceResponse, matched: &[&ProducedPartition]) {
+        let mut hints = Vec::new();
+        for (batch, produced) in flight.batches.iter().zip(matched) {
+            let leader = &produced.current_leader;
+            if self.metadata.report_error(produced.error) && leader.id >= 0 {
+                hints.push(
+                    LeaderHint::new(self.name(batch), produced.partition, leader.id.into(), leader.epoch)
+                        .topic_id(batch.topic_id),
+                );
+            }
+        }
+        if !hints.is_empty() {
+            let endpoints: Vec<_> = response.endpoints.iter().filter_map(Endpoint::to_node).collect();
+            // If the metadata is closed, this thread is about to end.
+            let _ = self.metadata.apply_leader_hints(&hints, &endpoints);
+        }
+    }
+
+    fn answer(&mut self, flight: &Flight, batch: &Candidate, produced: &ProducedPartition) -> Answer {
+        let code = match produced.error {
+            ErrorCode::NONE => {
+                return Answer::Written(Some(produced.base_offset).filter(|offset| *offset >= 0));
+            }
+            ErrorCode::DUPLICATE_SEQUENCE_NUMBER => return Answer::Written(None),
+            code => code,
+        };
+        let details = produced
+            .record_errors
+            .iter()
+            .find_map(|record| record.message.as_ref())
+            .or(produced.message.as_ref());
+        let details = details.map(|text| format!(": {}", text.escape_debug())).unwrap_or_default();
+        let message =
+            format!("partition {} of topic {:?}: {code}{details}", produced.partition, self.name(batch));
+        let error = Error::from_broker(code, message).at(flight.link.broker());
+        if [ErrorCode::CLUSTER_AUTHORIZATION_FAILED, ErrorCode::UNSUPPORTED_VERSION].contains(&code) {
+            self.ending.cause.get_or_insert_with(|| error.clone());
+        }
+        Answer::Failed(error, produced.log_start_offset >= 0)
+    }
+}

@@ -1,0 +1,112 @@
+//! The three ways to send, which differ only in how they meet a full buffer.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::accumulator::{Refused, Stamped, Urgency, may_block};
+use super::placer::{Placer, Unplaced};
+use super::{Delivery, Producer, Record};
+use crate::time::unix_ms;
+use crate::{Error, ErrorCode, ErrorKind};
+
+/// Sending. `Ok` means that the record is accepted, and will end exactly once, as its [`Delivery`]
+/// tells. Records that one thread sends to one partition are written in that order. No send waits
+/// for metadata: a record for a topic that isn't known yet is queued.
+impl Producer {
+    /// Copies the record into its partition's batch. While the buffer is full, it blocks for up to `max.block.ms`.
+    ///
+    /// # Errors
+    /// [`BufferFull`](ErrorKind::BufferFull) after that time, [`InvalidInput`](ErrorKind::InvalidInput)
+    /// for a record that is too large or malformed, or [`Closed`](ErrorKind::Closed). The record was not accepted.
+    #[inline]
+    pub fn send(&self, record: Record<'_>) -> Result<Delivery, Error> {
+        self.attempt(&record).unwrap_or_else(|| self.wait_for_room(&record))
+    }
+
+    /// See [`send`](Self::send). If the future is dropped before it is ready, the record was not accepted.
+    pub async fn send_async(&self, record: Record<'_>) -> Result<Delivery, Error> {
+        let shared = &self.front.shared;
+        let max_block = shared.settings.config.max_block;
+        shared
+            .accumulator
+            .budget
+            .freed
+            .wait_async(max_block, || self.attempt(&record))
+            .await
+            .unwrap_or_else(|| Err(self.full(max_block)))
+    }
+
+    /// As [`send`](Self::send), but a full buffer is an error at once.
+    #[inline]
+    pub fn try_send(&self, record: Record<'_>) -> Result<Delivery, Error> {
+        self.attempt(&record).unwrap_or_else(|| Err(self.full(Duration::ZERO)))
+    }
+
+    #[cold]
+    fn wait_for_room(&self, record: &Record<'_>) -> Result<Delivery, Error> {
+        let shared = &self.front.shared;
+        let max_block = may_block().map_or(Duration::ZERO, |()| shared.settings.config.max_block);
+        shared
+            .accumulator
+            .budget
+            .freed
+            .wait(max_block, || self.attempt(record))
+            .unwrap_or_else(|| Err(self.full(max_block)))
+    }
+
+    /// `None` if the buffer is full.
+    fn attempt(&self, record: &Record<'_>) -> Option<Result<Delivery, Error>> {
+        let (front, shared) = (&*self.front, &*self.front.shared);
+        let timestamp = record.timestamp.unwrap_or_else(unix_ms);
+        let stamped = Stamped::new(record, timestamp);
+        let is_unusual = stamped.bytes(0, 0) > shared.settings.record_limit.0
+            || timestamp < 0
+            || record.partition.is_some_and(i32::is_negative);
+        if is_unusual || shared.is_closing.load(Ordering::Relaxed) {
+            return Some(Err(self.why_invalid(&stamped, timestamp)));
+        }
+        let Ok(mut placer) =
+            front.placers.get_or(|| RefCell::new(Placer::new(front.metadata.reader()))).try_borrow_mut()
+        else {
+            return Some(Err(Error::invalid_input("a partitioner can't send to its own producer")));
+        };
+        match placer.accept(shared, &stamped) {
+            Ok(delivery) => Some(Ok(delivery)),
+            Err(Unplaced::Refused(Refused::Full)) => {
+                // Batches that linger would hold their memory for nothing.
+                if !shared.is_starved.swap(true, Ordering::Relaxed) {
+                    shared.accumulator.inbox.ring(Urgency::Now);
+                }
+                None
+            }
+            Err(Unplaced::Invalid(error)) => Some(Err(*error)),
+            Err(Unplaced::Refused(Refused::Closed) | Unplaced::NoRoute) => {
+                Some(Err(shared.progress.why_closed()))
+            }
+        }
+    }
+
+    #[cold]
+    fn why_invalid(&self, stamped: &Stamped<'_>, timestamp: i64) -> Error {
+        let (bytes, (limit, key)) = (stamped.bytes(0, 0), self.front.shared.settings.record_limit);
+        match stamped.record.partition {
+            _ if bytes > limit => Error::invalid_input(format!(
+                "a record of {bytes} bytes is over the {limit} that {key} leaves room for"
+            ))
+            .with_code(Some(ErrorCode::MESSAGE_TOO_LARGE)),
+            _ if timestamp < 0 => Error::invalid_input(format!("the timestamp {timestamp} is negative")),
+            Some(partition @ ..0) => Error::invalid_input(format!("partition {partition} is negative")),
+            _ => self.front.shared.progress.why_closed(),
+        }
+    }
+
+    #[cold]
+    fn full(&self, waited: Duration) -> Error {
+        let limit = self.front.shared.settings.config.buffer_memory;
+        Error::new(
+            ErrorKind::BufferFull,
+            format!("buffer.memory ({limit} bytes) had no room within {waited:?}"),
+        )
+    }
+}

@@ -1,0 +1,33 @@
+//! Writes the zigzag varints, and the fields behind them, of which records are made.
+
+#[inline(always)]
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+#[inline(always)]
+pub(crate) fn varint_bytes(value: i64) -> usize {
+    // Nine sixty-fourths is a seventh, near enough for 64 bits.
+    (((zigzag(value) | 1).ilog2() * 9 + 73) / 64) as usize
+}
+
+#[inline(always)]
+pub(crate) fn field_bytes(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |bytes| varint_bytes(bytes.len() as i64) + bytes.len())
+}
+
+#[inline(always)]
+pub(crate) fn put_varint(out: &mut Vec<u8>, value: i64) {
+    let mut rest = zigzag(value);
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}
+
+#[inline(always)]
+pub(crate) fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    put_varint(out, field.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(field.unwrap_or_default());
+}
