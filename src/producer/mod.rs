@@ -206,7 +206,7 @@ impl Producer {
             (self.reported.load(Ordering::Relaxed), self.front.shared.hurry(close_within));
         move || {
             let report = self.front.shared.progress.report.lock();
-            (report.end.is_some() || (close_within.is_none() && report.ended_up_to >= Some(asked_at)))
+            (report.has_ended || (close_within.is_none() && report.ended_up_to >= Some(asked_at)))
                 .then_some(())?;
             self.reported.fetch_max(report.stats.failed, Ordering::Relaxed);
             let failed = report.stats.failed - reported;

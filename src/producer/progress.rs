@@ -47,8 +47,10 @@ pub(super) struct Report {
     pub(super) ended_up_to: Option<Instant>,
     /// Set once no more records are accepted: when to give up on those that are left.
     pub(super) close_by: Option<Instant>,
-    /// Why the I/O thread has ended.
-    pub(super) end: Option<Error>,
+    /// Why the I/O thread is ending, if nobody asked it to.
+    pub(super) fatal_error: Option<Error>,
+    /// Whether it has ended, and every record with it.
+    pub(super) has_ended: bool,
 }
 
 pub(super) struct Progress {
@@ -75,10 +77,10 @@ impl Progress {
     }
 
     pub(super) fn why_closed(&self) -> Error {
-        self.report.lock().end.clone().unwrap_or_else(closed)
+        self.report.lock().fatal_error.clone().unwrap_or_else(closed)
     }
 }
 
-pub(super) fn closed() -> Error {
+fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the producer is closed")
 }

@@ -129,7 +129,13 @@ impl Sender {
         let (shared, hurry_up_to) = (self.shared.clone(), self.hurry_up_to);
         let (mut is_due, mut wake_at) = (false, self.wake_at);
         candidates.retain(|candidate| {
-            match self.lane(candidate.lane).readiness(candidate.route, &shared, hurry_up_to, now) {
+            match self.lane(candidate.lane).readiness(
+                candidate.route,
+                candidate.topic_id,
+                &shared,
+                hurry_up_to,
+                now,
+            ) {
                 Readiness::Now => is_due = true,
                 Readiness::Lingering(until) => wake_at = wake_at.min(until),
                 Readiness::Backoff(_) | Readiness::No => return false,
@@ -204,6 +210,7 @@ impl Sender {
         }
 
         self.last_serial += 1;
+        self.may_have_freed |= config.compression != Compression::None;
         let (id, serial, pieces) = (link.broker().id(), self.last_serial, writer.finish());
         let (sending, is_answered) = (connection.clone(), config.acks != Acks::None);
         self.events.spawn(async move {

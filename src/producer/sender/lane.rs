@@ -28,6 +28,8 @@ struct Started {
     batch: Sealed,
     sequence: Option<i32>,
     attempts: usize,
+    /// The attempts that don't count against `retries`.
+    excused: usize,
     is_in_flight: bool,
 }
 
@@ -103,13 +105,15 @@ impl Lane {
     pub(super) fn readiness(
         &self,
         route: Route,
+        topic_id: Option<TopicId>,
         shared: &Shared,
         hurry_up_to: Option<Instant>,
         now: Instant,
     ) -> Readiness {
         let last_route = self.last_attempt.map(|(route, _)| route);
         let may_follow = (self.is_steady || !shared.settings.is_idempotent)
-            && last_route.and_then(Route::leader) == route.leader();
+            && last_route.and_then(Route::leader) == route.leader()
+            && !self.is_recreated(topic_id);
         let has_retry = self.started.len() > self.in_flight;
         if self.in_flight > 0 && (has_retry || !may_follow) {
             return Readiness::No;
@@ -125,6 +129,10 @@ impl Lane {
             },
             (None, None) => Readiness::No,
         }
+    }
+
+    fn is_recreated(&self, topic_id: Option<TopicId>) -> bool {
+        self.topic_id.zip(topic_id).is_some_and(|(known, current)| known != current)
     }
 
     /// Whether it can't go on under this producer id, because its epochs are used up.
@@ -159,7 +167,7 @@ impl Lane {
         shared: &Shared,
         now: Instant,
     ) -> (BatchHeader, &Sealed) {
-        if self.topic_id.zip(topic_id).is_some_and(|(known, current)| known != current) {
+        if self.is_recreated(topic_id) {
             (self.has_gap, self.is_steady) = (true, false);
         }
         self.topic_id = topic_id.or(self.topic_id);
@@ -214,9 +222,10 @@ impl Lane {
         };
         self.is_steady = false;
 
-        let Started { batch, attempts, sequence, .. } = &self.started[position];
+        let Started { batch, attempts, .. } = &self.started[position];
         let (attempts, has_expired) = (*attempts, batch.promise.len() == 0);
-        let is_lost_track = sequence.is_some()
+        // Its own sequence is no guide: the answer for an earlier batch may have taken that away.
+        let is_lost_track = shared.settings.is_idempotent
             && [Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER), Some(ErrorCode::UNKNOWN_PRODUCER_ID)]
                 .contains(&error.code());
         let is_too_large = [Some(ErrorCode::MESSAGE_TOO_LARGE), Some(ErrorCode::RECORD_LIST_TOO_LARGE)]
@@ -224,18 +233,21 @@ impl Lane {
         if is_too_large && batch.promise.len() > 1 {
             return self.split(position, shared);
         }
+        let must_renumber = is_lost_track
+            && position == 0
+            && (has_log_start || error.code() == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
+        // Being turned away for another batch's failure costs neither a retry nor a wait.
+        let is_blameless = (is_lost_track && position > 0) || (must_renumber && self.has_gap);
+        self.started[position].excused += usize::from(is_blameless);
+        let attempts = attempts - self.started[position].excused;
         if has_expired
             || !(error.is_retriable() || is_lost_track)
             || attempts > shared.settings.config.retries
         {
             return self.end(position, Err(error), shared);
         }
-        let was_expected = self.has_gap;
-        if is_lost_track
-            && position == 0
-            && (has_log_start || error.code() == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER))
-        {
-            if !was_expected {
+        if must_renumber {
+            if !is_blameless {
                 tracing::warn!(
                     topic = &*self.queue.topic.name,
                     partition = self.queue.number,
@@ -251,8 +263,7 @@ impl Lane {
             attempts,
             "will retry: {error}"
         );
-        // Being turned away behind another batch is no reason to wait.
-        if !is_lost_track || (position == 0 && !was_expected) {
+        if !is_blameless {
             self.retry_at = Some(after(
                 now,
                 shared.settings.backoff.delay(u32::try_from(attempts - 1).unwrap_or(u32::MAX)),
@@ -263,14 +274,15 @@ impl Lane {
 
     /// The halves keep their records' sequence numbers, and the attempt doesn't count.
     fn split(&mut self, position: usize, shared: &Shared) {
-        let Some(Started { batch, mut sequence, attempts, .. }) = self.started.remove(position) else {
+        let Some(Started { batch, mut sequence, attempts, excused, .. }) = self.started.remove(position)
+        else {
             return;
         };
         for (offset, half) in batch.split(shared.settings.compression()).into_iter().enumerate() {
             let count = half.header.count;
             self.started.insert(
                 position + offset,
-                Started { attempts: attempts - 1, ..Started::new(half, sequence) },
+                Started { attempts: attempts - 1, excused, ..Started::new(half, sequence) },
             );
             sequence = sequence.map(|first| advance(first, count));
         }
@@ -327,7 +339,7 @@ pub(super) fn end(promise: &mut Promise, written: Result<(i32, Option<i64>), Err
 
 impl Started {
     fn new(batch: Sealed, sequence: Option<i32>) -> Self {
-        Self { batch, sequence, attempts: 0, is_in_flight: false }
+        Self { batch, sequence, attempts: 0, excused: 0, is_in_flight: false }
     }
 }
 

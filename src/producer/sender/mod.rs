@@ -21,7 +21,6 @@ use tokio::time::timeout_at;
 use super::Shared;
 use super::accumulator::{Notice, Notices, forbid_blocking};
 use super::placer::Placer;
-use super::progress::closed;
 use crate::client::{Alarm, Context, Link, Pool};
 use crate::time::{FAR_FUTURE, after};
 use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
@@ -66,7 +65,11 @@ impl Ending {
         Self { shared, cause: None }
     }
 
-    fn error(&self) -> Error {
+    /// Refuses further records, so that callbacks which send again come to an end. Gives the error
+    /// for those that are left.
+    fn begin(&self) -> Error {
+        self.shared.progress.report.lock().fatal_error.clone_from(&self.cause);
+        self.shared.is_closing.store(true, Ordering::Relaxed);
         self.cause.clone().unwrap_or_else(|| {
             Error::new(ErrorKind::Closed, "the producer was closed before the record was acknowledged")
         })
@@ -75,11 +78,11 @@ impl Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        let (shared, error) = (&self.shared, self.error());
+        let (shared, error) = (&self.shared, self.begin());
         for mut promise in shared.accumulator.close() {
             lane::end(&mut promise, Err(error.clone()), shared);
         }
-        shared.progress.report.lock().end = Some(self.cause.take().unwrap_or_else(closed));
+        shared.progress.report.lock().has_ended = true;
         shared.progress.changed.notify();
     }
 }
@@ -103,6 +106,8 @@ struct Sender {
     hurry_up_to: Option<Instant>,
     /// Whether the last turn brought new batches, so that more are likely.
     is_busy: bool,
+    /// Whether this turn has done anything, besides failing records, that can give memory back.
+    may_have_freed: bool,
     /// The earliest time at which this turn has found something to be due.
     wake_at: Instant,
     ending: Ending,
@@ -133,6 +138,7 @@ pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices,
         last_serial: 0,
         hurry_up_to: None,
         is_busy: false,
+        may_have_freed: false,
         wake_at: Instant::now(),
         ending,
     };
@@ -148,13 +154,13 @@ impl Sender {
     /// False once the producer is to end.
     fn turn(&mut self) -> bool {
         let shared = self.shared.clone();
-        let (linger, used_before) = (shared.settings.config.linger, shared.accumulator.budget.used());
+        let linger = shared.settings.config.linger;
         let will_return = self.is_busy && !linger.is_zero();
         shared.accumulator.inbox.look(will_return);
         // Read before the notices, so that those include every record which a flush waits for.
-        let (asked, close_by) = {
+        let (asked, close_by, failed_before) = {
             let report = shared.progress.report.lock();
-            (report.hurry_up_to, report.close_by)
+            (report.hurry_up_to, report.close_by, report.stats.failed)
         };
         let now = Instant::now();
         self.wake_at = after(now, if will_return { linger } else { FAR_FUTURE });
@@ -174,14 +180,22 @@ impl Sender {
         let oldest = self.scan(reader.cluster(), now);
         self.reader = Some(reader);
 
-        if is_starved || used_before > 0 {
+        // A flush waits only for its own records, however many later flushes there are.
+        let just_before = |oldest: Instant| oldest.checked_sub(Duration::from_nanos(1));
+        let ended_up_to = oldest.map_or(asked, |oldest| asked.min(just_before(oldest)));
+        let (has_advanced, has_failures) = {
+            let mut report = shared.progress.report.lock();
+            let has_advanced = ended_up_to > report.ended_up_to;
+            report.ended_up_to = report.ended_up_to.max(ended_up_to);
+            (has_advanced, report.stats.failed > failed_before)
+        };
+        // Senders that are woken for nothing would wake this thread in turn, without end.
+        if std::mem::take(&mut self.may_have_freed) || has_failures || close_by.is_some() {
             // Cleared first, so that a sender who is still short of memory says so again.
             shared.is_starved.store(false, Ordering::Relaxed);
             shared.accumulator.budget.announce();
         }
-        if asked.is_some_and(|asked| oldest.is_none_or(|oldest| oldest > asked))
-            && std::mem::replace(&mut shared.progress.report.lock().ended_up_to, asked) != asked
-        {
+        if has_advanced {
             shared.progress.changed.notify();
         }
         close_by.into_iter().for_each(|deadline| self.wake_by(deadline));
@@ -223,7 +237,7 @@ impl Sender {
 
 impl Drop for Sender {
     fn drop(&mut self) {
-        let (error, never) = (self.ending.error(), after(Instant::now(), FAR_FUTURE));
+        let (error, never) = (self.ending.begin(), after(Instant::now(), FAR_FUTURE));
         self.lanes.iter_mut().flatten().for_each(|lane| lane.fail_up_to(never, &error, &self.shared));
         self.metadata.close();
     }

@@ -24,6 +24,7 @@ impl Sender {
         }
         let answered = flights.iter().take_while(|flight| flight.frame.is_some()).count();
         for mut flight in flights.drain(..answered).collect::<Vec<_>>() {
+            self.may_have_freed = true;
             let frame = flight.frame.take().expect("it was answered");
             let answers = self.read(&flight, frame).unwrap_or_else(|error| {
                 flight.link.fail_if_using(&flight.connection);

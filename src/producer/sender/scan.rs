@@ -112,6 +112,7 @@ impl Sender {
         };
         let (released, oldest) = queues.release_while(place);
         self.topic(index).is_holding = oldest.is_some();
+        self.may_have_freed |= !released.is_empty();
         for (Waiting { mut promise, mut charge, .. }, outcome) in released {
             match outcome {
                 Ok(delivery) => promise.follow(delivery, charge.split_off(Waiting::OVERHEAD)),
@@ -182,7 +183,7 @@ impl Sender {
             let is_listed = lane.is_listed;
 
             if let Some((route, leader)) = route.zip(route.and_then(|route| route.leader())) {
-                match lane.readiness(route, &shared, hurry_up_to, now) {
+                match lane.readiness(route, topic.and_then(Topic::id), &shared, hurry_up_to, now) {
                     Readiness::No => {}
                     Readiness::Backoff(until) => self.wake_by(until),
                     Readiness::Now | Readiness::Lingering(_) => {
