@@ -6,6 +6,8 @@ use std::thread;
 
 use kmeta::{Client, Cluster, Config, NodeIds, Query};
 
+use crate::java::{TOPICS, run_tool};
+use crate::requests::Brokers;
 use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::{kafka_script, run};
 use crate::support::sim::ms;
@@ -27,9 +29,18 @@ impl Kafka {
     pub fn take() -> Self {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let kafka = Self { bootstrap: kafka_script(&["bootstrap"], "").trim().to_owned(), _turn: turn };
-        (1..=3).for_each(|id| _ = kafka_script(&["revive", &id.to_string()], ""));
-        kafka.await_agreement(|cluster| cluster.nodes().len() == 3 && is_in_sync(cluster));
+        kafka.revive();
         kafka
+    }
+
+    /// Starts the brokers that are down, and waits until they have caught up.
+    pub fn revive(&self) {
+        (1..=3).for_each(|id| _ = kafka_script(&["revive", &id.to_string()], ""));
+        self.await_agreement(|cluster| cluster.nodes().len() == 3 && is_in_sync(cluster));
+    }
+
+    pub fn brokers(&self) -> Brokers {
+        Brokers::at(&self.bootstrap)
     }
 
     pub fn client(&self) -> Client {
@@ -59,7 +70,7 @@ impl Kafka {
 
     /// Kafka's topic tool.
     pub fn topics(&self, args: &[&str]) -> String {
-        kafka_script(&[&["topics"], args].concat(), "")
+        run_tool(TOPICS, &[&["--bootstrap-server", &self.bootstrap], args].concat())
     }
 
     /// With three replicas, so that the leaders are spread over all brokers.

@@ -82,7 +82,7 @@ fn readers_follow_a_death_an_expansion_a_recreation_and_a_deletion() {
     let (kafka, name) = (Kafka::take(), fresh_name("follow"));
     kafka.create(&name, 6);
     let client =
-        Client::connect(Config::new(&kafka.bootstrap).metadata_max_age(ms(300)).topic_error_grace(secs(20)))
+        Client::connect(Config::new(&kafka.bootstrap).metadata_max_age(ms(300)).topic_error_grace(secs(8)))
             .unwrap();
     let topic = client.metadata().await_topic(&name, PATIENCE).unwrap();
     let (routers, mut subscriber) =

@@ -12,5 +12,8 @@ mod agreement;
 mod cluster;
 mod embedded;
 mod failover;
+mod java;
+mod producer;
 mod protocol;
+mod requests;
 mod security;

@@ -7,12 +7,10 @@ use kmeta::embedded::{Api, EmbeddedCluster, Fault, StoredRecord};
 use kmeta::{Compression, NodeId, NodeIds};
 use serde_json::{Value, json};
 
-use super::java::{Java, Tools};
+use crate::java::{CONFIGS, Java, TOPICS, attempt_tool};
 use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::run;
 
-const TOPICS: &str = "org.apache.kafka.tools.TopicCommand";
-const CONFIGS: &str = "org.apache.kafka.tools.ConfigCommand";
 const ELECTIONS: &str = "org.apache.kafka.tools.LeaderElectionCommand";
 
 fn kill_leader(cluster: &EmbeddedCluster, topic: &str) -> NodeId {
@@ -119,10 +117,10 @@ fn described_layout(printed: &str) -> Vec<Value> {
 #[test]
 #[ignore = "needs Java and Kafka's jars"]
 fn the_topic_config_and_election_tools_administer_it() {
-    let (cluster, tools) = (EmbeddedCluster::builder().topic("kept", 3, 3).start().unwrap(), Tools::start());
+    let cluster = EmbeddedCluster::builder().topic("kept", 3, 3).start().unwrap();
     let attempt = |class, args: &str| {
         let line = format!("--bootstrap-server {} {args}", cluster.bootstrap_servers());
-        tools.attempt(class, &line.split(' ').collect::<Vec<_>>())
+        attempt_tool(class, &line.split(' ').collect::<Vec<_>>())
     };
     let tool = |class, args: &str| {
         let (succeeded, printed) = attempt(class, args);

@@ -9,7 +9,7 @@ use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use uuid::Uuid;
 
-use super::requests::*;
+use crate::requests::*;
 use crate::support::fake_broker::eventually;
 use crate::support::raw_client::{Batch, decode_records};
 

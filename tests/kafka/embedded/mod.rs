@@ -3,6 +3,4 @@
 mod clients;
 mod differences;
 mod history;
-mod java;
-mod requests;
 mod segments;

@@ -9,9 +9,9 @@ use kafka_protocol::records::{Compression, Record};
 use kmeta::embedded::EmbeddedCluster;
 use tempfile::TempDir;
 
-use super::java::Tools;
-use super::requests::{Brokers, EARLIEST, LATEST, MAX_TIMESTAMP, Place, SET, Topic, assigned};
 use crate::cluster::{Kafka, fresh_name};
+use crate::java::{attempt_tool, run_tool};
+use crate::requests::{Brokers, EARLIEST, LATEST, MAX_TIMESTAMP, Place, SET, Topic, assigned};
 use crate::support::raw_client::{Batch, decode_records};
 
 const DUMP: &str = "org.apache.kafka.tools.DumpLogSegments";
@@ -44,12 +44,12 @@ fn copy_files(from: &Path, to: &Path) {
 }
 
 /// Every line of the tool's three checks that isn't one that it prints for sound files.
-fn complaints(tools: &Tools, folder: &Path) -> Vec<String> {
+fn complaints(folder: &Path) -> Vec<String> {
     let mut complaints = Vec::new();
     let mut check = |option: &str, extensions: &[&str], is_sound: fn(&str) -> bool| {
         let paths = extensions.iter().flat_map(|extension| files(folder, extension));
         let list = paths.map(|path| path.display().to_string()).collect::<Vec<_>>().join(",");
-        let (succeeded, printed) = tools.attempt(DUMP, &[option, "--files", &list]);
+        let (succeeded, printed) = attempt_tool(DUMP, &[option, "--files", &list]);
         let (headings, rest): (Vec<_>, Vec<_>) = printed.lines().partition(|it| it.starts_with("Dumping "));
         complaints.extend(rest.into_iter().filter(|line| !is_sound(line)).map(String::from));
         if !succeeded || headings.len() != list.split(',').count() {
@@ -72,7 +72,7 @@ fn complaints(tools: &Tools, folder: &Path) -> Vec<String> {
 #[test]
 #[ignore = "needs Java and Kafka's jars"]
 fn dump_log_segments_verifies_our_logs_and_indexes_and_notices_damage() {
-    let (data, tools) = (TempDir::new().unwrap(), Tools::start());
+    let data = TempDir::new().unwrap();
     let builder = EmbeddedCluster::builder().data_dir(data.path()).set("log.segment.bytes", "40000");
     let cluster = builder.topic("t", 1, 3).start().unwrap();
     let brokers = Brokers::at(&cluster.bootstrap_servers());
@@ -87,9 +87,9 @@ fn dump_log_segments_verifies_our_logs_and_indexes_and_notices_damage() {
     drop(cluster);
 
     let folder = data.path().join("logs/t-0");
-    assert_eq!(complaints(&tools, &folder), [""; 0]);
+    assert_eq!(complaints(&folder), [""; 0]);
     let lines_with = |start: &str, path: &PathBuf| {
-        let printed = tools.run(DUMP, &["--deep-iteration", "--files", path.to_str().unwrap()]);
+        let printed = run_tool(DUMP, &["--deep-iteration", "--files", path.to_str().unwrap()]);
         printed.lines().filter(|line| line.starts_with(start)).count()
     };
     let logs = files(&folder, "log");
@@ -110,7 +110,7 @@ fn dump_log_segments_verifies_our_logs_and_indexes_and_notices_damage() {
         let mut bytes = fs::read(damaged).unwrap();
         bytes[position] ^= 1;
         fs::write(damaged, bytes).unwrap();
-        let complaints = complaints(&tools, copy.path());
+        let complaints = complaints(copy.path());
         assert!(complaints.iter().any(|line| line.contains(expected)), "{extension}: {complaints:?}");
     }
 }

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use kmeta::Config;
 
+use crate::java::{CONFIGS, TOPICS, run_tool};
 use crate::support::process::run;
 
 pub const PASSWORD: &str = "s3cr=t,hunter2";
@@ -46,7 +47,7 @@ impl SecureBroker {
         for mechanism in ["SCRAM-SHA-256=[iterations=8192,", "SCRAM-SHA-512=["] {
             let mechanism = &format!("{mechanism}password={SCRAM_PASSWORD}]");
             broker.tool(
-                "org.apache.kafka.tools.ConfigCommand",
+                CONFIGS,
                 &[
                     "--alter",
                     "--entity-type",
@@ -59,7 +60,7 @@ impl SecureBroker {
             );
         }
         for topic in ["open", "denied"] {
-            broker.script(&["topics", "--create", "--topic", topic]);
+            broker.tool(TOPICS, &["--create", "--topic", topic]);
         }
         broker.tool(
             "org.apache.kafka.tools.AclCommand",
@@ -89,7 +90,7 @@ impl SecureBroker {
         run(Command::new("sh").args(["-ec", commands]).current_dir(&self.folder), "");
     }
 
-    pub fn script(&self, args: &[&str]) -> String {
+    fn script(&self, args: &[&str]) -> String {
         run(self.script_command().args(args), "")
     }
 
@@ -100,10 +101,8 @@ impl SecureBroker {
     }
 
     fn tool(&self, class: &str, args: &[&str]) {
-        self.script(
-            &[&["java", class, "--bootstrap-server", &format!("127.0.0.1:{}", self.first_port)], args]
-                .concat(),
-        );
+        let seed = format!("127.0.0.1:{}", self.first_port);
+        run_tool(class, &[&["--bootstrap-server", &seed], args].concat());
     }
 
     /// The broker's certificate is for `localhost` only, and the client's comes from an intermediate CA.

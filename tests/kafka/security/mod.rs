@@ -11,9 +11,12 @@ use std::{fs, thread};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use kmeta::{Client, Config, ErrorCode, ErrorKind, OAuthToken, Query};
+use kmeta::{Client, Config, ErrorCode, ErrorKind, OAuthToken, Producer, Query, Record};
 
+use crate::java::{TOPICS, run_tool};
+use crate::requests::{Brokers, Place};
 use crate::support::fake_broker::PATIENCE;
+use crate::support::raw_client::decode_records;
 use crate::support::sim::secs;
 use broker::{PASSWORD, Port, SCRAM_PASSWORD, SCRAM_USER, STORE_PASSWORD, SecureBroker};
 
@@ -38,6 +41,7 @@ fn each_mechanism_works_and_each_failure_is_named() {
         sasl_failures,
         sessions,
         acls,
+        producing,
         command_line
     );
     let broker = SecureBroker::start();
@@ -308,6 +312,28 @@ fn acls(broker: &SecureBroker) {
     assert!(results[1].is_ok() && client.metadata().snapshot().unauthorized_topics().count() == 1);
 }
 
+/// One batch that spans many TLS records.
+fn producing(broker: &SecureBroker) {
+    let settings = format!("{SASL_TLS}{}", login("SCRAM-SHA-512", SCRAM_USER, SCRAM_PASSWORD));
+    let config = broker.config(Port::SaslTls, &settings).batch_size(1_000_000).linger(PATIENCE);
+    let (producer, mut random) = (Producer::connect(config).unwrap(), fastrand::Rng::with_seed(4));
+    producer.partitions_for("open").unwrap();
+    let values: Vec<Vec<_>> = (0..700).map(|_| (0..1000).map(|_| random.u8(..)).collect()).collect();
+    values.iter().for_each(|value| _ = producer.send(Record::new("open").value(value)).unwrap());
+    producer.close(PATIENCE).unwrap();
+    assert_eq!(producer.stats().retries(), 0);
+
+    // This asks for less than was sent, which only a first batch may exceed.
+    let fetched =
+        Brokers::at(&format!("127.0.0.1:{}", broker.port(Port::Plaintext))).fetch(Place::of("open"), 0);
+    let stored = decode_records(fetched.records.unwrap());
+    assert!(
+        stored.iter().map(|record| record.value.as_deref().unwrap()).eq(&values),
+        "{} records",
+        stored.len()
+    );
+}
+
 /// Kafka's own tool reads the same file, and so shows that it is a real one.
 fn command_line(broker: &SecureBroker) {
     let settings = format!(
@@ -318,16 +344,7 @@ fn command_line(broker: &SecureBroker) {
     let (file, seed) =
         (broker.file("client.properties"), format!("localhost:{}", broker.port(Port::SaslTls)));
     fs::write(&file, broker.client_properties(Port::SaslTls, &settings)).unwrap();
-    let tool = [
-        "java",
-        "org.apache.kafka.tools.TopicCommand",
-        "--list",
-        "--bootstrap-server",
-        &seed,
-        "--command-config",
-        &file,
-    ];
-    assert_eq!(broker.script(&tool).trim(), "open");
+    assert_eq!(run_tool(TOPICS, &["--list", "--bootstrap-server", &seed, "--command-config", &file]), "open");
 
     let describe = |args: &[&str], system_roots: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kmeta"));

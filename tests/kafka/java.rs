@@ -1,0 +1,52 @@
+//! Java programs that a test talks to while they run.
+
+use std::io::{self, PipeWriter, Write};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use crate::support::process::Running;
+
+/// It ends when its stdin closes, which dropping this does.
+pub struct Java {
+    stdin: PipeWriter,
+    pub output: Running,
+}
+
+impl Java {
+    pub fn start(program: &str, args: &[&str]) -> Self {
+        let (root, (reader, stdin)) = (env!("CARGO_MANIFEST_DIR"), io::pipe().unwrap());
+        let mut command = Command::new(format!("{root}/scripts/kafka/cluster"));
+        command.arg("java").arg(format!("{root}/tests/kafka/{program}.java")).args(args).stdin(reader);
+        Self { stdin, output: Running::start(&mut command) }
+    }
+
+    pub fn tell(&self, line: &str) {
+        writeln!(&self.stdin, "{line}").unwrap();
+    }
+}
+
+pub const TOPICS: &str = "org.apache.kafka.tools.TopicCommand";
+pub const CONFIGS: &str = "org.apache.kafka.tools.ConfigCommand";
+
+/// One JVM runs Kafka's command-line tools for all tests, and ends with this process.
+static TOOLS: LazyLock<Mutex<Java>> = LazyLock::new(|| Mutex::new(Java::start("RunTools", &[])));
+
+/// Whether it succeeded, and its stdout and stderr together.
+pub fn attempt_tool(class: &str, args: &[&str]) -> (bool, String) {
+    let tools = TOOLS.lock().expect("an earlier tool never ended");
+    tools.tell(&[&[class], args].concat().join("\t"));
+    let mut printed = String::new();
+    loop {
+        let line = tools.output.next_line();
+        match line.strip_prefix("exit ") {
+            Some(status) => return (status == "0", printed.trim().to_owned()),
+            None => printed.extend([&line, "\n"]),
+        }
+    }
+}
+
+pub fn run_tool(class: &str, args: &[&str]) -> String {
+    let (succeeded, printed) = attempt_tool(class, args);
+    assert!(succeeded, "{class} {args:?}: {printed}");
+    printed
+}

@@ -1,0 +1,114 @@
+//! Nothing is lost, doubled or reordered while brokers go and come back.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+
+use kmeta::{Delivery, NodeId, Producer, Query, Record};
+
+use super::{connect, create, delete, read_with_java};
+use crate::cluster::{Kafka, fresh_name};
+use crate::support::count;
+use crate::support::fake_broker::{PATIENCE, eventually};
+use crate::support::process::kafka_script;
+use crate::support::sim::ms;
+
+const THREADS: usize = 2;
+const KEYS_PER_THREAD: usize = 1000;
+/// In this order, each broker leads some partitions when its turn comes.
+const FAULTS: [(&str, i32); 4] = [("kill", 1), ("shut-down", 2), ("shut-down", 3), ("shut-down", 1)];
+
+struct Load<'a> {
+    producer: Producer,
+    topic: &'a str,
+    /// How many records each thread sends around each fault.
+    share: usize,
+    accepted: AtomicUsize,
+}
+
+impl Load<'_> {
+    /// Counts up in the values. The pace falls with what is left of a share, so that it outlasts a slow fault.
+    fn send(&self, thread: usize, fault_is_over: Receiver<()>) -> Vec<Delivery> {
+        let mut deliveries = Vec::new();
+        for end in (1..=FAULTS.len()).map(|faults| faults * self.share) {
+            let mut is_over = false;
+            while !is_over {
+                is_over = fault_is_over.recv_timeout(ms(10)) != Err(RecvTimeoutError::Timeout);
+                let left = end - deliveries.len();
+                for number in (deliveries.len()..end).take(if is_over { left } else { left.div_ceil(1000) }) {
+                    let (key, value) =
+                        (format!("{thread}-{}", number % KEYS_PER_THREAD), format!("{number:0100}"));
+                    deliveries
+                        .push(self.producer.send(Record::new(self.topic).key(&key).value(&value)).unwrap());
+                    self.accepted.fetch_add(1, SeqCst);
+                }
+            }
+        }
+        deliveries
+    }
+
+    fn suffer(&self, kafka: &Kafka, fault: &str, broker: i32) {
+        let view = kafka.client().query(Query::default().topics([self.topic]), PATIENCE).unwrap();
+        assert_ne!(view.cluster().partitions_on(NodeId::new(broker)).count(), 0, "{broker} leads nothing");
+        let retries_before = self.producer.stats().retries();
+        if fault == "kill" {
+            // Otherwise it might die in a moment when it owes no answer.
+            kafka_script(&["freeze", &broker.to_string()], "");
+            let enough = self.accepted.load(SeqCst) + self.share / 25;
+            eventually("records are sent to the frozen broker", || self.accepted.load(SeqCst) > enough);
+        }
+        kafka_script(&[fault, &broker.to_string()], "");
+        kafka.revive();
+        let stats = self.producer.stats();
+        println!("{fault} {broker}: {stats:?}");
+        assert!(stats.retries() > retries_before, "{fault} {broker} hit no batch");
+    }
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn keyed_records_survive_a_leaders_death_and_a_rolling_restart() {
+    let (kafka, topic, total) = (Kafka::take(), fresh_name("faults"), count(200_000, 1_000_000) as usize);
+    create(&kafka, &topic, 12, &[("min.insync.replicas", "2")]);
+    let share = total / THREADS / FAULTS.len();
+    let load = &Load { producer: connect(&kafka, ""), topic: &topic, share, accepted: AtomicUsize::new(0) };
+    let deliveries: Vec<_> = thread::scope(|scope| {
+        let start = |thread| {
+            let (signal, fault_is_over) = mpsc::channel();
+            (signal, scope.spawn(move || load.send(thread, fault_is_over)))
+        };
+        let (signals, threads): (Vec<_>, Vec<_>) = (0..THREADS).map(start).unzip();
+        for (done, (fault, broker)) in FAULTS.into_iter().enumerate() {
+            let flowing = (done * share * THREADS + share / 25) as u64;
+            eventually("this fault's records flow", || load.producer.stats().delivered() > flowing);
+            load.suffer(&kafka, fault, broker);
+            signals.iter().for_each(|signal| signal.send(()).unwrap());
+        }
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    load.producer.close(PATIENCE).unwrap();
+    assert_eq!(load.producer.stats().delivered(), total as u64);
+    let place = |delivery: Delivery| delivery.wait().map(|it| (it.partition(), it.offset())).unwrap();
+    let places: Vec<Vec<_>> =
+        deliveries.into_iter().map(|all| all.into_iter().map(place).collect()).collect();
+
+    let (read, mut seen) = (read_with_java(&kafka, &topic), [[0; KEYS_PER_THREAD]; THREADS]);
+    for line in read.lines() {
+        let fields: Vec<_> = line.split(['\t', ':', '-']).collect();
+        let [chosen, partition, offset, _, _, thread, key, _, number, ""] = fields[..] else {
+            panic!("{line}")
+        };
+        let [thread, key, number] = [thread, key, number].map(|field| field.parse::<usize>().unwrap());
+        assert_eq!(
+            number,
+            seen[thread][key] * KEYS_PER_THREAD + key,
+            "lost, doubled or out of order: {line}"
+        );
+        seen[thread][key] += 1;
+        assert_eq!(partition, chosen, "not where Java would put it: {line}");
+        let stored_at = (partition.parse().unwrap(), Some(offset.parse().unwrap()));
+        assert_eq!(places[thread][number], stored_at, "not where its delivery said: {line}");
+    }
+    assert_eq!(seen, [[total / THREADS / KEYS_PER_THREAD; KEYS_PER_THREAD]; THREADS]);
+    delete(&kafka, &topic);
+}
