@@ -321,12 +321,14 @@ fn the_demo_kills_the_controller_and_shows_the_failover() {
     let after = |words| output.stdout.split_once(words).unwrap_or_else(|| panic!("{}", output.stdout)).1;
     let (victim, successor) = (&after("Killing broker ")[..1], &after("\nBroker ")[..1]);
     assert_ne!(victim, successor);
+    assert!(!after("A producer sent ").starts_with('0'), "{}", output.stdout);
     for words in [
         &format!("broker {victim} left"),
         &format!(": leader {victim} -> "),
         &format!("Restarting broker {victim}."),
         "million a second",
         "found no leader: 0.",
+        "Read back from the logs: 0 lost, 0 doubled.",
     ] {
         assert!(output.stdout.contains(words), "{words} is missing from:\n{}", output.stdout);
     }
