@@ -200,7 +200,13 @@ fn a_broker_that_has_lost_records_is_warned_of_and_a_gap_of_the_producers_own_is
     tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(file.reopen().unwrap()).init();
     let rig = Rig::of(builder(1).topic("forgetful", 1, 1));
     let producer = rig.producer(lingering(rig.config()));
-    let warnings = || std::fs::read_to_string(file.path()).unwrap().matches("forgetful").count();
+    let warnings = || {
+        std::fs::read_to_string(file.path())
+            .unwrap()
+            .lines()
+            .filter(|line| line.contains("forgetful"))
+            .count()
+    };
     rig.set_topic_config("forgetful", "max.message.bytes", "500").unwrap();
     for size in [10, 1000, 10] {
         producer.send(Record::new("forgetful").value(&noise(0, size))).unwrap();

@@ -159,6 +159,11 @@ fn run(seed: u64) -> Reached {
             (step, scope.spawn(move || send_bursts(producer, thread, steps, report)))
         };
         let (steps, senders): (Vec<_>, Vec<_>) = threads.into_iter().map(start).unzip();
+        if schedule.rng.u8(..4) > 0 {
+            // Otherwise, on a busy machine, most faults would be over before the first record is written.
+            (0..2).for_each(|_| steps.iter().for_each(|step| step.send(()).unwrap()));
+            let _ = producer.flush(PATIENCE);
+        }
         for _ in 0..STEPS {
             steps.iter().for_each(|step| step.send(()).unwrap());
             schedule.disturb();
