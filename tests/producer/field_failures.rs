@@ -173,7 +173,7 @@ fn losing_a_broker_costs_refreshes_by_the_backoff_and_not_by_the_partition() {
     let led =
         producer.partitions_for("t").unwrap().into_iter().filter(|route| route.leader() == Some(victim));
     rig.stall();
-    assert_eq!(led.map(|route| send(&producer, route.partition(), 1)).count(), 1000);
+    assert_eq!(Vec::from_iter(led.map(|route| send(&producer, route.partition(), 1))).len(), 1000);
     let started = Instant::now();
     rig.take_requests();
     rig.kill_broker(victim).unwrap();
