@@ -14,6 +14,7 @@ mod contenders;
 mod java;
 mod lookups;
 mod memory;
+mod page;
 mod report;
 mod results;
 mod threads;
@@ -59,7 +60,7 @@ fn main() {
     println!("{tables}");
     if chosen.is_empty() {
         let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-        report::replace_in_page(&docs.join("benchmarks.md"), &tables);
+        page::replace(&docs.join("benchmarks.md"), "benches/peers", &tables);
         fs::write(docs.join("benchmarks.svg"), chart::svg(&results)).unwrap();
     }
 }

@@ -1,13 +1,8 @@
 //! The tables of `docs/benchmarks.md`.
 
 use std::fmt::Write;
-use std::fs;
-use std::path::Path;
 
 use crate::results::{Measure, Results, Unit, Who, number};
-
-const START: &str = "<!-- written by benches/peers -->";
-const END: &str = "<!-- end -->";
 
 enum Goal {
     AtMost(f64),
@@ -147,10 +142,4 @@ fn write_losses(text: &mut String, results: &Results) -> std::fmt::Result {
         }
     }
     if text.len() == start { writeln!(text, "Nowhere.") } else { Ok(()) }
-}
-
-pub fn replace_in_page(path: &Path, tables: &str) {
-    let page = fs::read_to_string(path).unwrap();
-    let (before, after) = (page.split_once(START).unwrap().0, page.split_once(END).unwrap().1);
-    fs::write(path, format!("{before}{START}\n\n{tables}\n{END}{after}")).unwrap();
 }

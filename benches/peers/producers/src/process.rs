@@ -1,0 +1,179 @@
+//! A contender's process, as the harness sees it.
+//!
+//! It is started with `BOOTSTRAP TOPIC THREADS`, and prints its process id. For each line `MILLIS PER_MILLI`
+//! that it reads, it sends for that long, waits for every result, and prints `DELIVERED P99_NANOS`. With
+//! `PER_MILLI` 0 it sends whole laps of the keys as fast as it can, and takes no latency. It exits if a
+//! record fails, or when its input ends.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use crate::brokers::{Topic, kafka_script};
+use crate::options::Options;
+use crate::support::fake_broker::PATIENCE;
+use crate::support::process::run as output_of;
+use crate::{HERE, contenders};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Who {
+    Kmeta,
+    Rdkafka,
+    Java,
+    FranzGo,
+    Krafka,
+}
+
+/// A young generation so large that most records end before a collection has to copy them.
+const JVM: [&str; 6] = [
+    "-Xms2g",
+    "-Xmx2g",
+    "-Xmn1536m",
+    "-XX:+UseParallelGC",
+    "-XX:+UseTransparentHugePages",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+];
+
+fn built(name: &str) -> PathBuf {
+    env::current_exe().unwrap().with_file_name(name)
+}
+
+fn kafka_jars() -> String {
+    output_of(kafka_script().arg("classpath"), "").trim().to_owned()
+}
+
+impl Who {
+    pub const ALL: [Self; 5] = [Self::Kmeta, Self::Rdkafka, Self::Java, Self::FranzGo, Self::Krafka];
+
+    pub fn label(self) -> &'static str {
+        ["kmeta", "rdkafka", "Java", "franz-go", "krafka"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|who| who.label().eq_ignore_ascii_case(name));
+        known.ok_or(format!("unknown contender {name:?}"))
+    }
+
+    pub fn build(self) {
+        match self {
+            Self::Java => output_of(
+                Command::new("javac")
+                    .args(["-proc:none", "-cp", &kafka_jars(), "-d"])
+                    .args([built("producer-java"), Path::new(HERE).join("java/Contender.java")]),
+                "",
+            ),
+            Self::FranzGo => output_of(
+                Command::new("go")
+                    .current_dir(Path::new(HERE).join("go"))
+                    .args(["build", "-o"])
+                    .arg(built("producer-go")),
+                "",
+            ),
+            Self::Kmeta | Self::Rdkafka | Self::Krafka => return,
+        };
+    }
+
+    fn command_line(self) -> Vec<String> {
+        let text = |path: PathBuf| path.display().to_string();
+        match self {
+            Self::Java => {
+                let classpath = format!("{}:{}", text(built("producer-java")), kafka_jars());
+                [&["java"][..], &JVM, &["-cp", &classpath, "Contender"]]
+                    .concat()
+                    .into_iter()
+                    .map(String::from)
+                    .collect()
+            }
+            Self::FranzGo => vec![text(built("producer-go"))],
+            Self::Kmeta | Self::Rdkafka | Self::Krafka => {
+                vec![text(env::current_exe().unwrap()), contenders::COMMAND.into(), self.label().into()]
+            }
+        }
+    }
+}
+
+pub struct Run {
+    pub delivered: f64,
+    pub cpu: Duration,
+    pub wall: Duration,
+    pub p99_nanos: f64,
+}
+
+pub struct Process<'a> {
+    pub who: Who,
+    topic: &'a Topic,
+    child: Child,
+    lines: Receiver<String>,
+    /// Not the child's, if that is a wrapper.
+    id: libc::pid_t,
+}
+
+impl<'a> Process<'a> {
+    pub fn start(who: Who, topic: &'a Topic, threads: usize, options: &Options) -> Self {
+        let words = [options.wrapper.clone(), who.command_line()].concat();
+        let spawned = Command::new(&words[0])
+            .args(&words[1..])
+            .args([&topic.bootstrap, &topic.name, &threads.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn();
+        let mut child = spawned.unwrap_or_else(|error| panic!("{}: {error}", words[0]));
+        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut process = Self { who, topic, child, lines, id: 0 };
+        process.id = process.next_line(PATIENCE).parse().unwrap();
+        process
+    }
+
+    fn next_line(&mut self, patience: Duration) -> String {
+        self.lines.recv_timeout(patience).unwrap_or_else(|error| {
+            let _ = self.child.kill();
+            panic!("{} gave no answer: {error}", self.who.label())
+        })
+    }
+
+    pub fn saturate(&mut self, time: Duration) -> Run {
+        self.pace(time, 0)
+    }
+
+    pub fn pace(&mut self, time: Duration, per_milli: usize) -> Run {
+        let before = self.topic.end_offsets();
+        let (cpu, start) = (self.cpu_time(), Instant::now());
+        let order = format!("{} {per_milli}\n", time.as_millis());
+        self.child.stdin.as_mut().unwrap().write_all(order.as_bytes()).unwrap();
+        let line = self.next_line(time + PATIENCE);
+        let (cpu, wall) = (self.cpu_time() - cpu, start.elapsed());
+
+        let (delivered, p99_nanos) = line.split_once(' ').unwrap();
+        let delivered = delivered.parse().unwrap();
+        self.topic.check_growth(&before, delivered, self.who);
+        Run { delivered: delivered as f64, cpu, wall, p99_nanos: p99_nanos.parse().unwrap() }
+    }
+
+    /// User and system time of all its threads.
+    fn cpu_time(&self) -> Duration {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only to the local that it is given.
+        let is_read = unsafe {
+            libc::clock_getcpuclockid(self.id, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+        };
+        assert!(is_read, "{} has no CPU clock", self.who.label());
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    pub fn peak_resident_bytes(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id)).unwrap();
+        let kibibytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+        kibibytes.parse::<f64>().unwrap() * 1024.0
+    }
+}
+
+impl Drop for Process<'_> {
+    /// Waiting closes its input. Killing it would lose a wrapping profiler's output.
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
