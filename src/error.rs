@@ -37,7 +37,7 @@ pub enum ErrorKind {
     Tls,
     /// A seed answered, but the address that the cluster advertises for a broker can't be reached.
     AdvertisedAddress,
-    /// A response came from another cluster than the earlier ones.
+    /// A response came from another cluster than the earlier ones, or a path in ZooKeeper holds the wrong cluster, or none.
     ClusterChanged,
     /// The broker answered, but with an error or with nothing usable.
     Broker,

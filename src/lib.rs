@@ -35,6 +35,7 @@
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
 //! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
 //! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |
+//! | `zookeeper` | `zookeeper::ControlNode` and `Observer`: the control plane on Apache ZooKeeper |
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]
@@ -95,6 +96,9 @@ mod server;
 
 #[cfg(feature = "embedded")]
 pub mod embedded;
+
+#[cfg(feature = "zookeeper")]
+pub mod zookeeper;
 
 #[cfg(all(test, loom))]
 #[path = "../loom_tests/mod.rs"]

@@ -14,6 +14,7 @@ pub(crate) const CONTROLLER: &str = "/controller";
 pub(crate) const CONTROLLER_EPOCH: &str = "/controller_epoch";
 pub(crate) const CLUSTER_ID: &str = "/cluster/id";
 pub(crate) const BROKERS: &str = "/brokers/ids";
+pub(crate) const BROKER_SEQUENCE: &str = "/brokers/seqid";
 pub(crate) const TOPICS: &str = "/brokers/topics";
 pub(crate) const DELETIONS: &str = "/admin/delete_topics";
 pub(crate) const PREFERRED_ELECTION: &str = "/admin/preferred_replica_election";
@@ -26,7 +27,7 @@ pub(crate) const FOLDERS: [&str; 18] = [
     "/brokers",
     BROKERS,
     TOPICS,
-    "/brokers/seqid",
+    BROKER_SEQUENCE,
     "/config",
     CONFIG_CHANGES,
     "/config/topics",

@@ -10,6 +10,8 @@ pub(crate) mod catalog;
 pub(crate) mod configs;
 mod election;
 pub(crate) mod layout;
+#[cfg(feature = "zookeeper")]
+pub(crate) mod mirror;
 mod notifications;
 mod placement;
 mod queues;
@@ -94,6 +96,8 @@ pub(crate) struct Controller {
     config_changes: Notifications,
     /// Set while this node's picture of the store may be wrong: when to read it all again.
     recover_at: Option<Instant>,
+    /// Until it has recovered.
+    last_failure: Option<String>,
     random: fastrand::Rng,
     /// An instant with its time on the wall clock, from which all later ones are counted.
     origin: (Instant, i64),
@@ -125,6 +129,7 @@ impl Controller {
             reign,
             config_changes,
             recover_at,
+            last_failure: None,
             random,
             origin,
             expiries: 0,
@@ -188,7 +193,10 @@ impl Controller {
     /// Does what is due, and gives the updates to send now. Call it after every event or call.
     pub(crate) fn tick(&mut self, now: Instant) -> Vec<Delivery> {
         if self.recover_at.take_if(|at| *at <= now).is_some() {
-            self.recover(now).unwrap_or_else(|failure| self.on_failure(&failure, now));
+            match self.recover(now) {
+                Ok(()) => self.last_failure = None,
+                Err(failure) => self.on_failure(&failure, now),
+            }
         }
         self.as_controller(now, |active| {
             if active.reign.balance_check.is_some_and(|at| at <= now) {
@@ -209,7 +217,12 @@ impl Controller {
     }
 
     fn on_failure(&mut self, failure: &Failure, now: Instant) {
-        tracing::warn!(broker = self.id, "{failure}");
+        // Recovering is tried ten times a second, for as long as an outage lasts.
+        let message = failure.to_string();
+        if self.last_failure.as_ref() != Some(&message) {
+            tracing::warn!(broker = self.id, "{message}");
+        }
+        self.last_failure = Some(message);
         self.recover_at = Some(now + RECOVERY_BACKOFF);
         match failure {
             Failure::Deposed => self.resign(),

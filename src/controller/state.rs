@@ -85,6 +85,17 @@ impl ClusterState {
         names: &[String],
         watch: Watch,
     ) -> StoreResult<Selection> {
+        let added = self.read_assignments(session, names, watch)?;
+        self.read_states(session, &added, Watch::No).map(|()| added)
+    }
+
+    /// As [`read_topics`](Self::read_topics), without the states.
+    pub(super) fn read_assignments(
+        &mut self,
+        session: &dyn Session,
+        names: &[String],
+        watch: Watch,
+    ) -> StoreResult<Selection> {
         let paths: Vec<_> = names.iter().map(|name| layout::child(layout::TOPICS, name)).collect();
         let mut added = Selection::new();
         for ((name, path), node) in names.iter().zip(&paths).zip(session.read(&paths, watch)?) {
@@ -110,7 +121,7 @@ impl ClusterState {
                 added.insert(name.clone(), (known..topic.partitions.len()).collect());
             }
         }
-        self.read_states(session, &added, Watch::No).map(|()| added)
+        Ok(added)
     }
 
     /// The selection must name only known partitions.

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use super::EmbeddedCluster;
 use super::data_folder::{DataFolder, storage_error};
-use super::io_thread::IoThread;
 use super::topics::DataPlane;
 use crate::Error;
 use crate::controller::configs::{Configs, check_static};
@@ -16,7 +15,7 @@ use crate::controller::store::memory::MemoryStore;
 use crate::controller::store::{Mode, Op, Store, StoreError, StoreResult, Watch, ensure};
 use crate::controller::{Shared, random_id};
 use crate::log::Logs;
-use crate::server::log_settings;
+use crate::server::{IoThread, log_settings};
 use crate::time::unix_ms;
 
 /// Each has a thread and a port.

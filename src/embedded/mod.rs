@@ -18,7 +18,6 @@ mod data_folder;
 mod faults;
 #[cfg(any(fuzzing, test))]
 mod fuzz;
-mod io_thread;
 mod node;
 mod stored;
 mod topics;
@@ -33,6 +32,7 @@ use crate::controller::admin::{Refusal, Verdict};
 use crate::controller::runner::Handle;
 use crate::controller::store::memory::MemoryStore;
 use crate::controller::{Active, Controller, Outcome, Shared};
+use crate::server::IoThread;
 use crate::sync::Mutex;
 pub use crate::wire::messages::Api;
 use crate::wire::update_metadata::NEWEST_VERSION;
@@ -45,7 +45,6 @@ pub use faults::{Fault, LoggedRequest};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use fuzz::fuzz_request;
-use io_thread::IoThread;
 use node::Directory;
 pub use stored::StoredRecord;
 use topics::DataPlane;

@@ -26,7 +26,9 @@ impl Node {
     }
 
     fn apply(&self, body: &[u8]) -> ErrorCode {
-        let code = self.server.apply_update(body, NEWEST_VERSION).unwrap_or(ErrorCode::INVALID_REQUEST);
+        let receipt = self.server.apply_update(body, NEWEST_VERSION);
+        let code =
+            receipt.map_or(ErrorCode::INVALID_REQUEST, |receipt| receipt.refusal().unwrap_or_default());
         if code == ErrorCode::NONE {
             self.informed.notify_one();
         }

@@ -63,7 +63,7 @@ impl Server {
     }
 }
 
-async fn read_frame(stream: &mut BufReader<TcpStream>, limit: usize) -> Result<Bytes, Error> {
+pub(crate) async fn read_frame(stream: &mut BufReader<TcpStream>, limit: usize) -> Result<Bytes, Error> {
     let size = stream.read_u32().await? as usize;
     if size > limit {
         let message = format!("a request claims {size} bytes, but socket.request.max.bytes allows {limit}");

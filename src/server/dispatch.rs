@@ -3,15 +3,18 @@
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
+use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::Server;
-use super::handlers::api_versions_refusal;
+use super::handlers::{api_versions_refusal, update_metadata};
 use crate::controller::admin::{Verdict, refuse};
 use crate::wire::messages::{self, Api, Incoming, Request};
 use crate::wire::metadata_answer::Question;
 use crate::{Cluster, Error, ErrorCode, ErrorKind};
+
+const FIRST_UPDATE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) enum Reaction {
     Respond(Vec<u8>),
@@ -78,11 +81,15 @@ impl Server {
             Api::Produce | Api::Fetch | Api::ListOffsets | Api::InitProducerId | Api::FindCoordinator
         );
         #[cfg(feature = "embedded")]
-        let needs_records = needs_records && self.records.is_none();
+        let has_records = self.records.is_some();
+        #[cfg(not(feature = "embedded"))]
+        let has_records = false;
+        // A node with records shares a process with its controller, and so takes no updates from outside.
+        let is_served = if has_records { api != Api::UpdateMetadata } else { !needs_records };
         let cap = self.interceptor.as_ref().and_then(|interceptor| interceptor.newest_version(api));
         let (oldest, newest) = api.versions().into_inner();
         Some(oldest..=cap.map_or(newest, |cap| cap.min(newest)))
-            .filter(|versions| !needs_records && !versions.is_empty())
+            .filter(|versions| is_served && !versions.is_empty())
     }
 }
 
@@ -101,6 +108,10 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
     let Some(api) = Api::ALL.iter().copied().find(is_served) else {
         return if key == Api::ApiVersions.key() { Ok(api_versions_refusal(&call)) } else { Err(unserved()) };
     };
+    if ![Api::UpdateMetadata, Api::ApiVersions].contains(&api) {
+        // Until its first update, a node would deny that any topic exists.
+        server.watch(FIRST_UPDATE_PATIENCE, |view| (!view.cluster().nodes().is_empty(), ())).await;
+    }
     macro_rules! run {
         ($request:ty) => {
             intercept(api, &incoming.request::<$request>()?, call, peer).await
@@ -111,6 +122,7 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
             intercept(api, &Question::decode(&incoming.body(api.is_flexible(version))?, version)?, call, peer)
                 .await
         }
+        Api::UpdateMetadata => update_metadata(&call)?,
         Api::ApiVersions => run!(api_versions::ApiVersionsRequest),
         Api::DescribeCluster => run!(describe_cluster::DescribeClusterRequest),
         Api::CreateTopics => run!(topics::CreateTopicsRequest),

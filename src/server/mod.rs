@@ -3,6 +3,7 @@
 mod connection;
 mod dispatch;
 mod handlers;
+mod io_thread;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,18 +11,21 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::broker::{MetadataCache, View};
+use crate::Error;
+use crate::broker::{MetadataCache, Receipt, View};
 use crate::controller::Shared;
 use crate::controller::runner::Handle;
 #[cfg(feature = "embedded")]
 use crate::log::Logs;
 use crate::time::after;
-use crate::{Error, ErrorCode};
+#[cfg(feature = "zookeeper")]
+pub(crate) use connection::read_frame;
 pub(crate) use dispatch::{Arrival, Effect, Interceptor};
 #[cfg(all(any(fuzzing, test), feature = "embedded"))]
 pub(crate) use dispatch::{Reaction, dispatch};
 #[cfg(feature = "embedded")]
 pub(crate) use handlers::partition::log_settings;
+pub(crate) use io_thread::IoThread;
 
 /// The name of the one listener that a node has.
 pub(crate) const LISTENER: &str = "PLAINTEXT";
@@ -87,11 +91,11 @@ impl Server {
         }
     }
 
-    /// Takes the body of an UpdateMetadata request, and gives the code to answer with.
-    pub(crate) fn apply_update(&self, body: &[u8], version: i16) -> Result<ErrorCode, Error> {
+    /// Takes the body of an UpdateMetadata request.
+    pub(crate) fn apply_update(&self, body: &[u8], version: i16) -> Result<Receipt, Error> {
         let receipt = self.cache.apply(body, version)?;
         self.changed.notify_waiters();
-        Ok(receipt.refusal().unwrap_or_default())
+        Ok(receipt)
     }
 
     /// Calls `check` after each change, until it says that it is done or the time is up. Gives its last value.

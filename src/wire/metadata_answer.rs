@@ -35,6 +35,14 @@ pub(crate) struct Question<'a> {
 }
 
 impl<'a> Question<'a> {
+    /// For these topics or all, creating none.
+    #[cfg(feature = "zookeeper")]
+    pub(crate) fn about(topics: Option<&'a [String]>, version: i16) -> Self {
+        let wanted = topics
+            .map_or(Wanted::All, |names| Wanted::Names(distinct(names.iter().map(String::as_str).collect())));
+        Self { version, wanted, may_create: false, cluster_operations: false, topic_operations: false }
+    }
+
     /// Bytes after the last field are passed over, as Kafka does: librdkafka sends some.
     pub(crate) fn decode(body: &'a [u8], version: i16) -> Result<Self, Error> {
         check_version(version)?;

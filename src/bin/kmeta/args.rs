@@ -1,6 +1,7 @@
 //! The flags. They follow kcat's.
 
 use std::ffi::OsString;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   kmeta describe -b localhost:9092
   kmeta describe -F client.properties --problems
+  kmeta describe --zookeeper localhost:2181/kafka
   kmeta describe -b localhost:9092 -t orders --compare")]
     Describe(Describe),
     /// Show the partition, leader and address of each key
@@ -46,6 +48,11 @@ pub enum Command {
   kmeta cluster --topic orders:6:3
   kmeta cluster --brokers 1 --port 9092 --data-dir kafka-data -X num.partitions=4")]
     Cluster(RunCluster),
+    /// Run one node of a control plane on ZooKeeper, until Ctrl-C; it holds no records
+    #[command(
+        after_help = "Example:\n  kmeta node --zookeeper localhost:2181/kmeta --id 1 --listen 127.0.0.1:9092"
+    )]
+    Node(RunNode),
     /// Route keys and send records while the controller of an embedded cluster is killed
     Demo,
 }
@@ -82,9 +89,22 @@ pub struct Source {
 }
 
 #[derive(Args)]
+pub struct Store {
+    /// Read what ZooKeeper holds instead of asking a broker; nothing is written
+    #[arg(long, value_name = "HOST:PORT[/CHROOT]", conflicts_with_all = ["brokers", "properties", "settings", "rewrite"])]
+    pub zookeeper: Option<String>,
+    /// With --zookeeper, show the brokers' addresses for this listener
+    #[arg(long, value_name = "NAME", requires = "zookeeper")]
+    pub listener: Option<String>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("zookeeper", |arg| arg.conflicts_with_all(["file", "from", "compare", "save"])))]
 pub struct Describe {
     #[command(flatten)]
     pub source: Source,
+    #[command(flatten)]
+    pub store: Store,
     /// Only this topic; may be repeated
     #[arg(short, long = "topic", value_name = "TOPIC")]
     pub topics: Vec<String>,
@@ -131,6 +151,8 @@ pub struct Route {
 pub struct Watch {
     #[command(flatten)]
     pub connect: Connect,
+    #[command(flatten)]
+    pub store: Store,
     /// Only this topic; may be repeated
     #[arg(short, long = "topic", value_name = "TOPIC")]
     pub topics: Vec<String>,
@@ -183,6 +205,38 @@ pub struct RunCluster {
     /// Set a broker setting, under Kafka's name for it
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     pub settings: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct RunNode {
+    /// ZooKeeper's servers, separated by commas, and a path that no Kafka cluster uses
+    #[arg(long, value_name = "HOST:PORT[/CHROOT]")]
+    pub zookeeper: String,
+    /// The broker id; without it, a new one from 1001 up
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    pub id: Option<i32>,
+    /// Where to listen; there is no authentication. Port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0", value_parser = socket_address)]
+    pub listen: SocketAddr,
+    /// The host by which others reach this node, if not the one on which it listens
+    #[arg(long, value_name = "HOST")]
+    pub advertise: Option<String>,
+    /// This node's rack
+    #[arg(long, value_name = "RACK")]
+    pub rack: Option<String>,
+    /// How long this node may be silent before it counts as dead
+    #[arg(long, value_name = "SECONDS", default_value = "18", value_parser = seconds)]
+    pub session_timeout: Duration,
+    /// Set a broker setting, under Kafka's name for it
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+}
+
+/// `:PORT` is on loopback.
+fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    let text = if text.starts_with(':') { format!("127.0.0.1{text}") } else { text.to_owned() };
+    let addresses = text.to_socket_addrs().map_err(|error| format!("expected HOST:PORT: {error}"))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
 /// The argument of `-X`. The message doesn't repeat it, as it may hold a password.

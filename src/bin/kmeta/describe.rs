@@ -20,6 +20,12 @@ pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
         return Ok(show(args, &cluster, None, out)?);
     }
 
+    if let Some(observer) = args.store.observer(&args.topics, args.source.connect.timeout)? {
+        let cluster = observer.read()?;
+        show(args, &cluster, None, out)?;
+        return check_topics(args, &cluster);
+    }
+
     let mut asker = Asker::new(&args.source.connect, &args.topics)?;
     let mut response = asker.ask_anyone()?;
     if args.compare {
@@ -34,8 +40,11 @@ pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
         save(&response, path)?;
     }
     show(args, response.cluster(), Some(response.broker()), out)?;
-    let problems: Vec<_> =
-        args.topics.iter().filter_map(|name| usable_topic(response.cluster(), name).err()).collect();
+    check_topics(args, response.cluster())
+}
+
+fn check_topics(args: &Describe, cluster: &Cluster) -> Result<(), Failure> {
+    let problems: Vec<_> = args.topics.iter().filter_map(|name| usable_topic(cluster, name).err()).collect();
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("; "))) }
 }
 

@@ -1,6 +1,6 @@
 //! Changes, as JSON and as sentences.
 
-use kmeta::{Change, Node, Partition};
+use kmeta::{Change, Error, Node, NodeId, Partition};
 use serde_json::{Value, json};
 
 use crate::json::{broker, code, id, ids, topic_id};
@@ -18,6 +18,19 @@ impl Event {
             fields.shift_insert(0, "event".into(), name.into());
         }
         Self { json: fields, text: escaped(text) }
+    }
+
+    pub fn controller_changed(from: Option<NodeId>, to: Option<NodeId>) -> Self {
+        let text = format!("controller {} -> {}", or_dash(from), or_dash(to));
+        Self::new("controller_changed", json!({"from": id(from), "to": id(to)}), &text)
+    }
+
+    pub fn unreachable(error: &Error) -> Self {
+        Self::new("unreachable", json!({"error": error.to_string()}), &format!("unreachable: {error}"))
+    }
+
+    pub fn recovered() -> Self {
+        Self::new("recovered", json!({}), "recovered")
     }
 
     fn of_partition(name: &str, partition: Partition<'_>, [from, to]: [Value; 2], text: &str) -> Self {
@@ -54,10 +67,7 @@ impl From<Change<'_>> for Event {
                 broker(to),
                 &format!("broker {} moved: {} -> {}", to.id(), place(from), place(to)),
             ),
-            Change::ControllerChanged { from, to, .. } => {
-                let text = format!("controller {} -> {}", or_dash(from), or_dash(to));
-                Self::new("controller_changed", json!({"from": id(from), "to": id(to)}), &text)
-            }
+            Change::ControllerChanged { from, to, .. } => Self::controller_changed(from, to),
             Change::TopicAdded { topic, .. } => {
                 let fields = json!({"topic": topic.name(), "id": topic_id(topic), "partitions": topic.partition_count()});
                 Self::new(

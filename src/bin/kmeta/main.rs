@@ -12,6 +12,7 @@ mod failure;
 mod interrupt;
 mod json;
 mod lines;
+mod node;
 mod produce;
 mod route;
 mod source;
@@ -23,6 +24,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use args::{Cli, Command};
 use failure::Failure;
@@ -32,14 +35,23 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    // A server has no other way to say why it closed a connection or cut a log.
-    let is_server = matches!(cli.command, Command::Cluster(_));
-    if let Some(level) = cli.verbose.then_some(Level::DEBUG).or(is_server.then_some(Level::WARN)) {
+    // These have no other way to tell of an election, a closed connection, a cut log or a malformed node.
+    let usual_level = match &cli.command {
+        Command::Node(_) => Some(Level::INFO),
+        Command::Cluster(_) => Some(Level::WARN),
+        Command::Describe(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
+        Command::Watch(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
+        _ => None,
+    };
+    if let Some(level) = cli.verbose.then_some(Level::DEBUG).or(usual_level) {
         // Its report of a failed write would panic, on the same closed or full stderr.
         tracing_subscriber::fmt()
             .with_writer(io::stderr)
             .log_internal_errors(false)
             .with_max_level(level)
+            .finish()
+            // Other crates' logs may show the contents of nodes, which can be secrets.
+            .with(Targets::new().with_target("kmeta", level))
             .init();
     }
     let out = &mut BufWriter::new(io::stdout().lock());
@@ -49,6 +61,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&args, out),
         Command::Produce(args) => produce::run(args),
         Command::Cluster(args) => cluster::run(args, out),
+        Command::Node(args) => node::run(args, out),
         Command::Demo => demo::run(out),
     };
     // What was printed before a failure is still wanted.

@@ -1,13 +1,14 @@
-//! Where a command gets its metadata: from brokers, or from a saved response.
+//! Where a command gets its metadata: from brokers, from ZooKeeper, or from a saved response.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use kmeta::zookeeper::Observer;
 use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, Response, Topic};
 
-use crate::args::{Connect, Source, setting};
+use crate::args::{Connect, Source, Store, setting};
 use crate::failure::Failure;
 use crate::text::note;
 
@@ -85,6 +86,15 @@ impl Asker {
             }
             _ => error,
         })
+    }
+}
+
+impl Store {
+    /// If `--zookeeper` is given. With no topics, it reads all.
+    pub fn observer(&self, topics: &[String], timeout: Duration) -> Result<Option<Observer>, Error> {
+        let Some(address) = &self.zookeeper else { return Ok(None) };
+        let observer = self.listener.iter().fold(Observer::new(address, timeout)?, Observer::listener);
+        Ok(Some(if topics.is_empty() { observer } else { observer.topics(topics) }))
     }
 }
 

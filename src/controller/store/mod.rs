@@ -5,6 +5,8 @@
 mod journal;
 #[cfg(any(feature = "embedded", test))]
 pub(crate) mod memory;
+#[cfg(feature = "zookeeper")]
+pub(crate) mod zookeeper;
 
 use std::fmt;
 use std::sync::Arc;
@@ -49,7 +51,7 @@ pub(crate) enum Watch {
     Yes,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Notice {
     /// The node was created, written or deleted.
     Data(String),

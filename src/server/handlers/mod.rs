@@ -15,6 +15,7 @@ pub(super) mod partition;
 #[cfg(feature = "embedded")]
 mod produce;
 mod topics;
+mod update_metadata;
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -24,6 +25,7 @@ use crate::ErrorCode;
 use crate::controller::Controller;
 use crate::controller::admin::{Refusal, Verdict, refuse};
 pub(super) use api_versions::api_versions_refusal;
+pub(super) use update_metadata::update_metadata;
 
 impl Server {
     /// Does `work` on the thread that has this node's session with the store.

@@ -42,6 +42,7 @@ apis! {
     Fetch = 1, 4..=18, flexible from 12;
     ListOffsets = 2, 1..=7, flexible from 6;
     Metadata = 3, 0..=13, flexible from 9;
+    UpdateMetadata = 6, 0..=8, flexible from 6;
     FindCoordinator = 10, 0..=3, flexible from 3;
     ApiVersions = 18, 0..=5, flexible from 3;
     CreateTopics = 19, 2..=7, flexible from 5;

@@ -94,3 +94,24 @@ impl UpdateWriter {
 pub(crate) fn addressed(body: &[u8], broker_epoch: i64) -> Vec<u8> {
     [&body[..BROKER_EPOCH_AT], &broker_epoch.to_be_bytes(), &body[BROKER_EPOCH_AT + 8..]].concat()
 }
+
+/// The frame, with its size prefix, of a request with this body.
+#[cfg(feature = "zookeeper")]
+pub(crate) fn request_frame(body: &[u8], correlation_id: i32) -> Vec<u8> {
+    let header = crate::wire::RequestHeader {
+        version: super::NEWEST_VERSION,
+        correlation_id,
+        client_id: "kmeta-controller",
+    };
+    let mut writer = Writer::request(crate::wire::messages::Api::UpdateMetadata.key(), header, true);
+    writer.bytes.extend_from_slice(body);
+    writer.into_frame()
+}
+
+#[cfg(feature = "zookeeper")]
+pub(crate) fn read_response(frame: &[u8], correlation_id: i32) -> Result<crate::ErrorCode, crate::Error> {
+    let body = crate::wire::request::response_body(frame, correlation_id, true);
+    let code = body.and_then(|body| super::Cursor::new(body, true).i16("error_code"));
+    code.map(crate::ErrorCode::new)
+        .map_err(|fault| fault.in_response("UpdateMetadata", super::NEWEST_VERSION))
+}

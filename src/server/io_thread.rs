@@ -1,4 +1,4 @@
-//! The one thread on which all nodes serve their sockets.
+//! The one thread on which the nodes of a process serve their sockets.
 
 use std::io;
 use std::thread::{self, JoinHandle};
@@ -6,13 +6,13 @@ use std::thread::{self, JoinHandle};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-pub(super) struct IoThread {
-    pub(super) runtime: Handle,
+pub(crate) struct IoThread {
+    pub(crate) runtime: Handle,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl IoThread {
-    pub(super) fn start() -> io::Result<Self> {
+    pub(crate) fn start() -> io::Result<Self> {
         let (stop, stopped) = oneshot::channel();
         let (report, started) = std::sync::mpsc::channel();
         // The runtime is made and dropped on its own thread: dropping one inside another panics.
@@ -27,7 +27,7 @@ impl IoThread {
         Ok(Self { runtime: started.recv().map_err(io::Error::other)??, running: Some((stop, thread)) })
     }
 
-    pub(super) fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             // A panic there has been printed already.
