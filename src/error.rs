@@ -43,6 +43,10 @@ pub enum ErrorKind {
     Broker,
     /// The broker refused for a reason that a retry can't change; see [`Error::code`].
     Rejected,
+    /// A fetched batch is damaged, or inflates past the limit.
+    Corrupt,
+    /// A consumer has no usable offset for a partition, and `auto.offset.reset` is `none`.
+    NoOffset,
     /// The producer's buffer has no room.
     BufferFull,
     /// The embedded cluster's data folder can't be read, written or locked.
@@ -70,6 +74,14 @@ impl Error {
     pub(crate) fn from_broker(code: ErrorCode, message: String) -> Self {
         Self::new(if code.is_transient() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
             .with_code(Some(code))
+    }
+
+    /// The topic's error, if it has one.
+    #[cfg(feature = "consumer")]
+    pub(crate) fn of_topic(topic: &crate::Topic) -> Option<Self> {
+        topic.error().map(|code| {
+            Self::new(ErrorKind::Topic, format!("topic {:?}: {code}", topic.name())).with_code(Some(code))
+        })
     }
 
     pub(crate) fn with_code(self, code: Option<ErrorCode>) -> Self {

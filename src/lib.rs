@@ -29,6 +29,7 @@
 //! | none | the core, driven by your own sockets through [`Metadata::poll`]; no tokio and no C compiler |
 //! | `client` | `Client`, whose one I/O thread keeps a `Metadata` fresh |
 //! | `producer` (default) | `Producer`, on the client |
+//! | `consumer` | `Consumer`, with groups and offsets |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | an adapter from [`Stats`] to the `metrics` crate |
@@ -74,6 +75,9 @@ mod client;
 #[cfg(feature = "producer")]
 mod producer;
 
+#[cfg(feature = "consumer")]
+mod consumer;
+
 #[cfg(feature = "broker")]
 pub mod broker;
 
@@ -86,6 +90,9 @@ mod controller;
 
 #[cfg(feature = "embedded")]
 mod log;
+
+#[cfg(feature = "embedded")]
+mod coordinator;
 
 #[cfg(feature = "controller")]
 #[cfg_attr(
@@ -128,12 +135,19 @@ struct EmbeddedClusterPage;
 #[doc = include_str!("../docs/producer.md")]
 struct ProducerPage;
 
+#[cfg(all(doctest, feature = "consumer"))]
+#[doc = include_str!("../docs/consumer.md")]
+struct ConsumerPage;
+
 #[cfg(feature = "client")]
 pub use client::{Client, Query, Response};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
 pub use config::{
-    Acks, Compression, Config, OAuthToken, RecoveryStrategy, SaslMechanism, SecurityProtocol, TlsVersions,
+    Acks, Compression, Config, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy, SaslMechanism,
+    SecurityProtocol, TlsVersions,
 };
+#[cfg(feature = "consumer")]
+pub use consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;
 pub use metadata::{

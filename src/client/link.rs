@@ -52,7 +52,7 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(broker: Node, context: &Arc<Context>) -> Rc<Self> {
+    pub(crate) fn new(broker: Node, context: &Arc<Context>) -> Rc<Self> {
         let config = context.metadata.config();
         Rc::new(Self {
             context: context.clone(),
@@ -110,6 +110,7 @@ impl Link {
             let version = versions.highest_shared(&R::API.to_string(), R::API.key(), R::API.versions())?;
             let header = connection.header(version, &self.context.metadata.config().client_id);
             sent_as = (header.correlation_id, version);
+            connection.expect_hold(Duration::from_millis(request.held_ms().try_into().unwrap_or(0)));
             Ok(write_request(request, header))
         });
         let ((connection, frame), (correlation_id, version)) = (exchange.await?, sent_as);
@@ -195,7 +196,7 @@ impl Link {
         self.failures.update(|failures| failures.saturating_add(1));
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.set_dialling(false);
         if let Some((connection, _)) = self.open.take() {
             connection.close();

@@ -9,8 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::link::Link;
 use super::{Client, Context};
-use crate::publish::Signal;
-use crate::sync::Mutex;
+use crate::publish::{Awaited, Reply, reply};
 use crate::time::{Backoff, FAR_FUTURE};
 use crate::wire::metadata_request::{self, check_topic_name};
 use crate::wire::metadata_response;
@@ -77,57 +76,30 @@ impl Client {
     /// # Errors
     /// If the chosen broker fails, or no seed or known broker answers within `timeout`.
     pub fn query(&self, query: Query, timeout: Duration) -> Result<Response, Error> {
-        let outcome = self.submit(query, timeout)?;
-        outcome.ready.wait(Duration::MAX, || outcome.take()).unwrap_or_else(|| Err(Error::closed()))
+        self.submit(query, timeout)?.wait(Duration::MAX).unwrap_or_else(|| Err(Error::closed()))
     }
 
     /// See [`query`](Self::query).
     pub async fn query_async(&self, query: Query, timeout: Duration) -> Result<Response, Error> {
-        let outcome = self.submit(query, timeout)?;
-        outcome
-            .ready
-            .wait_async(Duration::MAX, || outcome.take())
-            .await
-            .unwrap_or_else(|| Err(Error::closed()))
+        self.submit(query, timeout)?.wait_async(Duration::MAX).await.unwrap_or_else(|| Err(Error::closed()))
     }
 
-    fn submit(&self, query: Query, timeout: Duration) -> Result<Arc<Outcome>, Error> {
+    fn submit(&self, query: Query, timeout: Duration) -> Result<Awaited<Response>, Error> {
         query.topics.iter().flatten().try_for_each(|name| check_topic_name(name))?;
-        let outcome = Arc::new(Outcome { value: Mutex::new(None), ready: Signal::new() });
+        let (reply, awaited) = reply();
         // If the thread has ended, dropping the job reports that.
-        let _ = self.queries.send(Job { query, timeout, result: None, outcome: outcome.clone() });
-        Ok(outcome)
+        let _ = self.queries.send(Job { query, timeout, reply });
+        Ok(awaited)
     }
 }
 
-/// tokio's one-shot channel won't do: its blocking side panics inside a runtime.
-struct Outcome {
-    value: Mutex<Option<Result<Response, Error>>>,
-    ready: Signal,
-}
-
-impl Outcome {
-    fn take(&self) -> Option<Result<Response, Error>> {
-        self.value.lock().take()
-    }
-}
-
-/// Dropping it hands over its result, or `Closed` if it has none.
 pub(super) struct Job {
     query: Query,
     timeout: Duration,
-    result: Option<Result<Response, Error>>,
-    outcome: Arc<Outcome>,
+    reply: Reply<Response>,
 }
 
-impl Drop for Job {
-    fn drop(&mut self) {
-        *self.outcome.value.lock() = Some(self.result.take().unwrap_or_else(|| Err(Error::closed())));
-        self.outcome.ready.notify();
-    }
-}
-
-pub(super) async fn answer(context: Arc<Context>, mut job: Job) {
+pub(super) async fn answer(context: Arc<Context>, job: Job) {
     let mut last_failure = None;
     let attempts = async {
         match &job.query.broker {
@@ -141,7 +113,7 @@ pub(super) async fn answer(context: Arc<Context>, mut job: Job) {
         let error = Error::new(ErrorKind::TimedOut, format!("no answer within {:?}{cause}", job.timeout));
         Err(job.query.broker.iter().fold(error, Error::at))
     });
-    job.result = Some(result);
+    job.reply.give(result);
 }
 
 /// Goes round the seeds and the known brokers, for as long as a retry could help.

@@ -1,5 +1,6 @@
 //! Typed settings, which can also be given as strings under Java's key names.
 
+mod consuming;
 mod jaas;
 mod other_keys;
 mod producing;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Error;
+pub use consuming::{IsolationLevel, OffsetReset};
 use jaas::Jaas;
 pub use producing::{Acks, Compression};
 #[cfg(feature = "sasl")]
@@ -29,7 +31,7 @@ use value::{HostNameCheck, Value};
 /// keys that set it.
 macro_rules! settings {
     ($($(#[$doc:meta])* $field:ident ($($argument:tt)*): $type:ty = $default:literal, $key:literal $(| $alias:literal)*;)*) => {
-        /// Settings for a [`Metadata`](crate::Metadata) and the client or producer that drives it. `Debug` shows no secret.
+        /// Settings for a [`Metadata`](crate::Metadata) and the client, producer or consumer that drives it. `Debug` shows no secret.
         ///
         /// ```
         /// use std::time::Duration;
@@ -41,7 +43,7 @@ macro_rules! settings {
         /// ```
         #[derive(Clone, Debug)]
         #[must_use]
-        #[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "one file of settings serves every build"))]
+        #[cfg_attr(not(feature = "consumer"), allow(dead_code, reason = "one file of settings serves every build"))]
         pub struct Config {
             $(pub(crate) $field: $type,)*
             pub(crate) extras: Extras,
@@ -207,6 +209,37 @@ settings! {
     /// The rack that the client is in.
     client_rack(impl Into<String>): String = "", "client.rack";
     transactional_id(): Option<String> = "", "transactional.id";
+
+    /// The consumer's group. Subscribing and committing need one.
+    group_id(impl Into<String>): Option<String> = "", "group.id";
+    /// Where a consumer starts without a committed offset, or goes on if its offset isn't in the log.
+    auto_offset_reset(OffsetReset): OffsetReset = "latest", "auto.offset.reset";
+    /// Whether a consumer in a group commits by itself.
+    auto_commit(bool): bool = "true", "enable.auto.commit";
+    /// How often it does so.
+    auto_commit_interval(Duration): Duration = "5000", "auto.commit.interval.ms";
+    /// Whether a consumer sees the records of transactions that are open or aborted.
+    isolation_level(IsolationLevel): IsolationLevel = "read_uncommitted", "isolation.level";
+    /// How long a member may send no heartbeat before its group drops it.
+    session_timeout(Duration): Duration = "45000", "session.timeout.ms";
+    /// The time between heartbeats. It is cut to a third of the session's timeout.
+    heartbeat_interval(Duration): Duration = "3000", "heartbeat.interval.ms";
+    /// How long a member may go without polling before it leaves its group.
+    max_poll_interval(Duration): Duration = "300000", "max.poll.interval.ms";
+    /// The assignors that a member offers, with commas, the preferred one first: `range` and `roundrobin`.
+    assignment_strategy(impl Into<String>): String = "range,roundrobin", "partition.assignment.strategy";
+    /// How many bytes a broker waits for before it answers a fetch.
+    fetch_min_bytes(usize): usize = "1", "fetch.min.bytes";
+    /// How long it waits for them.
+    fetch_max_wait(Duration): Duration = "500", "fetch.max.wait.ms" | "fetch.wait.max.ms";
+    /// The most bytes of batches in one response. A first batch that is larger comes anyway.
+    fetch_max_bytes(usize): usize = "52428800", "fetch.max.bytes";
+    /// The most bytes of one partition in a response.
+    partition_fetch_max_bytes(usize): usize = "1048576", "max.partition.fetch.bytes" | "fetch.message.max.bytes";
+    /// The most bytes that are fetched, or asked for, ahead of the caller.
+    prefetch_max_bytes(usize): usize = "67108864", "prefetch.max.bytes" | "queued.max.messages.kbytes";
+    /// The most that one batch may decompress to.
+    inflated_max_bytes(usize): usize = "134217728", "fetch.max.inflated.bytes";
 }
 
 /// What no key sets.

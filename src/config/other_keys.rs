@@ -3,11 +3,11 @@
 use super::value::one_of;
 
 /// Keys of other clients that have no meaning here. A trailing dot stands for all that start so.
-const PASSED_OVER: &str = "enable.gapless.guarantee batch.num.messages queue. queued. message.copy.max.bytes delivery.report. \
+const PASSED_OVER: &str = "enable.gapless.guarantee batch.num.messages queue. queued.min.messages message.copy.max.bytes delivery.report. \
     compression.level compression.gzip. compression.lz4. compression.zstd. sticky.partitioning.linger.ms \
-    transaction. group. session.timeout.ms heartbeat.interval.ms max.poll. auto.offset.reset \
-    enable.auto. auto.commit. enable.partition.eof fetch. max.partition.fetch.bytes isolation.level check.crcs \
-    partition.assignment.strategy exclude.internal.topics share. default. client.dns.lookup \
+    transaction. max.poll.records group.protocol group.protocol.type \
+    enable.auto.offset.store enable.partition.eof fetch.error.backoff.ms fetch.queue.backoff.ms check.crcs \
+    exclude.internal.topics share. default. client.dns.lookup \
     client.software. bootstrap.resolve.timeout.ms send.buffer.bytes receive.buffer.bytes socket.keepalive.enable \
     socket.nagle.disable socket.max.fails socket.send.buffer.bytes socket.receive.buffer.bytes api.version. \
     broker.version.fallback broker.address. topic.metadata.refresh.sparse metadata.request.timeout.ms \

@@ -28,7 +28,7 @@ pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
         }
         // It is Java's default, so it is refused only if SASL is used.
         ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "".into(),
-        ("queue.buffering.max.kbytes", _) => {
+        ("queue.buffering.max.kbytes" | "queued.max.messages.kbytes", _) => {
             value.parse().map_or(value.into(), |kib: usize| kib.saturating_mul(1024).to_string().into())
         }
         // librdkafka takes fractions of a millisecond here.

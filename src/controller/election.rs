@@ -20,6 +20,8 @@ pub(crate) enum Motion {
     Unclean,
     /// To this member of the ISR.
     MoveTo(i32),
+    /// Raises the leader epoch and changes nothing else.
+    NewEpoch,
 }
 
 pub(super) struct Circumstances<'a> {
@@ -40,6 +42,7 @@ impl Circumstances<'_> {
         let next = match motion {
             Motion::Repair => self.repair(state, self.allows_unclean),
             Motion::FollowReplicas => return self.follow_replicas(state),
+            Motion::NewEpoch => state.clone(),
             Motion::Evacuate => self.evacuate(state),
             Motion::Preferred => {
                 self.move_to(state, self.replicas[0]).ok_or(ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE)?
@@ -52,7 +55,7 @@ impl Circumstances<'_> {
                 .filter(|next| next.leader != NONE)
                 .ok_or(ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE)?,
         };
-        if next == *state {
+        if next == *state && motion != Motion::NewEpoch {
             return Err(ErrorCode::ELECTION_NOT_NEEDED);
         }
         Ok(PartitionState {

@@ -35,8 +35,9 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Self {
-        // Otherwise leaders that a test has moved would go back by themselves.
-        let settings = [("auto.leader.rebalance.enable".into(), "false".into())].into();
+        // Otherwise leaders that a test has moved would go back by themselves, and each new group would take seconds.
+        let settings = [("auto.leader.rebalance.enable", "false"), ("group.initial.rebalance.delay.ms", "0")];
+        let settings = settings.map(|(key, value)| (key.into(), value.into())).into();
         Self { brokers: 3, racks: Vec::new(), port: None, data_dir: None, topics: Vec::new(), settings }
     }
 }

@@ -1,12 +1,12 @@
-//! Reading a partition's records straight from its log.
+//! Reading and cutting a partition's log, past the brokers.
 
 use super::EmbeddedCluster;
 use super::data_folder::storage_error;
-use crate::log::{Log, LogError, MAX_INFLATED_BYTES};
-use crate::records::{Batch, BatchFault, RawRecord};
+use crate::controller::Motion;
+use crate::log::LogError;
+use crate::records::{BatchHeader, RawRecord};
+use crate::server::log_settings;
 use crate::{Compression, Error};
-
-const READ_BYTES: usize = 1 << 20;
 
 /// A record as a partition's log holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,32 +72,39 @@ impl EmbeddedCluster {
     /// # Errors
     /// If there is no such partition, no broker runs, or the log can't be read.
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<StoredRecord>, Error> {
+        let mut records = Vec::new();
+        let keep = |header: &BatchHeader, record: RawRecord<'_>| {
+            records.push(StoredRecord::new(&record, header.compression().unwrap_or_default()))
+        };
         self.with_partition(topic, partition, |found| {
-            let failed = |LogError { code, message }| {
-                storage_error(self.folder.path(), message.unwrap_or_else(|| code.to_string()))
-            };
-            self.data.logs.with(found.topic(), partition, |log| read_all(log)).map_err(failed)
-        })
+            self.data
+                .logs
+                .with(found.topic(), partition, |log| log.for_each_record(keep))
+                .map_err(|error| self.log_failure(error))
+        })?;
+        Ok(records)
     }
-}
 
-fn read_all(log: &Log) -> Result<Vec<StoredRecord>, LogError> {
-    let (mut records, mut offset) = (Vec::new(), log.start_offset());
-    loop {
-        let bytes = log.read(offset, READ_BYTES, true)?;
-        if bytes.is_empty() {
-            return Ok(records);
-        }
-        let mut rest = &bytes[..];
-        while let Some(batch) = Batch::parse(rest)
-            .map(Some)
-            .or_else(|fault| if fault == BatchFault::CutOff { Ok(None) } else { Err(fault) })?
-        {
-            let (payload, compression) = (batch.payload(MAX_INFLATED_BYTES)?, batch.header.compression()?);
-            for record in batch.records(&payload).filter(|_| !batch.header.is_control()) {
-                records.push(StoredRecord::new(&record?, compression));
-            }
-            (rest, offset) = (&rest[batch.bytes.len()..], batch.header.last_offset() + 1);
-        }
+    /// Loses a partition's newest records, as an unclean election would: the batch that holds
+    /// `offset` and all after it. The partition starts a new leader epoch, by which consumers notice.
+    ///
+    /// # Errors
+    /// If there is no such partition, no broker runs, or the log can't be cut.
+    pub fn truncate_log(&self, topic: &str, partition: i32, offset: i64) -> Result<(), Error> {
+        let _turn = self.brokers.lock();
+        // No request may see the shorter log in the old epoch, nor the longer in the new.
+        let _paused = self.io.pause();
+        let settings = log_settings(&self.shared.configs.of_topic(topic, 1));
+        self.with_partition(topic, partition, |found| {
+            self.data
+                .logs
+                .truncate(found.topic(), partition, offset, &settings)
+                .map_err(|error| self.log_failure(error))
+        })?;
+        self.enact(Motion::NewEpoch, topic, partition).map(drop)
+    }
+
+    fn log_failure(&self, LogError { code, message }: LogError) -> Error {
+        storage_error(self.folder.path(), message.unwrap_or_else(|| code.to_string()))
     }
 }

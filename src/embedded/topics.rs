@@ -110,7 +110,7 @@ impl EmbeddedCluster {
         self.enact(Motion::FollowReplicas, topic, partition).map(drop)
     }
 
-    fn enact(&self, motion: Motion, topic: &str, partition: i32) -> Result<ErrorCode, Error> {
+    pub(super) fn enact(&self, motion: Motion, topic: &str, partition: i32) -> Result<ErrorCode, Error> {
         let named = [(topic.to_owned(), partition)];
         let outcomes = self.as_controller(move |active| active.elect(motion, Some(&named)))?;
         self.settle().map(|()| outcomes[0].2)

@@ -81,6 +81,19 @@ impl Logs {
         )
     }
 
+    /// See [`Log::truncate`].
+    pub(crate) fn truncate(
+        &self,
+        topic: &Topic,
+        partition: i32,
+        offset: i64,
+        settings: &LogSettings,
+    ) -> Result<(), LogError> {
+        self.with(topic, partition, |log| Ok(log.truncate(offset, settings)?))?;
+        // What is written next is not on the disk, though it lies below the old point.
+        Ok(self.store_recovery_points(&self.state.lock())?)
+    }
+
     pub(crate) fn delete_topic(&self, name: &str, id: Option<TopicId>) -> io::Result<()> {
         let mut state = self.state.lock();
         state.deleted.extend(id);

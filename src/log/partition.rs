@@ -8,8 +8,8 @@ use super::checkpoint;
 use super::epochs::Epochs;
 use super::producers::Producers;
 use super::segment::Segment;
-use super::validate::Valid;
-use crate::records::BatchHeader;
+use super::validate::{MAX_INFLATED_BYTES, Valid};
+use crate::records::{Batch, BatchFault, BatchHeader, RawRecord};
 use crate::{ErrorCode, TopicId};
 
 /// A topic's settings, as far as its logs follow them.
@@ -226,6 +226,49 @@ impl Log {
         self.epochs.expire(self.start_offset());
         self.store_epochs();
         outcome.and(rolled)
+    }
+
+    /// Drops the batch that holds `offset`, and all after it.
+    pub(crate) fn truncate(&mut self, offset: i64, settings: &LogSettings) -> io::Result<()> {
+        if offset >= self.end_offset() || self.segments.is_empty() {
+            return Ok(());
+        }
+        let kept = self.segments.partition_point(|segment| segment.base_offset < offset).max(1);
+        let cut = self.segments[kept..]
+            .iter()
+            .rev()
+            .try_for_each(Segment::delete)
+            .and_then(|()| self.segments[kept - 1].cut_file(offset));
+        // Indexes, epochs and producers are rebuilt from what is left, whatever that is.
+        *self = Self::open(self.folder.clone(), self.synced_to.min(offset), settings.index_interval)?;
+        cut
+    }
+
+    /// Gives each record to `visit`, in order, with its batch's header. Control batches are left out.
+    pub(crate) fn for_each_record(
+        &self,
+        mut visit: impl FnMut(&BatchHeader, RawRecord<'_>),
+    ) -> Result<(), LogError> {
+        let mut offset = self.start_offset();
+        loop {
+            let bytes = self.read(offset, 1 << 20, true)?;
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            let mut rest = &bytes[..];
+            loop {
+                let batch = match Batch::parse(rest) {
+                    Err(BatchFault::CutOff) if rest.len() < bytes.len() => break,
+                    batch => batch?,
+                };
+                for record in
+                    batch.records(&batch.payload(MAX_INFLATED_BYTES)?).filter(|_| !batch.header.is_control())
+                {
+                    visit(&batch.header, record?);
+                }
+                (rest, offset) = (&rest[batch.bytes.len()..], batch.header.last_offset() + 1);
+            }
+        }
     }
 
     /// Completes the files and writes them through to the disk.

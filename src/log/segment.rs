@@ -151,6 +151,13 @@ impl Segment {
         }
     }
 
+    /// Cuts the file before the first batch that ends at or after `offset`. The segment must be opened anew then.
+    pub(super) fn cut_file(&self, offset: i64) -> io::Result<()> {
+        let mut scan = self.scan_towards(offset)?;
+        let found = scan.find(|header| header.last_offset() >= offset)?;
+        found.map_or(Ok(()), |_| OpenOptions::new().write(true).open(&self.path)?.set_len(scan.found_at))
+    }
+
     /// The offset and timestamp of the first record at or after `target`.
     pub(super) fn find_time(&self, target: i64) -> io::Result<Option<(i64, i64)>> {
         let floor = self.times.floor(|entry| entry.timestamp <= target);

@@ -34,6 +34,8 @@ struct State {
     in_flight: Cell<usize>,
     muted_until: Cell<Option<Instant>>,
     last_correlation_id: Cell<i32>,
+    /// Added to the timeout of the next request.
+    expected_hold: Cell<Duration>,
     /// Requests share it. Authenticating takes it whole, since nothing may come in between.
     turn: RwLock<()>,
     /// When a caller last used it. Authenticating again is no use.
@@ -120,6 +122,12 @@ impl Connection {
     /// For an attempt that may be given up: the socket must not linger until its request times out.
     pub(super) fn close_on_drop(&self) -> CloseOnDrop {
         CloseOnDrop(Some(self.clone()))
+    }
+
+    /// Says that the broker may hold the next request this long on purpose.
+    #[cfg(feature = "producer")]
+    pub(crate) fn expect_hold(&self, hold: Duration) {
+        self.state.expected_hold.set(hold);
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {

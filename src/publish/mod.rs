@@ -5,11 +5,15 @@
 
 #[expect(unsafe_code, reason = "a cell lends out a pointer under an epoch guard")]
 mod cell;
+#[cfg(feature = "client")]
+mod reply;
 mod signal;
 mod snapshot;
 
 #[cfg(all(test, loom))]
 pub(crate) use cell::pin;
 pub(crate) use cell::{Cell, RetiredCells};
+#[cfg(feature = "client")]
+pub(crate) use reply::{Awaited, Reply, reply};
 pub(crate) use signal::Signal;
 pub(crate) use snapshot::{Cached, Published, RetiredSnapshots, Versioned};

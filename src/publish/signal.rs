@@ -22,6 +22,12 @@ impl Signal {
         self.0.notify(usize::MAX);
     }
 
+    /// For a hand-written future, which must check after this.
+    #[cfg(feature = "consumer")]
+    pub(crate) fn listen(&self) -> event_listener::EventListener {
+        self.0.listen()
+    }
+
     /// Blocks until `check` gives a value; `None` after `timeout`.
     pub(crate) fn wait<T>(&self, timeout: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(value) = check() {

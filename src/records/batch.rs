@@ -75,6 +75,29 @@ pub(crate) struct BatchHeader {
 }
 
 impl BatchHeader {
+    /// For `count` records that take `payload_bytes`, from no particular producer.
+    pub(crate) fn unsent(
+        count: i32,
+        payload_bytes: usize,
+        codec: Compression,
+        base_timestamp: i64,
+        max_timestamp: i64,
+    ) -> Self {
+        Self {
+            size: HEADER_BYTES + payload_bytes,
+            leader_epoch: -1,
+            attributes: codec as i16,
+            last_offset_delta: count - 1,
+            base_timestamp,
+            max_timestamp,
+            producer_id: -1,
+            producer_epoch: -1,
+            base_sequence: -1,
+            count,
+            ..Self::default()
+        }
+    }
+
     /// Reads the header with which `bytes` start. Its offsets are then known not to overflow.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, BatchFault> {
         match bytes.get(MAGIC_AT) {

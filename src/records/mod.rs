@@ -10,5 +10,7 @@ mod writing;
 
 pub(crate) use batch::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
 pub(crate) use record::RawRecord;
+#[cfg(feature = "consumer")]
+pub(crate) use record::Records;
 #[cfg(feature = "producer")]
 pub(crate) use writing::split_records;

@@ -32,7 +32,8 @@ pub(crate) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(header: &BatchHeader, payload: &'a [u8]) -> Self {
+    #[inline]
+    pub(crate) fn new(header: &BatchHeader, payload: &'a [u8]) -> Self {
         Self {
             rest: payload,
             left: header.count,
@@ -41,6 +42,19 @@ impl<'a> Records<'a> {
             base_timestamp: header.base_timestamp,
             append_time: header.has_append_time().then_some(header.max_timestamp),
         }
+    }
+
+    /// Goes on where an earlier reading of the same payload had this much [`left`](Self::left).
+    #[cfg(feature = "consumer")]
+    #[inline]
+    pub(crate) fn resumed(self, (bytes, records): (usize, i32)) -> Self {
+        Self { rest: &self.rest[self.rest.len() - bytes..], left: records, ..self }
+    }
+
+    #[cfg(feature = "consumer")]
+    #[inline]
+    pub(crate) fn left(&self) -> (usize, i32) {
+        (self.rest.len(), self.left)
     }
 
     #[inline(always)]

@@ -9,29 +9,6 @@ use crate::Compression;
 use crate::wire::varint::{put_field, put_varint};
 
 impl BatchHeader {
-    /// For `count` records that take `payload_bytes`, from no particular producer.
-    pub(crate) fn unsent(
-        count: i32,
-        payload_bytes: usize,
-        codec: Compression,
-        base_timestamp: i64,
-        max_timestamp: i64,
-    ) -> Self {
-        Self {
-            size: HEADER_BYTES + payload_bytes,
-            leader_epoch: -1,
-            attributes: codec as i16,
-            last_offset_delta: count - 1,
-            base_timestamp,
-            max_timestamp,
-            producer_id: -1,
-            producer_epoch: -1,
-            base_sequence: -1,
-            count,
-            ..Self::default()
-        }
-    }
-
     /// Its bytes, with the checksum of a batch that has this payload.
     pub(crate) fn sealed_over(&self, payload: &[Bytes]) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];

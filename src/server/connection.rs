@@ -32,6 +32,8 @@ impl Server {
                 while connections.try_join_next().is_some() {}
             }
         };
+        #[cfg(feature = "embedded")]
+        let accept = async { drop(tokio::join!(accept, self.keep_group_time())) };
         tokio::select! {
             () = stop => {}
             () = accept => {}

@@ -16,6 +16,20 @@ use crate::{Cluster, Error, ErrorCode, ErrorKind};
 
 const FIRST_UPDATE_PATIENCE: Duration = Duration::from_secs(30);
 
+/// What a node without logs serves.
+const WITHOUT_RECORDS: [Api; 10] = [
+    Api::ApiVersions,
+    Api::Metadata,
+    Api::UpdateMetadata,
+    Api::DescribeCluster,
+    Api::CreateTopics,
+    Api::CreatePartitions,
+    Api::DeleteTopics,
+    Api::ElectLeaders,
+    Api::DescribeConfigs,
+    Api::IncrementalAlterConfigs,
+];
+
 pub(crate) enum Reaction {
     Respond(Vec<u8>),
     StaySilent,
@@ -50,6 +64,7 @@ pub(super) struct Call<'a> {
     pub(super) server: &'a Server,
     pub(super) incoming: &'a Incoming,
     pub(super) version: i16,
+    pub(super) peer: SocketAddr,
     /// If set, the handler must change nothing, and answer everything with this code.
     pub(super) refusal: Option<ErrorCode>,
 }
@@ -76,10 +91,7 @@ pub(super) trait Handler {
 impl Server {
     /// `None` if it doesn't serve the request.
     pub(super) fn versions(&self, api: Api) -> Option<RangeInclusive<i16>> {
-        let needs_records = matches!(
-            api,
-            Api::Produce | Api::Fetch | Api::ListOffsets | Api::InitProducerId | Api::FindCoordinator
-        );
+        let needs_records = !WITHOUT_RECORDS.contains(&api);
         #[cfg(feature = "embedded")]
         let has_records = self.records.is_some();
         #[cfg(not(feature = "embedded"))]
@@ -104,7 +116,7 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
     };
     let unserved =
         || Error::new(ErrorKind::UnsupportedVersion, format!("v{version} of API key {key} is not served"));
-    let call = Call { server, incoming: &incoming, version, refusal: None };
+    let call = Call { server, incoming: &incoming, version, peer, refusal: None };
     let Some(api) = Api::ALL.iter().copied().find(is_served) else {
         return if key == Api::ApiVersions.key() { Ok(api_versions_refusal(&call)) } else { Err(unserved()) };
     };
@@ -114,13 +126,12 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
     }
     macro_rules! run {
         ($request:ty) => {
-            intercept(api, &incoming.request::<$request>()?, call, peer).await
+            intercept(api, &incoming.request::<$request>()?, call).await
         };
     }
     Ok(match api {
         Api::Metadata => {
-            intercept(api, &Question::decode(&incoming.body(api.is_flexible(version))?, version)?, call, peer)
-                .await
+            intercept(api, &Question::decode(&incoming.body(api.is_flexible(version))?, version)?, call).await
         }
         Api::UpdateMetadata => update_metadata(&call)?,
         Api::ApiVersions => run!(api_versions::ApiVersionsRequest),
@@ -141,12 +152,30 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, peer: SocketAddr) -
         Api::ListOffsets => run!(list_offsets::ListOffsetsRequest),
         #[cfg(feature = "embedded")]
         Api::FindCoordinator => run!(find_coordinator::FindCoordinatorRequest),
+        #[cfg(feature = "embedded")]
+        Api::JoinGroup => run!(membership::JoinGroupRequest),
+        #[cfg(feature = "embedded")]
+        Api::SyncGroup => run!(membership::SyncGroupRequest),
+        #[cfg(feature = "embedded")]
+        Api::Heartbeat => run!(membership::HeartbeatRequest),
+        #[cfg(feature = "embedded")]
+        Api::LeaveGroup => run!(membership::LeaveGroupRequest),
+        #[cfg(feature = "embedded")]
+        Api::OffsetCommit => run!(offsets::OffsetCommitRequest),
+        #[cfg(feature = "embedded")]
+        Api::OffsetFetch => run!(offsets::OffsetFetchRequest),
+        #[cfg(feature = "embedded")]
+        Api::ListGroups => run!(groups::ListGroupsRequest),
+        #[cfg(feature = "embedded")]
+        Api::DescribeGroups => run!(groups::DescribeGroupsRequest),
+        #[cfg(feature = "embedded")]
+        Api::OffsetForLeaderEpoch => run!(leader_epoch::OffsetForLeaderEpochRequest),
         #[cfg(not(feature = "embedded"))]
         _ => return Err(unserved()),
     })
 }
 
-async fn intercept(api: Api, request: &impl Handler, mut call: Call<'_>, peer: SocketAddr) -> Reaction {
+async fn intercept(api: Api, request: &impl Handler, mut call: Call<'_>) -> Reaction {
     let Some(interceptor) = &call.server.interceptor else { return request.handle(&call).await };
     let topics = request.topics(call.server.cache.view().cluster());
     let arrival = Arrival {
@@ -154,7 +183,7 @@ async fn intercept(api: Api, request: &impl Handler, mut call: Call<'_>, peer: S
         api,
         version: call.version,
         client_id: &call.incoming.client_id,
-        peer,
+        peer: call.peer,
         topics,
     };
     let mut reaction = Reaction::HangUp;

@@ -27,6 +27,17 @@ impl IoThread {
         Ok(Self { runtime: started.recv().map_err(io::Error::other)??, running: Some((stop, thread)) })
     }
 
+    /// Holds the thread still until the result is dropped.
+    #[cfg(feature = "embedded")]
+    pub(crate) fn pause(&self) -> impl Sized + use<> {
+        let ((report, is_paused), (resume, until)) =
+            (std::sync::mpsc::channel(), std::sync::mpsc::channel::<()>());
+        self.runtime.spawn(async move { drop(report.send(()).map(|()| until.recv())) });
+        // If the thread has ended, it is still enough.
+        let _ = is_paused.recv();
+        resume
+    }
+
     pub(crate) fn stop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);

@@ -1,6 +1,8 @@
 //! A node that listens: it reads requests, and answers each from its own cache.
 
 mod connection;
+#[cfg(feature = "embedded")]
+mod coordinating;
 mod dispatch;
 mod handlers;
 mod io_thread;
@@ -47,6 +49,7 @@ pub(crate) struct Server {
 struct RecordState {
     logs: Arc<Logs>,
     peers: Box<dyn Peers>,
+    groups: coordinating::Groups,
     producer_ids: tokio::sync::Mutex<std::ops::Range<i64>>,
 }
 
@@ -85,7 +88,12 @@ impl Server {
         interceptor: Arc<dyn Interceptor>,
     ) -> Self {
         Self {
-            records: Some(RecordState { logs, peers, producer_ids: Default::default() }),
+            records: Some(RecordState {
+                logs,
+                peers,
+                groups: Default::default(),
+                producer_ids: Default::default(),
+            }),
             interceptor: Some(interceptor),
             ..self
         }
@@ -94,6 +102,8 @@ impl Server {
     /// Takes the body of an UpdateMetadata request.
     pub(crate) fn apply_update(&self, body: &[u8], version: i16) -> Result<Receipt, Error> {
         let receipt = self.cache.apply(body, version)?;
+        #[cfg(feature = "embedded")]
+        self.forget_offsets(&receipt);
         self.changed.notify_waiters();
         Ok(receipt)
     }

@@ -6,7 +6,7 @@ mod fingerprint;
 mod frame;
 #[cfg(any(feature = "controller", feature = "producer"))]
 #[cfg_attr(
-    not(all(feature = "embedded", feature = "producer")),
+    not(all(feature = "embedded", feature = "consumer")),
     allow(dead_code, reason = "each side uses a part")
 )]
 pub(crate) mod messages;
@@ -23,7 +23,8 @@ mod request;
 pub(crate) mod sasl;
 #[cfg(feature = "broker")]
 pub(crate) mod update_metadata;
-#[cfg(any(feature = "producer", all(test, loom)))]
+#[cfg(any(feature = "producer", feature = "embedded", all(test, loom)))]
+#[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "only the producer needs sizes"))]
 pub(crate) mod varint;
 mod writer;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use kmeta::{Cluster, Node, StandardPartitioner};
+use kmeta::{Cluster, Node, Position, StandardPartitioner};
 
 use crate::failure::Failure;
 
@@ -43,6 +43,11 @@ pub enum Command {
   echo hello | kmeta produce -b localhost:9092 -t greetings
   kmeta produce -F client.properties -t orders -K '\\t' -z zstd -H source=import < orders.tsv")]
     Produce(Produce),
+    /// Print a topic's records, one a line, until Ctrl-C
+    #[command(after_help = "Examples:
+  kmeta consume -b localhost:9092 -t greetings -e
+  kmeta consume -F client.properties -t orders -G billing -K '\\t'")]
+    Consume(Consume),
     /// Run a cluster on loopback for tests and development, until Ctrl-C
     #[command(after_help = "Examples:
   kmeta cluster --topic orders:6:3
@@ -183,6 +188,48 @@ pub struct Produce {
     /// Send an empty key or value as null, which makes a tombstone
     #[arg(short = 'Z', long)]
     pub empty_is_null: bool,
+}
+
+#[derive(Args)]
+pub struct Consume {
+    #[command(flatten)]
+    pub connect: Connect,
+    /// The topic
+    #[arg(short, long)]
+    pub topic: String,
+    /// Read as a member of this group, from its offsets, and commit what has been printed
+    #[arg(short = 'G', long)]
+    pub group: Option<String>,
+    /// Start at beginning (the default), end, an offset, or s@MILLISECONDS since 1970
+    #[arg(short, long, value_parser = position)]
+    pub offset: Option<Position>,
+    /// Exit at the end of the records
+    #[arg(short, long)]
+    pub exit_at_end: bool,
+    /// Print each record's key and SEP before its value; \t is a tab
+    #[arg(short = 'K', long, value_name = "SEP", value_parser = separator)]
+    pub key_separator: Option<String>,
+    /// Read only this partition
+    #[arg(short, long, value_name = "N", conflicts_with = "group", value_parser = clap::value_parser!(i32).range(0..))]
+    pub partition: Option<i32>,
+    /// Exit after this many records
+    #[arg(short, long, value_name = "N")]
+    pub count: Option<u64>,
+}
+
+fn position(text: &str) -> Result<Position, &'static str> {
+    let number = |text: &str| {
+        text.parse()
+            .ok()
+            .filter(|number| *number >= 0)
+            .ok_or("expected beginning, end, an offset or s@MILLISECONDS")
+    };
+    match (text, text.strip_prefix("s@")) {
+        ("beginning" | "earliest", _) => Ok(Position::Beginning),
+        ("end" | "latest", _) => Ok(Position::End),
+        (_, Some(time)) => number(time).map(Position::Timestamp),
+        (_, None) => number(text).map(Position::Offset),
+    }
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@
 mod args;
 mod cluster;
 mod compare;
+mod consume;
 mod demo;
 mod describe;
 mod events;
@@ -38,7 +39,7 @@ fn main() -> ExitCode {
     // These have no other way to tell of an election, a closed connection, a cut log or a malformed node.
     let usual_level = match &cli.command {
         Command::Node(_) => Some(Level::INFO),
-        Command::Cluster(_) => Some(Level::WARN),
+        Command::Cluster(_) | Command::Consume(_) => Some(Level::WARN),
         Command::Describe(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
         Command::Watch(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
         _ => None,
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
         Command::Describe(args) => describe::run(&args, out),
         Command::Route(args) => route::run(args, out),
         Command::Watch(args) => watch::run(&args, out),
+        Command::Consume(args) => consume::run(&args),
         Command::Produce(args) => produce::run(args),
         Command::Cluster(args) => cluster::run(args, out),
         Command::Node(args) => node::run(args, out),

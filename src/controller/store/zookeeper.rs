@@ -236,8 +236,10 @@ impl Link {
                 Error::BadVersion => Conflict::BadVersion,
                 Error::NotEmpty => Conflict::NotEmpty,
                 _ => {
-                    return Err(self
-                        .failure(&format!("writing {:?}", ops.get(index).map_or("", |op| &op.path)), &error));
+                    return Err(self.failure(
+                        &format!("writing {:?}", ops.get(index).map_or("", |op| &op.path)),
+                        &error,
+                    ));
                 }
             };
             Err(StoreError::Conflict(index, conflict))

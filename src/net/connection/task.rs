@@ -122,7 +122,9 @@ impl Task {
     fn enqueue(&mut self, pieces: Vec<Bytes>, is_answered: bool, reply: Reply) {
         let starts_at = self.state.muted_until().unwrap_or_else(Instant::now);
         self.enqueued += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        let deadline = after(starts_at.into_std(), self.request_timeout).into();
+        let deadline =
+            after(starts_at.into_std(), self.request_timeout.saturating_add(self.state.expected_hold.take()))
+                .into();
         self.awaiting.push_back(Pending {
             deadline,
             reply,

@@ -3,23 +3,17 @@
 use std::time::Duration;
 
 use super::fields;
+use crate::ErrorCode;
 use crate::broker::{OFFSETS_TOPIC, View};
 use crate::controller::admin::{Verdict, refuse};
 use crate::server::LISTENER;
+use crate::server::coordinating::group_partition;
 use crate::server::dispatch::{Call, Handler, Reaction};
 use crate::wire::messages::Endpoint;
 use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
-use crate::{ErrorCode, Partition};
 
 /// How long the first request waits for the offsets topic, which spares its client a backoff.
 const CREATION_PATIENCE: Duration = Duration::from_millis(500);
-
-/// By Java's string hash, whose least value counts as 0.
-pub(super) fn group_partition<'a>(view: &'a View, group: &str) -> Option<Partition<'a>> {
-    let topic = view.cluster().topic(OFFSETS_TOPIC)?;
-    let hash = group.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    topic.partition(hash.checked_abs().unwrap_or(0).checked_rem(topic.partition_count() as i32)?)
-}
 
 impl FindCoordinatorRequest {
     async fn find(&self, call: &Call<'_>) -> Verdict<Endpoint> {

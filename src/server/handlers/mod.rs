@@ -8,8 +8,14 @@ mod fetch;
 #[cfg(feature = "embedded")]
 mod find_coordinator;
 #[cfg(feature = "embedded")]
+mod groups;
+#[cfg(feature = "embedded")]
+mod leader_epoch;
+#[cfg(feature = "embedded")]
 mod list_offsets;
 mod metadata;
+#[cfg(feature = "embedded")]
+mod offsets;
 #[cfg(feature = "embedded")]
 pub(super) mod partition;
 #[cfg(feature = "embedded")]

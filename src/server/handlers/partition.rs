@@ -65,11 +65,11 @@ impl Call<'_> {
 }
 
 impl Server {
-    pub(super) fn record_state(&self) -> &RecordState {
+    pub(in crate::server) fn record_state(&self) -> &RecordState {
         self.records.as_ref().expect("a node without logs serves no request for records")
     }
 
-    pub(super) fn with_log<R>(
+    pub(in crate::server) fn with_log<R>(
         &self,
         partition: Partition<'_>,
         work: impl FnOnce(&mut Log) -> Result<R, LogError>,

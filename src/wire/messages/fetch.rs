@@ -9,6 +9,10 @@ use crate::{ErrorCode, TopicId};
 impl Request for FetchRequest {
     const API: Api = Api::Fetch;
     type Response = FetchResponse;
+
+    fn held_ms(&self) -> i32 {
+        self.max_wait_ms
+    }
 }
 
 structures! {

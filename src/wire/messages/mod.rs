@@ -8,9 +8,14 @@ pub(crate) mod describe_cluster;
 pub(crate) mod elect_leaders;
 pub(crate) mod fetch;
 pub(crate) mod find_coordinator;
+pub(crate) mod groups;
 mod incoming;
 pub(crate) mod init_producer_id;
+pub(crate) mod leader_epoch;
 pub(crate) mod list_offsets;
+pub(crate) mod membership;
+pub(crate) mod offsets;
+pub(crate) mod payloads;
 pub(crate) mod produce;
 pub(crate) mod topics;
 
@@ -28,6 +33,11 @@ pub(crate) use incoming::Incoming;
 pub(crate) trait Request: Field {
     const API: Api;
     type Response: Field;
+
+    /// How long a broker may hold it on purpose, on top of the usual timeout.
+    fn held_ms(&self) -> i32 {
+        0
+    }
 }
 
 structures! {

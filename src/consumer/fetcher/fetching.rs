@@ -1,0 +1,162 @@
+//! Fetch requests, within the prefetch limit, and what comes back.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Asked, Batch, Fetcher};
+use crate::client::Link;
+use crate::consumer::mailbox::{Held, News};
+use crate::consumer::types::{Place, Start, TopicPartition, by_topic};
+use crate::records::{BatchFault, BatchHeader};
+use crate::time::{FAR_FUTURE, after};
+use crate::wire::messages::Endpoint;
+use crate::wire::messages::fetch::{
+    FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
+};
+use crate::{ErrorCode, IsolationLevel, LeaderHint};
+
+const FIRST_WITH_IDS: i16 = 13;
+/// Before this version, a broker that throttles delays the response itself.
+const FIRST_WITH_CLIENT_THROTTLE: i16 = 8;
+
+fn capped(count: impl TryInto<i32>) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
+
+/// The place after the whole batches, and whether the bytes are as a broker sends them: at least one, and then at most a cut-off one.
+fn skim(mut bytes: &[u8], mut place: Place) -> (Place, bool) {
+    let mut is_sound = bytes.is_empty();
+    loop {
+        match BatchHeader::parse(bytes) {
+            Ok(header) if header.size <= bytes.len() => {
+                if header.last_offset() >= place.offset {
+                    place = Place { offset: header.last_offset() + 1, epoch: header.leader_epoch };
+                }
+                (bytes, is_sound) = (&bytes[header.size..], true);
+            }
+            Ok(_) | Err(BatchFault::CutOff) => return (place, is_sound),
+            Err(_) => return (place, false),
+        }
+    }
+}
+
+impl Fetcher {
+    pub(super) fn fetch(&mut self, link: Rc<Link>, mut batch: Batch, leaders: usize) {
+        let (config, used) = (self.config(), self.prefetch.used());
+        // Half is for responses under way, in equal shares, so that idle brokers' long polls can't take all.
+        let max_bytes = (config.prefetch_max_bytes / 2 / leaders.max(1))
+            .min(config.fetch_max_bytes)
+            .min(config.max_frame_bytes / 2)
+            .max(1);
+        if used > 0 && used + max_bytes > config.prefetch_max_bytes {
+            return;
+        }
+        batch.sort_by_key(|(_, asked)| asked.served);
+        let wanted = |partition, asked: &Asked| PartitionToFetch {
+            partition,
+            current_leader_epoch: asked.leader_epoch,
+            offset: asked.place().offset,
+            max_bytes: capped(config.partition_fetch_max_bytes),
+            ..Default::default()
+        };
+        let request = FetchRequest {
+            max_wait_ms: capped(config.fetch_max_wait.as_millis()),
+            min_bytes: capped(config.fetch_min_bytes.min(max_bytes)),
+            max_bytes: capped(max_bytes),
+            isolation_level: config.isolation_level as i8,
+            topics: by_topic(&batch, wanted, |name, asked, partitions| TopicToFetch {
+                name,
+                id: asked.topic_id,
+                partitions,
+            }),
+            ..Default::default()
+        };
+        let reserved = self.prefetch.hold(max_bytes);
+        self.ask(link, request, batch, move |fetcher, batch, response, version| {
+            fetcher.on_fetched(batch, &response, version);
+            drop(reserved);
+        });
+    }
+
+    fn on_fetched(&mut self, batch: &Batch, response: &FetchResponse, version: i16) {
+        let all = response.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(move |fetched| ((&*topic.name, topic.id, fetched.partition), fetched))
+        });
+        let (fetched, mut hints): (BTreeMap<_, _>, _) = (all.collect(), Vec::new());
+        let held = Arc::new(self.prefetch.hold(fetched.values().map(|fetched| fetched.records.len()).sum()));
+        self.responses += 1;
+        for (key, asked) in batch {
+            let place = if version >= FIRST_WITH_IDS {
+                ("", asked.topic_id, key.partition)
+            } else {
+                (key.topic(), None, key.partition)
+            };
+            match fetched.get(&place) {
+                Some(fetched) if fetched.error == ErrorCode::NONE => {
+                    self.on_records(key, asked, fetched, &held)
+                }
+                Some(fetched) if fetched.error == ErrorCode::OFFSET_OUT_OF_RANGE => {
+                    self.reset(key, asked, &format!("offset {} is not in the log", asked.place().offset));
+                }
+                Some(FetchedPartition { error, current_leader: leader, .. }) => {
+                    hints.extend((leader.id >= 0).then(|| {
+                        LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch)
+                            .topic_id(asked.topic_id)
+                    }));
+                    self.refuse(key, asked, Some(*error));
+                }
+                // A throttled response is empty.
+                None if response.throttle_ms > 0 && response.error == ErrorCode::NONE => {}
+                None => self.refuse(key, asked, response.error.unless_none()),
+            }
+            if let Some(feed) = self
+                .feed(key, asked)
+                .filter(|_| response.throttle_ms > 0 && version >= FIRST_WITH_CLIENT_THROTTLE)
+            {
+                feed.retry = feed.retry.max(Some((
+                    Instant::now() + Duration::from_millis(response.throttle_ms as u64),
+                    asked.leader_epoch,
+                )));
+            }
+        }
+        if !hints.is_empty() {
+            let endpoints: Vec<_> = response.endpoints.iter().filter_map(Endpoint::to_node).collect();
+            // If the metadata is closed, this thread is about to end.
+            let _ = self.metadata.apply_leader_hints(&hints, &endpoints);
+        }
+    }
+
+    fn on_records(
+        &mut self,
+        key: &TopicPartition,
+        asked: &Asked,
+        fetched: &FetchedPartition,
+        held: &Arc<Held>,
+    ) {
+        let (hides_aborted, response) =
+            (self.config().isolation_level == IsolationLevel::ReadCommitted, self.responses);
+        let end = if hides_aborted && fetched.last_stable_offset >= 0 {
+            fetched.last_stable_offset
+        } else {
+            fetched.high_watermark
+        };
+        let Some(feed) = self.feed(key, asked) else { return };
+        let (place, is_sound) = skim(&fetched.records, asked.place());
+        (feed.start, feed.checked_in, feed.failures) = (Start::At(place), Some(asked.leader_epoch), 0);
+        // The caller meets the damage, reports it and starts the partition again.
+        feed.retry = (!is_sound).then(|| (after(Instant::now(), FAR_FUTURE), i32::MAX));
+        if !fetched.records.is_empty() {
+            feed.served = response;
+        }
+        if feed.end.replace(end) != Some(end) || !fetched.records.is_empty() {
+            let aborted = fetched.aborted.clone().filter(|_| hides_aborted).unwrap_or_default();
+            self.mailbox.post(
+                key,
+                asked.token,
+                News::Fetched { bytes: fetched.records.clone(), aborted, end, held: held.clone() },
+            );
+        }
+    }
+}

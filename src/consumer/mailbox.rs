@@ -1,0 +1,180 @@
+//! What passes between the caller's thread and the I/O thread.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::types::{Place, Start, TopicPartition};
+use crate::Error;
+use crate::client::Alarm;
+use crate::publish::{Reply, Signal};
+use crate::sync::Mutex;
+use crate::wire::messages::fetch::AbortedTransaction;
+
+/// Rises each time the caller starts a partition anew, so that what was fetched before is known as stale.
+pub(super) type Token = u64;
+pub(super) type Places = Vec<(TopicPartition, Place)>;
+
+/// To the fetcher.
+pub(super) enum Order {
+    Start { key: TopicPartition, token: Token, start: Start, not_before: Instant },
+    Stop(TopicPartition),
+}
+
+/// To the member.
+pub(super) enum Errand {
+    /// With no topics, it leaves the group.
+    Subscribe(Vec<String>),
+    /// The caller has given up its partitions, as it was told.
+    Revoked,
+    Commit(Places, Instant, Option<Reply<()>>),
+    /// From the fetcher: the group's offsets, where it has any.
+    FetchOffsets(Vec<TopicPartition>, tokio::sync::oneshot::Sender<Result<Places, Error>>),
+    Close(Instant, Option<Reply<()>>),
+}
+
+/// From the member. The caller takes these before any further record.
+pub(super) enum Call {
+    /// With how many subscriptions the member had been given by then.
+    Assigned(Vec<TopicPartition>, u64),
+    Revoke {
+        is_lost: bool,
+        subscription: u64,
+    },
+    CommitDue,
+    Failed(Error),
+}
+
+/// From the fetcher, about one partition, in order.
+pub(super) enum News {
+    /// Where reading starts, or goes on after a reset or a truncation.
+    Moved(Place),
+    Fetched {
+        bytes: Bytes,
+        aborted: Vec<AbortedTransaction>,
+        end: i64,
+        held: Arc<Held>,
+    },
+    Failed(Error),
+}
+
+/// A response's bytes, which count against the prefetch limit until this is dropped.
+pub(super) struct Held {
+    bytes: usize,
+    prefetch: Arc<Prefetch>,
+}
+
+pub(super) struct Prefetch {
+    /// Relaxed throughout: it guards no data, and the alarm orders it.
+    used: AtomicUsize,
+    pub(super) alarm: Arc<Alarm>,
+}
+
+impl Prefetch {
+    pub(super) fn new(alarm: Arc<Alarm>) -> Arc<Self> {
+        Arc::new(Self { used: AtomicUsize::new(0), alarm })
+    }
+
+    pub(super) fn used(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn hold(self: &Arc<Self>, bytes: usize) -> Held {
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+        Held { bytes, prefetch: self.clone() }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.prefetch.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.prefetch.alarm.0.notify_one();
+    }
+}
+
+#[derive(Default)]
+struct Queues {
+    calls: VecDeque<Call>,
+    news: VecDeque<(TopicPartition, Token, News)>,
+    has_ended: bool,
+}
+
+pub(super) struct Mailbox {
+    queues: Mutex<Queues>,
+    /// Relaxed throughout: it only says that taking the lock is worthwhile.
+    has_calls: AtomicBool,
+    /// Counts the caller's polls, so that the member can tell that it is alive. Relaxed: it guards no data.
+    polls: AtomicU64,
+    pub(super) signal: Signal,
+}
+
+impl Mailbox {
+    pub(super) fn new() -> Self {
+        Self {
+            queues: Mutex::default(),
+            has_calls: AtomicBool::new(false),
+            polls: AtomicU64::new(0),
+            signal: Signal::new(),
+        }
+    }
+
+    pub(super) fn call(&self, call: Call) {
+        let mut queues = self.queues.lock();
+        // A caller that isn't polling must not pile these up.
+        let repeats = |queued: &Call| std::mem::discriminant(queued) == std::mem::discriminant(&call);
+        if !(matches!(call, Call::CommitDue | Call::Failed(_)) && queues.calls.iter().any(repeats)) {
+            queues.calls.push_back(call);
+        }
+        self.has_calls.store(true, Ordering::Relaxed);
+        drop(queues);
+        self.signal.notify();
+    }
+
+    /// Call `signal.notify` after it.
+    pub(super) fn post(&self, key: &TopicPartition, token: Token, news: News) {
+        let mut queues = self.queues.lock();
+        let is_same_failure = |(queued, _, earlier): &(TopicPartition, Token, News)| {
+            queued == key && matches!(earlier, News::Failed(_))
+        };
+        if !(matches!(news, News::Failed(_)) && queues.news.iter().any(is_same_failure)) {
+            queues.news.push_back((key.clone(), token, news));
+        }
+    }
+
+    pub(super) fn end(&self) {
+        self.queues.lock().has_ended = true;
+        self.signal.notify();
+    }
+
+    /// Counts a poll, and says whether the member has something for it. Only the caller's thread may call it.
+    #[inline(always)]
+    pub(super) fn check_in(&self) -> bool {
+        self.polls.store(self.polls.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        self.has_calls.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn polls(&self) -> u64 {
+        self.polls.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn take_call(&self) -> Option<Call> {
+        let mut queues = self.queues.lock();
+        self.has_calls.store(queues.calls.len() > 1, Ordering::Relaxed);
+        queues.calls.pop_front()
+    }
+
+    /// An error once the I/O thread has ended and nothing is left.
+    pub(super) fn take_news(&self) -> Result<Option<(TopicPartition, Token, News)>, Error> {
+        let mut queues = self.queues.lock();
+        let next = queues.news.pop_front();
+        if next.is_none() && queues.has_ended { Err(super::closed()) } else { Ok(next) }
+    }
+
+    /// Frees what was fetched for these partitions.
+    pub(super) fn discard(&self, is_stale: impl Fn(&TopicPartition) -> bool) {
+        self.queues.lock().news.retain(|(key, ..)| !is_stale(key));
+    }
+}

@@ -1,0 +1,218 @@
+//! Which partitions the consumer reads, and where it is in each.
+
+use std::time::{Duration, Instant};
+
+use super::mailbox::{Errand, Order, Token};
+use super::types::{Place, Start};
+use super::{Consumer, Position, Rebalance, TopicPartition};
+use crate::Error;
+use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
+use crate::wire::metadata_request::check_topic_name;
+
+pub(super) struct Tracked {
+    pub(super) token: Token,
+    /// `At` once it is known. While the partition's records are being given out, the unpacker's is newer.
+    pub(super) start: Start,
+    /// As of the last fetch that the caller has reached.
+    pub(super) end: Option<i64>,
+    is_paused: bool,
+}
+
+/// Partitions. Calls for one that isn't assigned fail with [`InvalidInput`](crate::ErrorKind::InvalidInput).
+impl Consumer {
+    /// Joins the group, which shares out the partitions of these topics as polling goes on. It
+    /// replaces any earlier subscription or assignment; with no topics, it leaves the group.
+    ///
+    /// # Errors
+    /// Without a `group.id`, or if a name is over 32,767 bytes.
+    pub fn subscribe(&mut self, topics: impl IntoIterator<Item = impl Into<String>>) -> Result<(), Error> {
+        self.ensure_free().and(self.ensure_group())?;
+        let mut topics: Vec<String> = topics.into_iter().map(Into::into).collect();
+        topics.iter().try_for_each(|name| check_topic_name(name))?;
+        topics.sort_unstable();
+        topics.dedup();
+        self.resubscribe(topics);
+        Ok(())
+    }
+
+    pub(super) fn resubscribe(&mut self, topics: Vec<String>) {
+        self.give_up_partitions(false);
+        self.subscription = (self.subscription.0 + 1, !topics.is_empty());
+        self.send_errand(Errand::Subscribe(topics));
+    }
+
+    /// Reads exactly these partitions, outside any group's management. One that it had already goes
+    /// on where it is; the others start at the group's offset, or else by `auto.offset.reset`.
+    ///
+    /// # Errors
+    /// If a partition is negative, or a name is over 32,767 bytes.
+    pub fn assign(
+        &mut self,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> Result<(), Error> {
+        self.ensure_free()?;
+        let mut keys: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
+        keys.sort_unstable();
+        for key in &keys {
+            check_topic_name(key.topic())?;
+            if key.partition < 0 {
+                return Err(Error::invalid_input(format!("{key} is negative")));
+            }
+        }
+        if self.subscription.1 {
+            self.resubscribe(Vec::new());
+        }
+        self.auto_commit();
+        self.drop_partitions(|key| keys.binary_search(key).is_err());
+        keys.retain(|key| !self.partitions.contains_key(key));
+        self.take_up(keys, false);
+        Ok(())
+    }
+
+    /// Calls `callback` from within `poll`, `subscribe`, `assign` or `close` whenever the group's
+    /// assignment changes. It may seek, pause and commit.
+    pub fn on_rebalance(&mut self, callback: impl FnMut(&mut Self, &Rebalance) + Send + Sync + 'static) {
+        self.on_rebalance = Some(Box::new(callback));
+    }
+
+    fn tell(&mut self, rebalance: &Rebalance) {
+        if let Some(mut callback) = self.on_rebalance.take() {
+            self.is_in_callback = true;
+            callback(self, rebalance);
+            self.is_in_callback = false;
+            self.on_rebalance.get_or_insert(callback);
+        }
+    }
+
+    pub(super) fn take_up(&mut self, keys: Vec<TopicPartition>, is_from_group: bool) {
+        let new = |key: &TopicPartition| {
+            (key.clone(), Tracked { token: 0, start: Start::Committed, end: None, is_paused: false })
+        };
+        self.partitions.extend(keys.iter().map(new));
+        if is_from_group {
+            self.tell(&Rebalance::Assigned(keys.clone()));
+        }
+        keys.iter().for_each(|key| self.restart(key, Duration::ZERO));
+    }
+
+    pub(super) fn tell_of_revocation(&mut self, is_lost: bool) {
+        if self.subscription.1 && !self.partitions.is_empty() {
+            let keys = self.assignment().cloned().collect();
+            self.tell(&if is_lost { Rebalance::Lost(keys) } else { Rebalance::Revoked(keys) });
+        }
+    }
+
+    /// Commits on the way, unless the partitions are lost.
+    pub(super) fn give_up_partitions(&mut self, is_lost: bool) {
+        self.tell_of_revocation(is_lost);
+        if !is_lost {
+            self.auto_commit();
+        }
+        self.drop_partitions(|_| true);
+    }
+
+    pub(super) fn drop_partitions(&mut self, is_dropped: impl Fn(&TopicPartition) -> bool) {
+        self.current.take_if(|(unpacker, _)| is_dropped(&unpacker.key));
+        self.partitions
+            .keys()
+            .filter(|key| is_dropped(key))
+            .for_each(|key| self.order(Order::Stop(key.clone())));
+        self.partitions.retain(|key, _| !is_dropped(key));
+        self.mailbox.discard(is_dropped);
+    }
+
+    /// Ends the giving out of the current records, and notes how far that had come.
+    pub(super) fn put_down_current(&mut self) {
+        if let Some((unpacker, _)) = self.current.take()
+            && let Some(tracked) = self.partitions.get_mut(&unpacker.key)
+        {
+            tracked.start = Start::At(unpacker.place);
+        }
+    }
+
+    /// Drops what was fetched for the partition, and unless it is paused, fetches again from its position.
+    pub(super) fn restart(&mut self, key: &TopicPartition, delay: Duration) {
+        if self.current.as_ref().is_some_and(|(unpacker, _)| unpacker.key == *key) {
+            self.put_down_current();
+        }
+        let Some(tracked) = self.partitions.get_mut(key) else { return };
+        let was_started = tracked.token > 0;
+        self.last_token += 1;
+        (tracked.token, tracked.end) = (self.last_token, None);
+        let order = match *tracked {
+            Tracked { is_paused: true, .. } => Order::Stop(key.clone()),
+            Tracked { token, start, .. } => {
+                Order::Start { key: key.clone(), token, start, not_before: Instant::now() + delay }
+            }
+        };
+        if was_started {
+            self.mailbox.discard(|fetched| fetched == key);
+        }
+        self.order(order);
+    }
+
+    fn tracked(&mut self, key: &TopicPartition) -> Result<&mut Tracked, Error> {
+        self.partitions
+            .get_mut(key)
+            .ok_or_else(|| Error::invalid_input(format!("{key} is not assigned to this consumer")))
+    }
+
+    /// Goes on from there with the next poll.
+    pub fn seek(&mut self, partition: impl Into<TopicPartition>, to: Position) -> Result<(), Error> {
+        let key = partition.into();
+        let start = match to {
+            Position::Beginning => Start::Lookup(EARLIEST),
+            Position::End => Start::Lookup(LATEST),
+            Position::Timestamp(time @ 0..) => Start::Lookup(time),
+            Position::Offset(offset @ 0..) => Start::At(Place { offset, epoch: -1 }),
+            Position::Timestamp(_) | Position::Offset(_) => {
+                return Err(Error::invalid_input(format!("{to:?} is negative")));
+            }
+        };
+        self.tracked(&key)?.start = start;
+        self.current.take_if(|(unpacker, _)| unpacker.key == key);
+        self.restart(&key, Duration::ZERO);
+        Ok(())
+    }
+
+    /// Gives no more records of this partition until it is resumed or assigned anew. Keep polling, to stay in the group.
+    pub fn pause(&mut self, partition: impl Into<TopicPartition>) -> Result<(), Error> {
+        self.set_paused(&partition.into(), true)
+    }
+
+    /// Goes on where the partition was paused.
+    pub fn resume(&mut self, partition: impl Into<TopicPartition>) -> Result<(), Error> {
+        self.set_paused(&partition.into(), false)
+    }
+
+    fn set_paused(&mut self, key: &TopicPartition, is_paused: bool) -> Result<(), Error> {
+        if std::mem::replace(&mut self.tracked(key)?.is_paused, is_paused) != is_paused {
+            self.restart(key, Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// The partitions that it reads, paused ones included, in order.
+    pub fn assignment(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.partitions.keys()
+    }
+
+    pub(super) fn place(&self, key: &TopicPartition) -> Option<Place> {
+        match (&self.current, self.partitions.get(key)?.start) {
+            (Some((unpacker, _)), _) if unpacker.key == *key => Some(unpacker.place),
+            (_, Start::At(place)) => Some(place),
+            _ => None,
+        }
+    }
+
+    /// The offset from which the next poll goes on. `None` if the partition isn't assigned, or no poll has learned where it starts.
+    pub fn position(&self, partition: impl Into<TopicPartition>) -> Option<i64> {
+        self.place(&partition.into()).map(|place| place.offset)
+    }
+
+    /// How many offsets lay between the position and the end of the log, at the last fetch that a poll has reached.
+    pub fn lag(&self, partition: impl Into<TopicPartition>) -> Option<i64> {
+        let key = partition.into();
+        Some(self.partitions.get(&key)?.end?.saturating_sub(self.place(&key)?.offset).max(0))
+    }
+}

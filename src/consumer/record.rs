@@ -1,0 +1,118 @@
+//! A record that was read.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::TopicPartition;
+use crate::records::RawRecord;
+
+/// What the records of one batch share.
+pub(super) struct BatchData {
+    pub(super) key: TopicPartition,
+    pub(super) leader_epoch: i32,
+    /// A part of the fetched response, unless the batch was compressed.
+    pub(super) payload: Bytes,
+}
+
+/// A record that shares the buffer in which it was fetched. Clones are cheap, and each keeps that
+/// whole buffer alive, so copy what is to be kept for long.
+#[derive(Clone)]
+pub struct ConsumedRecord {
+    batch: Arc<BatchData>,
+    offset: i64,
+    timestamp: i64,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+    headers: Range<usize>,
+}
+
+impl ConsumedRecord {
+    /// `record` must borrow from the batch's payload.
+    #[inline(always)]
+    pub(super) fn new(batch: &Arc<BatchData>, record: &RawRecord<'_>) -> Self {
+        let span = |field: &[u8]| {
+            let start = field.as_ptr().addr() - batch.payload.as_ptr().addr();
+            start..start + field.len()
+        };
+        let RawRecord { offset, timestamp, key, value, headers } = *record;
+        Self {
+            batch: batch.clone(),
+            offset,
+            timestamp,
+            key: key.map(span),
+            value: value.map(span),
+            headers: span(headers),
+        }
+    }
+
+    /// The topic.
+    #[inline]
+    pub fn topic(&self) -> &str {
+        self.batch.key.topic()
+    }
+
+    /// The partition.
+    #[inline]
+    pub fn partition(&self) -> i32 {
+        self.batch.key.partition
+    }
+
+    /// Its place in the partition.
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    /// In milliseconds since 1970: the producer's, or the broker's if the topic says so.
+    #[inline]
+    pub fn timestamp(&self) -> i64 {
+        self.timestamp
+    }
+
+    /// The epoch of the leader that wrote it.
+    pub fn leader_epoch(&self) -> Option<i32> {
+        Some(self.batch.leader_epoch).filter(|epoch| *epoch >= 0)
+    }
+
+    /// The key, unless it is null.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.key.clone().map(|span| &self.batch.payload[span])
+    }
+
+    /// The value; `None` for a tombstone.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.value.clone().map(|span| &self.batch.payload[span])
+    }
+
+    /// The value, owned and yet not copied.
+    pub fn value_bytes(&self) -> Option<Bytes> {
+        self.value.clone().map(|span| self.batch.payload.slice(span))
+    }
+
+    /// The headers' keys and values in their order, repeated keys included. Keys should be UTF-8, but no broker checks that.
+    pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        RawRecord {
+            offset: 0,
+            timestamp: 0,
+            key: None,
+            value: None,
+            headers: &self.batch.payload[self.headers.clone()],
+        }
+        .headers()
+    }
+}
+
+impl fmt::Debug for ConsumedRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConsumedRecord")
+            .field("topic", &self.topic())
+            .field("partition", &self.partition())
+            .field("offset", &self.offset)
+            .finish_non_exhaustive()
+    }
+}

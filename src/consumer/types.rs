@@ -1,0 +1,104 @@
+//! The plain values of the consumer's interface.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// One partition of one topic. `("orders", 3)` converts into it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    pub(super) topic: Arc<str>,
+    pub(super) partition: i32,
+}
+
+impl TopicPartition {
+    /// Partition `partition` of `topic`.
+    pub fn new(topic: &str, partition: i32) -> Self {
+        Self { topic: topic.into(), partition }
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The partition's number.
+    pub fn partition(&self) -> i32 {
+        self.partition
+    }
+}
+
+impl From<(&str, i32)> for TopicPartition {
+    fn from((topic, partition): (&str, i32)) -> Self {
+        Self::new(topic, partition)
+    }
+}
+
+impl From<&Self> for TopicPartition {
+    fn from(other: &Self) -> Self {
+        other.clone()
+    }
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of topic {:?}", self.partition, self.topic)
+    }
+}
+
+/// Where to [`seek`](super::Consumer::seek).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Position {
+    /// The oldest record that the log still has.
+    Beginning,
+    /// After the newest record.
+    End,
+    /// This offset. If the log lacks it, `auto.offset.reset` applies.
+    Offset(i64),
+    /// The first record at or after this time, in milliseconds since 1970; or else the end.
+    Timestamp(i64),
+}
+
+/// A change of the partitions that the group has given to this member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rebalance {
+    /// These are ours now. Nothing has been fetched yet, so this is the time to seek.
+    Assigned(Vec<TopicPartition>),
+    /// These are about to go to the group again, so this is the time to commit.
+    Revoked(Vec<TopicPartition>),
+    /// These may be another member's already, so committing is too late.
+    Lost(Vec<TopicPartition>),
+}
+
+/// The next offset to read, and the leader epoch of the record before it, or -1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Place {
+    pub(super) offset: i64,
+    pub(super) epoch: i32,
+}
+
+/// Where the fetcher starts on a partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Start {
+    Committed,
+    /// A timestamp, or one of the values of ListOffsets that stand for the two ends.
+    Lookup(i64),
+    At(Place),
+}
+
+/// The entries of a request, which lists partitions under their topics. Equal topics must be neighbours.
+pub(super) fn by_topic<I, P, T>(
+    items: &[(TopicPartition, I)],
+    partition: impl Fn(i32, &I) -> P,
+    topic: impl Fn(String, &I, Vec<P>) -> T,
+) -> Vec<T> {
+    let entry = |run: &[(TopicPartition, I)]| {
+        topic(
+            run[0].0.topic.to_string(),
+            &run[0].1,
+            run.iter().map(|(key, item)| partition(key.partition, item)).collect(),
+        )
+    };
+    items.chunk_by(|a, b| a.0.topic == b.0.topic).map(entry).collect()
+}

@@ -1,0 +1,152 @@
+//! From one partition's fetched bytes to its records. It runs on the caller's thread.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::record::{BatchData, ConsumedRecord};
+use super::types::{Place, TopicPartition};
+use crate::records::{Batch, BatchFault, BatchHeader, Records};
+use crate::wire::messages::fetch::AbortedTransaction;
+use crate::{Error, ErrorCode, ErrorKind};
+
+struct OpenBatch {
+    header: BatchHeader,
+    data: Arc<BatchData>,
+    left: (usize, i32),
+}
+
+pub(super) struct Unpacker {
+    pub(super) key: TopicPartition,
+    /// Everything before it has been given out, or is not to be.
+    pub(super) place: Place,
+    batch: Option<OpenBatch>,
+    rest: Bytes,
+    /// The transactions that have yet to start, the latest first.
+    aborted: Vec<AbortedTransaction>,
+    aborting_producers: HashSet<i64>,
+    inflate_limit: usize,
+    /// Brokers may cut off the last batch of a response, but never its first.
+    has_whole_batch: bool,
+}
+
+impl Unpacker {
+    /// `aborted` lists the transactions to hide.
+    pub(super) fn new(
+        key: TopicPartition,
+        place: Place,
+        bytes: Bytes,
+        mut aborted: Vec<AbortedTransaction>,
+        inflate_limit: usize,
+    ) -> Self {
+        aborted.sort_unstable_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));
+        Self {
+            key,
+            place,
+            batch: None,
+            rest: bytes,
+            aborted,
+            aborting_producers: HashSet::new(),
+            inflate_limit,
+            has_whole_batch: false,
+        }
+    }
+
+    /// The next record of the batch that is open, if that has one.
+    #[inline(always)]
+    pub(super) fn next_in_batch(&mut self) -> Option<ConsumedRecord> {
+        let OpenBatch { header, data, left } = self.batch.as_mut()?;
+        let mut records = Records::new(header, &data.payload).resumed(*left);
+        // A fault is met again, and reported, by `next`.
+        let record = records.next()?.ok().filter(|record| record.offset >= self.place.offset)?;
+        (*left, self.place) =
+            (records.left(), Place { offset: record.offset + 1, epoch: header.leader_epoch });
+        Some(ConsumedRecord::new(data, &record))
+    }
+
+    /// After an error, `place` is where the trouble starts.
+    pub(super) fn next(&mut self) -> Result<Option<ConsumedRecord>, Error> {
+        self.advance().map_err(|fault| {
+            let message = format!("{}, at offset {}: {fault}", self.key, self.place.offset);
+            Error::new(ErrorKind::Corrupt, message).with_code(Some(ErrorCode::CORRUPT_MESSAGE))
+        })
+    }
+
+    fn advance(&mut self) -> Result<Option<ConsumedRecord>, BatchFault> {
+        loop {
+            if let Some(record) = self.next_in_batch() {
+                return Ok(Some(record));
+            }
+            match &mut self.batch {
+                Some(OpenBatch { header, data, left }) => {
+                    // Either the batch is over, or this record lies before the offset that was asked for.
+                    let mut records = Records::new(header, &data.payload).resumed(*left);
+                    let (is_over, header) = (records.next().transpose()?.is_none(), *header);
+                    *left = records.left();
+                    if is_over {
+                        self.pass(&header);
+                    }
+                }
+                None => {
+                    if !self.open_batch()? {
+                        return Ok(None);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Compaction may have taken a batch's last records, and their offsets must not be asked for again.
+    fn pass(&mut self, header: &BatchHeader) {
+        self.batch = None;
+        if header.last_offset() >= self.place.offset {
+            self.place = Place { offset: header.last_offset() + 1, epoch: header.leader_epoch };
+        }
+    }
+
+    /// Whether there was another batch.
+    fn open_batch(&mut self) -> Result<bool, BatchFault> {
+        let rest = self.rest.clone();
+        let batch = match Batch::parse(&rest) {
+            Err(BatchFault::CutOff) if self.has_whole_batch || rest.is_empty() => return Ok(false),
+            batch => batch?,
+        };
+        let header = batch.header;
+        if self.is_hidden(&header) || header.last_offset() < self.place.offset {
+            self.pass(&header);
+        } else {
+            let payload = match batch.payload(self.inflate_limit)? {
+                Cow::Borrowed(bytes) => rest.slice_ref(bytes),
+                Cow::Owned(bytes) => bytes.into(),
+            };
+            let left = (payload.len(), header.count);
+            self.batch = Some(OpenBatch {
+                header,
+                data: Arc::new(BatchData {
+                    key: self.key.clone(),
+                    leader_epoch: header.leader_epoch,
+                    payload,
+                }),
+                left,
+            });
+        }
+        (self.rest, self.has_whole_batch) = (rest.slice(header.size..), true);
+        Ok(true)
+    }
+
+    /// An aborted transaction lasts from its first offset to its producer's next control batch.
+    fn is_hidden(&mut self, header: &BatchHeader) -> bool {
+        while let Some(started) =
+            self.aborted.pop_if(|transaction| transaction.first_offset <= header.last_offset())
+        {
+            self.aborting_producers.insert(started.producer_id);
+        }
+        if header.is_control() {
+            self.aborting_producers.remove(&header.producer_id);
+        }
+        header.is_control()
+            || (header.is_transactional() && self.aborting_producers.contains(&header.producer_id))
+    }
+}

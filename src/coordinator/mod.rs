@@ -1,0 +1,53 @@
+//! Consumer groups and their offsets, under the classic protocol. It has no socket and no clock.
+
+mod group;
+mod stored;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use crate::ErrorCode;
+pub(crate) use group::{Group, Joiner};
+pub(crate) use stored::batch_of;
+
+/// A key, and a value or a tombstone.
+pub(crate) type Entry = (Bytes, Option<Bytes>);
+
+/// The broker's settings for groups.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub(crate) initial_delay: Duration,
+    pub(crate) min_session_ms: i64,
+    pub(crate) max_session_ms: i64,
+}
+
+/// What a group needs from outside.
+pub(crate) struct Moment<'a> {
+    pub(crate) now: Instant,
+    pub(crate) unix_ms: i64,
+    pub(crate) rules: Rules,
+    /// Appends to the group's partition of the offsets topic: all entries, or none.
+    pub(crate) write: &'a mut dyn FnMut(&[Entry]) -> Result<(), ErrorCode>,
+}
+
+/// The groups of one partition of the offsets topic.
+#[derive(Default)]
+pub(crate) struct Shard {
+    pub(crate) groups: BTreeMap<String, Group>,
+}
+
+impl Shard {
+    /// A group that nobody has used is dropped again at the next tick.
+    pub(crate) fn group(&mut self, id: &str) -> &mut Group {
+        self.groups.entry(id.to_owned()).or_insert_with(|| Group::new(id))
+    }
+
+    /// Whether any group has timers running.
+    pub(crate) fn tick(&mut self, moment: &mut Moment<'_>) -> bool {
+        self.groups.values_mut().for_each(|group| group.tick(moment));
+        self.groups.retain(|_, group| !group.is_unused());
+        self.groups.values().any(Group::has_timers)
+    }
+}

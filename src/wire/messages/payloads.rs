@@ -1,0 +1,105 @@
+//! Structures that travel as bytes behind their own version: what consumers tell each other through
+//! their group, and the records of `__consumer_offsets`.
+
+use bytes::{BufMut, Bytes};
+
+use super::codec::{Decoder, Field, structures};
+use super::offsets::TopicPartitions;
+use crate::Error;
+use crate::wire::writer::Writer;
+
+pub(crate) trait Payload: Field {
+    const NAME: &str;
+    const WRITTEN: i16;
+    const FIRST_FLEXIBLE: i16 = i16::MAX;
+
+    fn encode(&self) -> Bytes {
+        let mut writer = Writer::new(Vec::new(), false);
+        writer.bytes.put_i16(Self::WRITTEN);
+        self.write(&mut writer, Self::WRITTEN);
+        writer.bytes.into()
+    }
+
+    /// Newer versions only add at the end, so bytes that are left are passed over.
+    fn decode(bytes: &Bytes) -> Result<Self, Error> {
+        let version = version_of(bytes).unwrap_or(0);
+        let body = bytes.slice(bytes.len().min(2)..);
+        Self::read(&mut Decoder::new(&body, version, version >= Self::FIRST_FLEXIBLE), Self::NAME)
+            .map_err(|fault| fault.within(format_args!("{} v{version}", Self::NAME)))
+    }
+}
+
+pub(crate) fn version_of(bytes: &[u8]) -> Option<i16> {
+    bytes.first_chunk().copied().map(i16::from_be_bytes)
+}
+
+macro_rules! payloads {
+    ($($type:ident: $name:literal, written as $version:literal $(, flexible from $flexible:literal)?;)*) => {$(
+        impl Payload for $type {
+            const NAME: &str = $name;
+            const WRITTEN: i16 = $version;
+            $(const FIRST_FLEXIBLE: i16 = $flexible;)?
+        }
+    )*};
+}
+
+payloads! {
+    Subscription: "subscription", written as 0;
+    Assignment: "assignment", written as 0;
+    OffsetKey: "offset key", written as 1;
+    OffsetValue: "offset", written as 3, flexible from 4;
+    GroupKey: "group key", written as 2;
+    GroupValue: "group", written as 3, flexible from 4;
+}
+
+structures! {
+    Subscription {
+        topics: Vec<String>,
+        user_data: Bytes,
+    }
+
+    Assignment {
+        topics: Vec<TopicPartitions>,
+        user_data: Bytes,
+    }
+
+    /// Key versions 0 and 1.
+    OffsetKey {
+        group: String,
+        topic: String,
+        partition: i32,
+    }
+
+    OffsetValue {
+        offset: i64,
+        leader_epoch: i32 [3..] = -1,
+        metadata: String,
+        committed_at: i64,
+        expires_at: i64 [1..=1] = -1,
+    }
+
+    /// Key version 2.
+    GroupKey {
+        group: String,
+    }
+
+    GroupValue {
+        protocol_type: String,
+        generation: i32,
+        protocol: Option<String>,
+        leader: Option<String>,
+        changed_at: i64 [2..] = -1,
+        members: Vec<StoredMember>,
+    }
+
+    StoredMember {
+        member: String,
+        instance: Option<String> [3..],
+        client_id: String,
+        host: String,
+        rebalance_timeout_ms: i32 [1..],
+        session_timeout_ms: i32,
+        subscription: Bytes,
+        assignment: Bytes,
+    }
+}
