@@ -16,6 +16,10 @@ pub(super) const ISR_IS_REPLICAS: u32 = 0;
 /// An id or a count, big-endian, so that ids are collected from the wire by copying.
 pub(crate) type Word = [u8; 4];
 
+/// `N` ids, and how many of them belong to the list.
+#[cfg(feature = "broker")]
+type Padded<'a, const N: usize> = (&'a [[u8; 2]; N], usize);
+
 #[derive(Clone)]
 enum Words {
     /// Nearly every cluster's ids fit in 16 bits. They stay big-endian, as on the wire.
@@ -70,7 +74,7 @@ impl ReplicaLists {
     /// length, if they are that short. Copying all `N` takes no branch on the length.
     #[cfg(feature = "broker")]
     #[inline(always)]
-    pub(crate) fn padded<const N: usize>(&self, partition: usize) -> Option<[(&[[u8; 2]; N], usize); 3]> {
+    pub(crate) fn padded<const N: usize>(&self, partition: usize) -> Option<[Padded<'_, N>; 3]> {
         let Words::Narrow(words) = &self.words else { return None };
         let list = |start: usize, len: usize| {
             words.get(start..)?.first_chunk().filter(|_| len <= N).map(|ids| (ids, len))
