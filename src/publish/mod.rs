@@ -1,7 +1,7 @@
 //! Publishing values to readers that never wait, and freeing them where no reader pays for it.
 //!
 //! One writer at a time works in this order: [`Published::announce`], then any [`Cell::store`]s,
-//! then [`Published::replace`], then [`Signal::notify`]. All of the crate's `unsafe` is in `cell`.
+//! then [`Published::replace`], then [`Signal::notify`]. All of the crate's `unsafe` is in `cell` and `warm`.
 
 #[expect(unsafe_code, reason = "a cell lends out a pointer under an epoch guard")]
 mod cell;
@@ -9,6 +9,9 @@ mod cell;
 mod reply;
 mod signal;
 mod snapshot;
+#[cfg(any(feature = "producer", all(test, loom)))]
+#[allow(unsafe_code, reason = "an intrinsic")]
+pub(crate) mod warm;
 
 #[cfg(all(test, loom))]
 pub(crate) use cell::pin;

@@ -33,7 +33,7 @@ impl Server {
             }
         };
         #[cfg(feature = "embedded")]
-        let accept = async { drop(tokio::join!(accept, self.keep_group_time())) };
+        let accept = async { tokio::join!(accept, self.keep_group_time()).1 };
         tokio::select! {
             () = stop => {}
             () = accept => {}

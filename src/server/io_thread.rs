@@ -32,7 +32,7 @@ impl IoThread {
     pub(crate) fn pause(&self) -> impl Sized + use<> {
         let ((report, is_paused), (resume, until)) =
             (std::sync::mpsc::channel(), std::sync::mpsc::channel::<()>());
-        self.runtime.spawn(async move { drop(report.send(()).map(|()| until.recv())) });
+        self.runtime.spawn(async move { report.send(()).map(|()| until.recv()) });
         // If the thread has ended, it is still enough.
         let _ = is_paused.recv();
         resume

@@ -4,6 +4,7 @@ use std::mem;
 use std::time::Instant;
 
 use super::{Budget, Charge, Delivery, Promise, Refused, Stamped};
+use crate::publish::warm::warm;
 use crate::sync::Arc;
 
 pub(crate) const BATCH_HEADER_BYTES: usize = 61;
@@ -73,6 +74,10 @@ impl OpenBatch {
             self.add_chunk(bytes, limit, force)?;
         }
         record.write(time_delta, index, &mut self.chunk);
+        // Unlocking waits for these stores. With many partitions, the next record's lines would come from memory.
+        [0, 64, 128]
+            .into_iter()
+            .for_each(|ahead| warm(self.chunk.as_ptr_range().end.wrapping_add(ahead + 32)));
         self.bytes += bytes;
         self.max_timestamp = self.max_timestamp.max(record.timestamp);
         // With no room for another such record, lingering would gain nothing.

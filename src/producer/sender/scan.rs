@@ -167,10 +167,10 @@ impl Sender {
                 needs_metadata = true;
             }
             let (hurry_up_to, lane) = (self.hurry_up_to, self.lane(index));
-            if let Some(cutoff) =
-                cutoff.filter(|cutoff| lane.oldest().is_some_and(|oldest| oldest <= *cutoff))
-            {
+            let mut its_oldest = lane.oldest();
+            if let Some(cutoff) = cutoff.filter(|cutoff| its_oldest.is_some_and(|oldest| oldest <= *cutoff)) {
                 lane.fail_up_to(cutoff, &lane.timeout_error(&shared), &shared);
+                its_oldest = lane.oldest();
             }
             if stalled_since.is_some()
                 && lane.unserved_since().is_some_and(|since| Some(since) <= stalled_since)
@@ -178,7 +178,7 @@ impl Sender {
                 lane.queue.set_stalled();
             }
             (oldest, longest_backlog) =
-                (earlier(oldest, lane.oldest()), longest_backlog.max(lane.queue.backlog().unwrap_or(0)));
+                (earlier(oldest, its_oldest), longest_backlog.max(lane.queue.backlog().unwrap_or(0)));
             lane.is_listed = !lane.is_idle();
             let is_listed = lane.is_listed;
 
