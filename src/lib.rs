@@ -123,6 +123,10 @@ pub use log::fuzz_recovery;
 #[doc(hidden)]
 pub use embedded::fuzz_request;
 
+#[cfg(all(fuzzing, feature = "consumer"))]
+#[doc(hidden)]
+pub use consumer::fuzz::fuzz_fetch;
+
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
 struct Readme;

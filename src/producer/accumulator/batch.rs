@@ -10,6 +10,11 @@ use crate::sync::Arc;
 pub(crate) const BATCH_HEADER_BYTES: usize = 61;
 const MIN_CHUNK_BYTES: usize = 512;
 
+/// Few sizes, because an allocator keeps pages for each that it has seen.
+fn chunk_bytes(wanted: usize, needed: usize) -> usize {
+    wanted.max(MIN_CHUNK_BYTES).next_power_of_two().max(needed)
+}
+
 /// Its records lie in chunks that never move, so that it takes memory only as it grows.
 pub(crate) struct OpenBatch {
     chunk: Vec<u8>,
@@ -38,7 +43,7 @@ impl OpenBatch {
         accepted: Option<Instant>,
     ) -> Result<Self, Refused> {
         let (mut charge, needed) = (Charge::empty(budget), first.bytes(0, 0));
-        let wanted = expected_bytes.max(MIN_CHUNK_BYTES).max(needed);
+        let wanted = chunk_bytes(expected_bytes, needed);
         let granted = charge
             .grow(Self::OVERHEAD + wanted, Self::OVERHEAD + needed, accepted.is_some())
             .ok_or(Refused::Full)?;
@@ -87,7 +92,7 @@ impl OpenBatch {
 
     #[cold]
     fn add_chunk(&mut self, needed: usize, limit: usize, force: bool) -> Result<(), Refused> {
-        let wanted = self.bytes.min(limit.saturating_sub(self.bytes)).max(needed);
+        let wanted = chunk_bytes((self.bytes / 2).min(limit.saturating_sub(self.bytes)), needed);
         let granted = self.charge.grow(wanted, needed, force).ok_or(Refused::Full)?;
         self.earlier_chunks.push(mem::replace(&mut self.chunk, Vec::with_capacity(granted)));
         Ok(())
