@@ -94,9 +94,18 @@ impl Consumer {
 
     fn begin_commit(&self, places: Places, timeout: Duration) -> Result<Awaited<()>, Error> {
         self.ensure_group().and(if self.is_closed { Err(closed()) } else { Ok(()) })?;
+        Ok(self.send_commit(places, timeout))
+    }
+
+    fn send_commit(&self, places: Places, timeout: Duration) -> Awaited<()> {
         let (reply, awaited) = reply();
-        self.send_errand(Errand::Commit(places, after(Instant::now(), timeout), Some(reply)));
-        Ok(awaited)
+        // With nothing to commit, a coordinator that is out of reach is no failure.
+        if places.is_empty() {
+            reply.give(Ok(()));
+        } else {
+            self.send_errand(Errand::Commit(places, after(Instant::now(), timeout), Some(reply)));
+        }
+        awaited
     }
 
     fn commits_itself(&self) -> bool {
@@ -120,15 +129,12 @@ impl Consumer {
             return Ok(None);
         }
         self.ensure_free()?;
-        self.tell_of_revocation(false);
-        let (deadline, (on_commit, committed), (on_leaving, left)) =
-            (after(Instant::now(), timeout), reply(), reply());
-        self.send_errand(Errand::Commit(
-            if self.commits_itself() { self.places() } else { Vec::new() },
-            deadline,
-            Some(on_commit),
-        ));
-        self.send_errand(Errand::Close(deadline, Some(on_leaving)));
+        // If the partitions are lost, the commit fails and says so.
+        self.tell_of_revocation();
+        let committed =
+            self.send_commit(if self.commits_itself() { self.places() } else { Vec::new() }, timeout);
+        let (on_leaving, left) = reply();
+        self.send_errand(Errand::Close(after(Instant::now(), timeout), Some(on_leaving)));
         self.drop_partitions(|_| true);
         self.is_closed = true;
         Ok(Some([committed, left]))

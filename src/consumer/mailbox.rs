@@ -8,11 +8,11 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::types::{Place, Start, TopicPartition};
-use crate::Error;
 use crate::client::Alarm;
 use crate::publish::{Reply, Signal};
 use crate::sync::Mutex;
 use crate::wire::messages::fetch::AbortedTransaction;
+use crate::{Error, TopicId};
 
 /// Rises each time the caller starts a partition anew, so that what was fetched before is known as stale.
 pub(super) type Token = u64;
@@ -20,7 +20,7 @@ pub(super) type Places = Vec<(TopicPartition, Place)>;
 
 /// To the fetcher.
 pub(super) enum Order {
-    Start { key: TopicPartition, token: Token, start: Start, not_before: Instant },
+    Start { key: TopicPartition, token: Token, start: Start, topic_id: Option<TopicId>, not_before: Instant },
     Stop(TopicPartition),
 }
 
@@ -40,10 +40,7 @@ pub(super) enum Errand {
 pub(super) enum Call {
     /// With how many subscriptions the member had been given by then.
     Assigned(Vec<TopicPartition>, u64),
-    Revoke {
-        is_lost: bool,
-        subscription: u64,
-    },
+    Revoke(u64),
     CommitDue,
     Failed(Error),
 }
@@ -56,6 +53,7 @@ pub(super) enum News {
         bytes: Bytes,
         aborted: Vec<AbortedTransaction>,
         end: i64,
+        topic_id: Option<TopicId>,
         held: Arc<Held>,
     },
     Failed(Error),
@@ -100,6 +98,8 @@ struct Queues {
     calls: VecDeque<Call>,
     news: VecDeque<(TopicPartition, Token, News)>,
     has_ended: bool,
+    /// No part of `Revoke`, since partitions can be lost while that waits for the caller.
+    is_lost: bool,
 }
 
 pub(super) struct Mailbox {
@@ -142,6 +142,15 @@ impl Mailbox {
         if !(matches!(news, News::Failed(_)) && queues.news.iter().any(is_same_failure)) {
             queues.news.push_back((key.clone(), token, news));
         }
+    }
+
+    pub(super) fn set_lost(&self, is_lost: bool) {
+        self.queues.lock().is_lost = is_lost;
+    }
+
+    /// Whether the group's last assignment may be another member's by now.
+    pub(super) fn is_lost(&self) -> bool {
+        self.queues.lock().is_lost
     }
 
     pub(super) fn end(&self) {

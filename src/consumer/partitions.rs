@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::mailbox::{Errand, Order, Token};
 use super::types::{Place, Start};
 use super::{Consumer, Position, Rebalance, TopicPartition};
-use crate::Error;
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
 use crate::wire::metadata_request::check_topic_name;
+use crate::{Error, TopicId};
 
 pub(super) struct Tracked {
     pub(super) token: Token,
@@ -15,6 +15,8 @@ pub(super) struct Tracked {
     pub(super) start: Start,
     /// As of the last fetch that the caller has reached.
     pub(super) end: Option<i64>,
+    /// The topic to which the position belongs, which may be recreated during a pause.
+    pub(super) topic_id: Option<TopicId>,
     is_paused: bool,
 }
 
@@ -36,7 +38,7 @@ impl Consumer {
     }
 
     pub(super) fn resubscribe(&mut self, topics: Vec<String>) {
-        self.give_up_partitions(false);
+        self.give_up_partitions();
         self.subscription = (self.subscription.0 + 1, !topics.is_empty());
         self.send_errand(Errand::Subscribe(topics));
     }
@@ -86,7 +88,10 @@ impl Consumer {
 
     pub(super) fn take_up(&mut self, keys: Vec<TopicPartition>, is_from_group: bool) {
         let new = |key: &TopicPartition| {
-            (key.clone(), Tracked { token: 0, start: Start::Committed, end: None, is_paused: false })
+            (
+                key.clone(),
+                Tracked { token: 0, start: Start::Committed, end: None, topic_id: None, is_paused: false },
+            )
         };
         self.partitions.extend(keys.iter().map(new));
         if is_from_group {
@@ -95,17 +100,19 @@ impl Consumer {
         keys.iter().for_each(|key| self.restart(key, Duration::ZERO));
     }
 
-    pub(super) fn tell_of_revocation(&mut self, is_lost: bool) {
+    /// Whether the partitions are lost.
+    pub(super) fn tell_of_revocation(&mut self) -> bool {
+        let is_lost = self.subscription.1 && self.mailbox.is_lost();
         if self.subscription.1 && !self.partitions.is_empty() {
             let keys = self.assignment().cloned().collect();
             self.tell(&if is_lost { Rebalance::Lost(keys) } else { Rebalance::Revoked(keys) });
         }
+        is_lost
     }
 
     /// Commits on the way, unless the partitions are lost.
-    pub(super) fn give_up_partitions(&mut self, is_lost: bool) {
-        self.tell_of_revocation(is_lost);
-        if !is_lost {
+    pub(super) fn give_up_partitions(&mut self) {
+        if !self.tell_of_revocation() {
             self.auto_commit();
         }
         self.drop_partitions(|_| true);
@@ -141,8 +148,8 @@ impl Consumer {
         (tracked.token, tracked.end) = (self.last_token, None);
         let order = match *tracked {
             Tracked { is_paused: true, .. } => Order::Stop(key.clone()),
-            Tracked { token, start, .. } => {
-                Order::Start { key: key.clone(), token, start, not_before: Instant::now() + delay }
+            Tracked { token, start, topic_id, .. } => {
+                Order::Start { key: key.clone(), token, start, topic_id, not_before: Instant::now() + delay }
             }
         };
         if was_started {
@@ -169,7 +176,8 @@ impl Consumer {
                 return Err(Error::invalid_input(format!("{to:?} is negative")));
             }
         };
-        self.tracked(&key)?.start = start;
+        let tracked = self.tracked(&key)?;
+        (tracked.start, tracked.topic_id) = (start, None);
         self.current.take_if(|(unpacker, _)| unpacker.key == key);
         self.restart(&key, Duration::ZERO);
         Ok(())

@@ -80,9 +80,11 @@ impl Consumer {
             };
             match (news, tracked.start) {
                 (News::Failed(error), _) => return Err(error),
-                (News::Moved(place), _) => (tracked.start, tracked.end) = (Start::At(place), None),
-                (News::Fetched { bytes, aborted, end, held }, Start::At(place)) => {
-                    tracked.end = Some(end);
+                (News::Moved(place), _) => {
+                    (tracked.start, tracked.end, tracked.topic_id) = (Start::At(place), None, None)
+                }
+                (News::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
+                    (tracked.end, tracked.topic_id) = (Some(end), topic_id);
                     self.current = Some((Unpacker::new(key, place, bytes, aborted, limit), held));
                 }
                 // The fetcher says where it starts before it fetches.
@@ -97,11 +99,11 @@ impl Consumer {
             Call::Assigned(keys, subscription) if subscription == self.subscription.0 => {
                 self.take_up(keys, true)
             }
-            Call::Revoke { is_lost, subscription } if subscription == self.subscription.0 => {
-                self.give_up_partitions(is_lost);
+            Call::Revoke(subscription) if subscription == self.subscription.0 => {
+                self.give_up_partitions();
                 self.send_errand(Errand::Revoked);
             }
-            Call::Assigned(..) | Call::Revoke { .. } => {}
+            Call::Assigned(..) | Call::Revoke(_) => {}
             Call::CommitDue => self.auto_commit(),
             Call::Failed(error) => return Err(error),
         }

@@ -1,5 +1,8 @@
 //! From one partition's fetched bytes to its records. It runs on the caller's thread.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -69,7 +72,14 @@ impl Unpacker {
     /// After an error, `place` is where the trouble starts.
     pub(super) fn next(&mut self) -> Result<Option<ConsumedRecord>, Error> {
         self.advance().map_err(|fault| {
-            let message = format!("{}, at offset {}: {fault}", self.key, self.place.offset);
+            // Whoever wants to seek past the batch must know where it ends.
+            let header =
+                self.batch.as_ref().map(|open| open.header).or_else(|| BatchHeader::parse(&self.rest).ok());
+            let end = header.map(|header| {
+                format!("; by its header, the next one starts at offset {}", header.last_offset() + 1)
+            });
+            let message =
+                format!("{}, at offset {}: {fault}{}", self.key, self.place.offset, end.unwrap_or_default());
             Error::new(ErrorKind::Corrupt, message).with_code(Some(ErrorCode::CORRUPT_MESSAGE))
         })
     }

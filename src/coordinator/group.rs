@@ -276,7 +276,8 @@ impl Group {
         let Some(first) = self.members.keys().next() else {
             self.state = State::Empty;
             // If this fails, the next coordinator finds members that it then expires.
-            return drop(self.store(moment));
+            let _ = self.store(moment);
+            return;
         };
         if !self.members.contains_key(&self.leader) {
             self.leader = first.clone();

@@ -13,6 +13,7 @@ mod controls;
 mod data_folder;
 mod faults;
 mod fetch;
+mod groups;
 mod produce;
 mod requests;
 mod versions;

@@ -14,7 +14,7 @@ fn advertised(client: &mut RawClient, version: i16) -> Vec<(i16, i16, i16)> {
 }
 
 /// Those that are advertised, and that the codec knows.
-fn versions<R: Request>(client: &mut RawClient) -> RangeInclusive<i16> {
+pub fn versions<R: Request>(client: &mut RawClient) -> RangeInclusive<i16> {
     let (_, min, max) = advertised(client, 0).into_iter().find(|api| api.0 == R::KEY).unwrap();
     let versions = min.max(R::VERSIONS.min)..=max.min(R::VERSIONS.max);
     assert!(!versions.is_empty());
@@ -29,11 +29,20 @@ fn only_what_is_served_is_advertised() {
         (1, 4, 18),
         (2, 1, 7),
         (3, 0, 13),
+        (8, 2, 6),
+        (9, 1, 7),
         (10, 0, 3),
+        (11, 0, 4),
+        (12, 0, 2),
+        (13, 0, 2),
+        (14, 0, 2),
+        (15, 0, 5),
+        (16, 0, 4),
         (18, 0, 5),
         (19, 2, 7),
         (20, 1, 6),
         (22, 0, 5),
+        (23, 2, 4),
         (32, 1, 4),
         (37, 0, 3),
         (43, 0, 2),

@@ -5,7 +5,9 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use kmeta::{Config, ConsumedRecord, Consumer, OffsetReset, Position, Rebalance, TopicPartition};
+use kmeta::{
+    Config, ConsumedRecord, Consumer, OffsetReset, Position, Rebalance, TopicHandle, TopicPartition,
+};
 
 use crate::args::Consume;
 use crate::failure::Failure;
@@ -21,6 +23,8 @@ struct Output {
     is_terminal: bool,
     /// Whether the consumer has its partitions.
     is_assigned: bool,
+    /// Whether a record was handed out whose line may not be whole.
+    is_broken: bool,
 }
 
 fn lock(output: &Mutex<Output>) -> MutexGuard<'_, Output> {
@@ -50,7 +54,9 @@ impl Output {
     /// If the group has moved on, its next owner prints some lines again.
     fn commit(&mut self, consumer: &mut Consumer, timeout: Duration) -> io::Result<()> {
         self.stdout.flush()?;
-        consumer.commit(timeout).unwrap_or_else(|error| note(&format!("warning: {error}")));
+        if !self.is_broken {
+            consumer.commit(timeout).unwrap_or_else(|error| note(&format!("warning: {error}")));
+        }
         Ok(())
     }
 }
@@ -67,24 +73,40 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
         stdout: BufWriter::new(io::stdout()),
         is_terminal: io::stdout().is_terminal(),
         is_assigned: args.group.is_none(),
+        is_broken: false,
     }));
     if args.group.is_some() {
         subscribe(&mut consumer, args, output.clone())?;
     }
+    let printed = print(&mut consumer, args, &topic, &output);
+    // Even after a failure, or the group would wait a whole session for this member.
+    let closed = consumer.close(timeout);
+    printed.and(closed.map_err(Failure::from))
+}
 
+fn print(
+    consumer: &mut Consumer,
+    args: &Consume,
+    topic: &TopicHandle,
+    output: &Mutex<Output>,
+) -> Result<(), Failure> {
     let (interrupt, mut committed_at, mut left, mut known_partitions) =
         (Interrupt::catch()?, Instant::now(), args.count.unwrap_or(u64::MAX), 0);
-    let mut patience = Duration::ZERO;
+    let (mut patience, mut has_uncommitted) = (Duration::ZERO, false);
     while left > 0 && !interrupt.has_come() {
         if args.group.is_none()
             && let Ok(count) = topic.with_topic(|topic| topic.partition_count())
             && count > known_partitions
         {
-            assign(&mut consumer, args, known_partitions, count)?;
+            assign(consumer, args, known_partitions, count)?;
             known_partitions = count;
         }
+        if has_uncommitted && committed_at.elapsed() > COMMIT_EVERY {
+            lock(output).commit(consumer, args.connect.timeout)?;
+            (committed_at, has_uncommitted) = (Instant::now(), false);
+        }
         let polled = consumer.poll(patience);
-        let mut output = lock(&output);
+        let mut output = lock(output);
         let Some(record) = polled.inspect_err(|_| drop(output.stdout.flush()))? else {
             // Whoever reads the lines is waiting for them.
             output.stdout.flush()?;
@@ -97,15 +119,10 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
             patience = CHECK_EVERY;
             continue;
         };
-        output.line(&record, args.key_separator.as_deref())?;
-        (left, patience) = (left - 1, Duration::ZERO);
-        if args.group.is_some() && committed_at.elapsed() > COMMIT_EVERY {
-            output.commit(&mut consumer, timeout)?;
-            committed_at = Instant::now();
-        }
+        output.line(&record, args.key_separator.as_deref()).inspect_err(|_| output.is_broken = true)?;
+        (left, patience, has_uncommitted) = (left - 1, Duration::ZERO, args.group.is_some());
     }
-    lock(&output).stdout.flush()?;
-    Ok(consumer.close(timeout)?)
+    Ok(lock(output).stdout.flush()?)
 }
 
 /// Partitions that are added later are read from their beginning.

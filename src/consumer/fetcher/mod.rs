@@ -17,7 +17,7 @@ use super::mailbox::{Errand, Mailbox, News, Order, Prefetch, Token};
 use super::types::{Start, TopicPartition};
 use crate::client::{Alarm, Context, Link, Pool};
 use crate::time::{Backoff, FAR_FUTURE, after};
-use crate::wire::messages::Request;
+use crate::wire::messages::{Api, Request};
 use crate::{Cluster, Config, Error, ErrorCode, Metadata, NodeId, TopicHandle, TopicId};
 
 /// The pause after a failure that the caller has been told of.
@@ -125,7 +125,7 @@ impl Fetcher {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Stop(key) => drop(self.feeds.remove(&key)),
-            Order::Start { key, token, start, not_before } => {
+            Order::Start { key, token, start, topic_id, not_before } => {
                 let Ok(topic) = self.metadata.track(key.topic()) else { return };
                 let retry = Some((not_before, i32::MAX));
                 self.feeds.insert(
@@ -134,7 +134,7 @@ impl Fetcher {
                         token,
                         start,
                         topic,
-                        topic_id: None,
+                        topic_id,
                         checked_in: None,
                         is_busy: false,
                         retry,
@@ -268,13 +268,21 @@ impl Fetcher {
         batch: Batch,
         on_response: impl FnOnce(&mut Self, &Batch, R::Response, i16) + 'static,
     ) {
-        let slot = (link.broker().id(), R::API == crate::wire::messages::Api::Fetch);
+        let slot = (link.broker().id(), R::API == Api::Fetch);
         self.busy.insert(slot);
-        let work = async move { link.call(&request).await.map_err(|error| error.at(link.broker())) };
+        let needs_names = R::API == Api::Fetch && batch.iter().any(|(_, asked)| asked.topic_id.is_none());
+        let client_id = needs_names.then(|| self.config().client_id.clone());
+        let work = async move {
+            let outcome = match client_id {
+                Some(client_id) => fetching::call_with_names(&link, &request, &client_id).await,
+                None => link.call(&request).await.map(|(response, _, version)| (response, version)),
+            };
+            outcome.map_err(|error| error.at(link.broker()))
+        };
         self.spawn(batch, work, move |fetcher, batch, outcome| {
             fetcher.busy.remove(&slot);
             match outcome {
-                Ok((response, _, version)) => on_response(fetcher, batch, response, version),
+                Ok((response, version)) => on_response(fetcher, batch, response, version),
                 Err(error) => {
                     fetcher.metadata.report_disconnect();
                     batch.iter().for_each(|(key, asked)| fetcher.fail(key, asked, error.clone()));

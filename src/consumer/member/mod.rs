@@ -148,6 +148,7 @@ impl Member<'_> {
                     );
                     (self.phase, self.last_confirmed, self.last_poll) =
                         (Phase::Stable, Instant::now(), (self.mailbox.polls(), Instant::now()));
+                    self.mailbox.set_lost(false);
                     self.mailbox.call(Call::Assigned(keys, self.subscriptions));
                 }
                 Err(error) => {
@@ -189,7 +190,9 @@ impl Member<'_> {
             }
             // If the fetcher has stopped waiting, it needs no answer.
             Errand::FetchOffsets(keys, reply) => {
-                drop(reply.send(self.fetch_offsets(keys, self.within_session(usual_deadline)).await))
+                // An open transaction can hold offsets back for long. The fetcher asks again, after a heartbeat.
+                let deadline = after(Instant::now(), self.config().session_timeout / 3).min(usual_deadline);
+                drop(reply.send(self.fetch_offsets(keys, self.within_session(deadline)).await))
             }
             Errand::Close(deadline, reply) => {
                 self.leave(deadline).await;
@@ -285,10 +288,11 @@ impl Member<'_> {
     fn revoke(&mut self, is_lost: bool) {
         if is_lost {
             self.generation = -1;
+            self.mailbox.set_lost(true);
         }
         if self.phase == Phase::Stable {
             self.phase = Phase::Revoking;
-            self.mailbox.call(Call::Revoke { is_lost, subscription: self.subscriptions });
+            self.mailbox.call(Call::Revoke(self.subscriptions));
         }
     }
 
