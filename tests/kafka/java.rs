@@ -6,6 +6,13 @@ use std::sync::{LazyLock, Mutex};
 
 use crate::support::process::Running;
 
+pub fn java_command(program: &str, args: &[&str]) -> Command {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let mut command = Command::new(format!("{root}/scripts/kafka/cluster"));
+    command.arg("java").arg(format!("{root}/tests/kafka/{program}.java")).args(args);
+    command
+}
+
 /// It ends when its stdin closes, which dropping this does.
 pub struct Java {
     stdin: PipeWriter,
@@ -14,10 +21,8 @@ pub struct Java {
 
 impl Java {
     pub fn start(program: &str, args: &[&str]) -> Self {
-        let (root, (reader, stdin)) = (env!("CARGO_MANIFEST_DIR"), io::pipe().unwrap());
-        let mut command = Command::new(format!("{root}/scripts/kafka/cluster"));
-        command.arg("java").arg(format!("{root}/tests/kafka/{program}.java")).args(args).stdin(reader);
-        Self { stdin, output: Running::start(&mut command) }
+        let (reader, stdin) = io::pipe().unwrap();
+        Self { stdin, output: Running::start(java_command(program, args).stdin(reader)) }
     }
 
     pub fn tell(&self, line: &str) {
@@ -27,6 +32,7 @@ impl Java {
 
 pub const TOPICS: &str = "org.apache.kafka.tools.TopicCommand";
 pub const CONFIGS: &str = "org.apache.kafka.tools.ConfigCommand";
+pub const GROUPS: &str = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand";
 
 /// One JVM runs Kafka's command-line tools for all tests, and ends with this process.
 static TOOLS: LazyLock<Mutex<Java>> = LazyLock::new(|| Mutex::new(Java::start("RunTools", &[])));

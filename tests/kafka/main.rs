@@ -10,9 +10,11 @@ mod support;
 
 mod agreement;
 mod cluster;
+mod consumer;
 mod embedded;
 mod failover;
 mod java;
+mod members;
 mod producer;
 mod protocol;
 mod requests;

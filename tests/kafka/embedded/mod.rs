@@ -2,5 +2,6 @@
 
 mod clients;
 mod differences;
+mod groups;
 mod history;
 mod segments;

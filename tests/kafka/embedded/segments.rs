@@ -14,7 +14,7 @@ use crate::java::{attempt_tool, run_tool};
 use crate::requests::{Brokers, EARLIEST, LATEST, MAX_TIMESTAMP, Place, SET, Topic, assigned};
 use crate::support::raw_client::{Batch, decode_records};
 
-const DUMP: &str = "org.apache.kafka.tools.DumpLogSegments";
+pub const DUMP: &str = "org.apache.kafka.tools.DumpLogSegments";
 const RECORDS_PER_BATCH: usize = 5;
 
 /// Batches whose timestamps rise on the whole, but not from one record or batch to the next.
@@ -29,7 +29,7 @@ fn batches(count: usize, value_bytes: usize) -> Vec<Batch> {
     (0..count).map(batch).collect()
 }
 
-fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let sorted: BTreeSet<_> =
         paths.filter(|path| path.extension().is_some_and(|it| it == extension)).collect();

@@ -1,0 +1,184 @@
+//! The consumer on Kafka, beside Java's clients.
+
+use std::sync::mpsc::{self, Sender, TryRecvError};
+use std::thread::{self, JoinHandle};
+
+use kafka_protocol::messages::FindCoordinatorRequest;
+use kmeta::{Config, Consumer, Position};
+
+use crate::cluster::{Kafka, fresh_name};
+use crate::java::Java;
+use crate::members::{Numbers, PARTITIONS, Printed, Process, await_commits, settings};
+use crate::requests::{Place, Topic, assigned, counted};
+use crate::support::fake_broker::{PATIENCE, eventually};
+use crate::support::raw_client::text;
+use crate::support::sim::ms;
+
+/// In the order of their ids.
+const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
+
+/// A `Consumer` with automatic commits, which must never return an error.
+struct Polling {
+    printed: Printed,
+    alive: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Polling {
+    fn start(kafka: &Kafka, group: &str, topic: &str) -> Self {
+        let config = Config::default().properties(settings(&kafka.bootstrap, group, "kmeta")).unwrap();
+        let mut consumer = Consumer::connect(config).unwrap();
+        consumer.subscribe([topic]).unwrap();
+        let (printed, (alive, owner)) = (Printed::default(), mpsc::channel());
+        let sink = printed.clone();
+        let thread = thread::spawn(move || {
+            while owner.try_recv() == Err(TryRecvError::Empty) {
+                if let Some(record) = consumer.poll(ms(100)).unwrap() {
+                    sink.push(str::from_utf8(record.value().unwrap()).unwrap().into());
+                }
+            }
+            consumer.close(PATIENCE).unwrap();
+        });
+        Self { printed, alive, thread }
+    }
+
+    fn close(self) {
+        drop(self.alive);
+        self.thread.join().unwrap();
+    }
+}
+
+fn coordinator(kafka: &Kafka, group: &str) -> i32 {
+    let found = kafka.brokers().call(1, &FindCoordinatorRequest::default().with_key(text(group)), 3);
+    assert_eq!(found.error_code, 0);
+    found.node_id.0
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn kmeta_and_java_share_a_group_through_joins_a_killed_member_and_a_killed_coordinator() {
+    let (kafka, [topic, group, other_group]) = (Kafka::take(), ["shared", "mixed", "other"].map(fresh_name));
+    let java = Process::java(&kafka.bootstrap, &group, &topic);
+    assert_eq!(kafka.brokers().create(&[counted(&topic, PARTITIONS as i32, 3)], false)[0].0, 0);
+    let mut numbers = Numbers::new(&kafka.bootstrap, &topic);
+    let other = Polling::start(&kafka, &other_group, &topic);
+
+    // The oldest member leads.
+    let doomed = Process::kmeta(&kafka.bootstrap, &group, &topic);
+    let first = doomed.printed.clone();
+    numbers.write_until_shared("kmeta reads alone", &[&first]);
+    numbers.await_read("kmeta catches up", &[&first]);
+    let before_java = numbers.written;
+    java.join();
+    numbers.write_until_shared("kmeta gives Java a share", &[&first, &java.printed]);
+    assert!(java.printed.has("follows with 3"));
+    assert!(java.printed.numbers()[0] >= before_java, "Java didn't start at kmeta's commits");
+
+    numbers.write(100);
+    drop(doomed);
+    numbers.write_until_shared("Java takes over", &[&java.printed]);
+    numbers.await_read("no record dies with the member", &[&first, &java.printed]);
+
+    let (before_second, second) = (numbers.written, Polling::start(&kafka, &group, &topic));
+    let (pair, all) = ([&java.printed, &second.printed], [&first, &java.printed, &second.printed]);
+    numbers.write_until_shared("Java gives kmeta a share", &pair);
+    assert!(java.printed.has("leads with 3"));
+    assert!(second.printed.numbers()[0] >= before_second, "kmeta didn't start at Java's commits");
+
+    let victim = coordinator(&kafka, &group);
+    numbers.write(100);
+    kafka.kill(victim);
+    numbers.write_until_shared("both outlive the coordinator", &pair);
+    numbers.await_read("no record dies with the coordinator", &all);
+
+    // Only kmeta reads the last records, so the commits that the tool shows are its own.
+    java.leave();
+    numbers.write_until_shared("kmeta takes over", &[&second.printed]);
+    numbers.await_read("the group reads every record", &all);
+    assert_eq!(await_commits(&kafka.bootstrap, &group, numbers.end()), ["kmeta"; PARTITIONS]);
+    second.close();
+
+    numbers.await_read("the other group reads every record", &[&other.printed]);
+    other.close();
+    assert_eq!(await_commits(&kafka.bootstrap, &other_group, numbers.end()), ["-"; PARTITIONS]);
+}
+
+/// One batch, of more than one of snappy's and LZ4's blocks.
+struct Transaction {
+    codec: &'static str,
+    records: Vec<(i64, String)>,
+}
+
+impl Transaction {
+    fn begin(java: &Java, codec: &'static str, label: &str) -> Self {
+        let values: Vec<_> = (0..100).map(|n| format!("{codec}-{label}-{n};").repeat(60)).collect();
+        java.tell(&format!("{codec} begin {}", values.join(" ")));
+        let first: i64 = java.output.next_line().parse().unwrap();
+        Self { codec, records: (first..).zip(values).collect() }
+    }
+
+    fn end(&self, java: &Java, how: &str) {
+        java.tell(&format!("{} {how}", self.codec));
+        assert_eq!(java.output.next_line(), "ended");
+    }
+}
+
+fn assert_next<'a>(consumer: &mut Consumer, expected: impl IntoIterator<Item = &'a Transaction>) {
+    for (offset, value) in expected.into_iter().flat_map(|transaction| &transaction.records) {
+        let record = consumer.poll(PATIENCE).unwrap().unwrap_or_else(|| panic!("{offset} never came"));
+        assert_eq!((record.offset(), str::from_utf8(record.value().unwrap()).unwrap()), (*offset, &**value));
+    }
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn javas_aborted_and_open_transactions_show_only_under_read_uncommitted_in_each_codec() {
+    let (kafka, topic) = (Kafka::take(), fresh_name("transactions"));
+    let (brokers, java) = (kafka.brokers(), Java::start("ProduceTransactions", &[&kafka.bootstrap, &topic]));
+    assert_eq!(brokers.create(&[assigned(&topic, &[&[1, 2, 3]], &[])], false)[0].0, 0);
+
+    // Five transactions overlap. Some producers commit and then abort, and the others the reverse.
+    let mut ended = Vec::new();
+    for round in 0..2 {
+        let begun = CODECS.map(|codec| Transaction::begin(&java, codec, &round.to_string()));
+        for (id, transaction) in begun.into_iter().enumerate() {
+            let stored = brokers.fetch(Place::of(&topic), transaction.records[0].0).records.unwrap();
+            assert_eq!(usize::from(stored[22] & 7), id, "{}", transaction.codec);
+            let commits = (id + round) % 2 == 0;
+            transaction.end(&java, if commits { "commit" } else { "abort" });
+            ended.push((transaction, commits));
+        }
+    }
+    let [open, behind] = ["lz4", "zstd"].map(|codec| Transaction::begin(&java, codec, "last"));
+    behind.end(&java, "commit");
+    let committed = || ended.iter().filter(|(_, commits)| *commits).map(|(transaction, _)| transaction);
+
+    let reader = |settings: &str| {
+        let config = Config::new(&kafka.bootstrap).properties(settings).unwrap();
+        let mut consumer = Consumer::connect(config).unwrap();
+        consumer.assign([(&*topic, 0)]).unwrap();
+        consumer.seek((&*topic, 0), Position::Beginning).unwrap();
+        consumer
+    };
+    let everything = ended.iter().map(|(transaction, _)| transaction).chain([&open, &behind]);
+    assert_next(&mut reader("isolation.level=read_uncommitted"), everything);
+
+    // The second gets one batch at a time, so a transaction's records and its marker come apart.
+    let mut readers = ["", "max.partition.fetch.bytes=1"]
+        .map(|limit| reader(&format!("isolation.level=read_committed\n{limit}")));
+    for consumer in &mut readers {
+        assert_next(consumer, committed());
+        eventually("the reader reaches the open transaction", || {
+            assert!(consumer.poll(ms(200)).unwrap().is_none());
+            consumer.position((&*topic, 0)) == Some(open.records[0].0)
+        });
+    }
+    open.end(&java, "abort");
+    for consumer in &mut readers {
+        assert_next(consumer, [&behind]);
+        // From the middle of an aborted transaction.
+        consumer.seek((&*topic, 0), Position::Offset(ended[1].0.records[50].0)).unwrap();
+        assert_next(consumer, committed().skip(1).chain([&behind]));
+    }
+    assert_eq!(brokers.delete(Topic::Name(&topic), None), 0);
+}
