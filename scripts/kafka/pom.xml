@@ -16,6 +16,13 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
+      <exclusions>
+        <!-- In 3.x. It could win over slf4j-simple, and would log nothing. -->
+        <exclusion>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-reload4j</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
