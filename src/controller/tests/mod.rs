@@ -2,6 +2,8 @@ mod contract;
 mod elections;
 #[cfg(feature = "embedded")]
 mod journal;
+#[cfg(all(feature = "producer", feature = "zookeeper"))]
+mod kafka3;
 mod layout;
 mod placement;
 mod queues;
