@@ -142,11 +142,19 @@ impl Runner {
             let patience = controller
                 .deadline()
                 .map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            match inbox.recv_timeout(patience) {
-                Ok(Message::Event(event)) => controller.handle(event, Instant::now()),
-                Ok(Message::Call(work)) => work(&mut controller, Instant::now()),
-                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return controller,
-                Err(RecvTimeoutError::Timeout) => {}
+            let first = match inbox.recv_timeout(patience) {
+                Ok(message) => message,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => return controller,
+            };
+            // In an outage a tick blocks for a session timeout, so there mustn't be one for each message.
+            let backlog = if controller.is_in_step() { Vec::new() } else { inbox.try_iter().collect() };
+            for message in [first].into_iter().chain(backlog) {
+                match message {
+                    Message::Event(event) => controller.handle(event, Instant::now()),
+                    Message::Call(work) => work(&mut controller, Instant::now()),
+                    Message::Stop => return controller,
+                }
             }
         }
     }

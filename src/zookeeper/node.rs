@@ -164,10 +164,13 @@ impl NodeBuilder {
             cache.clone(),
             shared.clone(),
         );
-        let started = Instant::now();
+        let (started, mut has_told) = (Instant::now(), false);
         while let Err(error) = runner.controller.register(Instant::now()) {
             if started.elapsed() > self.session_timeout.saturating_add(EXPIRY_SLACK) {
                 return Err(error.into());
+            }
+            if !std::mem::replace(&mut has_told, true) {
+                tracing::warn!("{error}; trying again for a session timeout");
             }
             thread::sleep(REGISTRATION_BACKOFF);
         }
