@@ -272,6 +272,12 @@ pub(crate) struct ZooKeeperSession {
 }
 
 impl ZooKeeperSession {
+    /// With these, another client can take the session over.
+    #[cfg(all(test, not(loom), feature = "embedded"))]
+    pub(crate) fn credentials(&self) -> Option<zookeeper_client::SessionInfo> {
+        self.link.as_ref().map(|link| link.client.session().clone())
+    }
+
     fn run<T: Send + 'static, F: Future<Output = StoreResult<T>> + Send + 'static>(
         &self,
         work: impl FnOnce(Link) -> F,

@@ -2,9 +2,11 @@
 
 pub(super) mod controller;
 pub(super) mod store;
+#[cfg(all(feature = "zookeeper", feature = "embedded"))]
+mod zookeeper;
 
 /// Defines every test of the contract. `$site` runs once for each, and gives a fresh `Site`.
-/// Attributes before it, such as `#[ignore]`, go on each test.
+/// Attributes after it, such as `#[ignore]`, go on each test.
 macro_rules! contract {
     (@each $attributes:tt $site:expr; $($module:ident::$name:ident)*) => {
         $(contract!(@one $attributes $site; $module::$name);)*
@@ -16,7 +18,7 @@ macro_rules! contract {
             $crate::controller::tests::contract::$module::$name($site);
         }
     };
-    ($(#[$attribute:meta])* $site:expr) => {
+    ($site:expr $(, #[$attribute:meta])*) => {
         contract!(@each [$(#[$attribute])*] $site;
             store::nodes_are_created_read_written_and_deleted
             store::writes_are_conditional
@@ -46,4 +48,9 @@ macro_rules! contract {
 
 mod in_memory {
     contract!(crate::controller::tests::rig::Site::in_memory());
+}
+
+#[cfg(all(feature = "zookeeper", feature = "embedded"))]
+mod in_zookeeper {
+    contract!(super::zookeeper::site(), #[ignore = "needs scripts/zookeeper start"]);
 }
