@@ -9,7 +9,7 @@ use crate::publish::{Awaited, reply};
 use crate::time::after;
 use crate::{Error, ErrorKind};
 
-/// Committing. What is committed is the next offset to read, and never lies past what was handed to the caller.
+/// Committing. What is committed is the next offset to read, and never lies past the position.
 impl Consumer {
     /// Commits the position of each assigned partition, and waits for the coordinator.
     ///
@@ -67,8 +67,14 @@ impl Consumer {
         outcome
     }
 
+    /// A position in a topic that has been recreated would make the next reader skip the new topic's records.
     fn places(&self) -> Places {
-        self.assignment().filter_map(|key| Some((key.clone(), self.place(key)?))).collect()
+        let cluster = self.metadata.snapshot();
+        let current = self.partitions.iter().filter(|(key, tracked)| {
+            let id = cluster.topic(key.topic()).and_then(|topic| topic.id());
+            tracked.topic_id.zip(id).is_none_or(|(read, current)| read == current)
+        });
+        current.filter_map(|(key, _)| Some((key.clone(), self.place(key)?))).collect()
     }
 
     fn checked(

@@ -125,3 +125,16 @@ fn closing_with_nothing_to_commit_needs_no_coordinator() {
     rig.await_requests(Api::FindCoordinator, 1);
     assert!(consumer.close(ms(20)).is_ok());
 }
+
+#[test]
+fn a_position_in_a_deleted_topic_is_not_committed_for_its_successor() {
+    let rig = Rig::filled(3);
+    let (mut consumer, _) = rig.member(rig.grouped());
+    expect(&mut consumer, 0..3);
+    rig.delete_topic("t").unwrap();
+    rig.create_topic("t", 1, 1).unwrap();
+    rig.write(0, 10..15);
+    consumer.metadata().refresh(PATIENCE).unwrap();
+    consumer.close(PATIENCE).unwrap();
+    expect(&mut rig.member(rig.grouped()).0, 10..15);
+}

@@ -149,6 +149,15 @@ fn a_batch_that_inflates_past_the_limit_fails_until_it_is_sought_past() {
     }
 }
 
+#[test]
+fn damage_that_the_broker_finds_is_reported_too() {
+    let rig = Rig::filled(3);
+    rig.inject(Fault::fail_request(Api::Fetch, ErrorCode::CORRUPT_MESSAGE));
+    let mut consumer = rig.reader(rig.config());
+    consumer.seek(T0, Position::Offset(2)).unwrap();
+    assert_corrupt(&mut consumer, "damaged");
+}
+
 fn assert_denied_while_it_lasts(api: Api, code: ErrorCode) {
     let rig = Rig::filled(1);
     rig.inject(Fault::fail_request(api, code));

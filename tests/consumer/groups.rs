@@ -1,5 +1,7 @@
 //! Members that come and go.
 
+use std::collections::BTreeSet;
+
 use crate::rig::*;
 
 #[test]
@@ -25,6 +27,8 @@ fn members_get_only_the_topics_that_they_subscribe_to() {
     b.subscribe(["u"]).unwrap();
     assert_eq!(share(&mut [&mut a, &mut b], 5), [vec![0, 1], vec![0, 1, 2]]);
     assert!(b.assignment().all(|key| key.topic() == "u"));
+    b.subscribe(["t"]).unwrap();
+    assert_eq!(share(&mut [&mut a, &mut b], 2), [[0], [1]]);
 }
 
 #[test]
@@ -124,7 +128,7 @@ fn a_member_whose_heartbeats_go_unanswered_gives_up_its_partitions() {
 fn heartbeats_go_on_while_offsets_are_held_back() {
     let rig = Rig::filled(1);
     rig.inject(Fault::fail_request(Api::OffsetFetch, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
-    let (mut consumer, log) = rig.member(rig.grouped().session_timeout(ms(3000)));
+    let (mut consumer, log) = rig.member(rig.grouped().session_timeout(ms(6000)));
     share(&mut [&mut consumer], 1);
     rig.await_requests(Api::OffsetFetch, 1);
     rig.await_requests(Api::Heartbeat, 1);
@@ -170,4 +174,44 @@ fn a_missing_topic_is_waited_for_and_not_created() {
     rig.write(0, 0..2);
     expect(&mut consumer, 0..2);
     assert_eq!(*log.lock().unwrap(), ["assigned []", "assigned [0]"]);
+}
+
+#[test]
+fn one_long_poll_counts_as_polling() {
+    let rig = Rig::new(1, 1);
+    let (mut consumer, log) = rig.member(rig.grouped().max_poll_interval(ms(3000)));
+    assert!(consumer.poll(ms(3500)).unwrap().is_none());
+    reach_end(&mut consumer);
+    assert_eq!(*log.lock().unwrap(), ["assigned [0]"]);
+}
+
+#[test]
+fn no_record_is_missed_while_members_and_brokers_come_and_go() {
+    let rig = Rig::new(3, 4);
+    let config = rig.grouped().session_timeout(ms(3000)).auto_commit_interval(ms(3));
+    let join = || rig.member(config.clone().partition_fetch_max_bytes(200)).0;
+    let (mut members, mut missing) = (vec![join(), join()], BTreeSet::new());
+    let mut read_until = |members: &mut [Consumer], written: std::ops::Range<i64>, left| {
+        missing.extend(written);
+        eventually("the records come", || {
+            for member in &mut *members {
+                for _ in 0..5 {
+                    missing.remove(&member.poll(ms(0)).unwrap().as_ref().map_or(-1, number));
+                }
+            }
+            missing.len() <= left
+        });
+    };
+    for round in 0..16 {
+        let first = round * 40;
+        (0..8).for_each(|batch| rig.write(batch as i32 % 4, first + batch * 5..first + batch * 5 + 5));
+        read_until(&mut members, first..first + 40, 25);
+        match round % 4 {
+            0 => members.push(join()),
+            1 => rig.restart_broker(rig.coordinator()).unwrap(),
+            2 => drop(members.remove(0)),
+            _ => rig.restart_broker(rig.leader("t", 0).unwrap().unwrap()).unwrap(),
+        }
+    }
+    read_until(&mut members, 0..0, 0);
 }

@@ -15,7 +15,7 @@ use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
 };
 use crate::wire::messages::{Endpoint, Request, read_response, write_request};
-use crate::{Error, ErrorCode, IsolationLevel, LeaderHint};
+use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, LeaderHint};
 
 const FIRST_WITH_IDS: i16 = 13;
 /// Before this version, a broker that throttles delays the response itself.
@@ -116,6 +116,18 @@ impl Fetcher {
                 }
                 Some(fetched) if fetched.error == ErrorCode::OFFSET_OUT_OF_RANGE => {
                     self.reset(key, asked, &format!("offset {} is not in the log", asked.place().offset));
+                }
+                // A producer may retry this code, but a damaged log stays damaged.
+                Some(fetched) if fetched.error == ErrorCode::CORRUPT_MESSAGE => {
+                    let message = format!(
+                        "{key}, at offset {}: the broker finds its log damaged",
+                        asked.place().offset
+                    );
+                    self.report(
+                        key,
+                        asked,
+                        Error::new(ErrorKind::Corrupt, message).with_code(Some(fetched.error)),
+                    );
                 }
                 Some(FetchedPartition { error, current_leader: leader, .. }) => {
                     hints.extend((leader.id >= 0).then(|| {
