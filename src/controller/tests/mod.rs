@@ -5,6 +5,7 @@ mod journal;
 #[cfg(all(feature = "producer", feature = "zookeeper"))]
 mod kafka3;
 mod layout;
+mod outage;
 mod placement;
 mod queues;
 mod reign;
