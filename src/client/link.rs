@@ -107,7 +107,7 @@ impl Link {
     ) -> Result<(R::Response, Connection, i16), Error> {
         let mut sent_as = (0, 0);
         let exchange = self.exchange(|connection, versions| {
-            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), R::API.versions())?;
+            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), request.versions())?;
             let header = connection.header(version, &self.context.metadata.config().client_id);
             sent_as = (header.correlation_id, version);
             connection.expect_hold(Duration::from_millis(request.held_ms().try_into().unwrap_or(0)));

@@ -3,6 +3,8 @@
 
 mod committing;
 mod fetcher;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzz;
 mod mailbox;
 mod member;
 mod partitions;

@@ -15,10 +15,13 @@ use crate::{ErrorCode, NodeId, Partition, TopicId};
 
 const TICK: Duration = Duration::from_millis(20);
 
+/// A shard is valid for as long as its log is of this topic, and ends at this offset.
+type LogMark = (Option<TopicId>, i64);
+
 #[derive(Default)]
 pub(super) struct Groups {
-    /// By partition. Each is valid for as long as its log is the same, and ends where it was left.
-    shards: Mutex<BTreeMap<i32, (Shard, (Option<TopicId>, i64))>>,
+    /// By partition.
+    shards: Mutex<BTreeMap<i32, (Shard, LogMark)>>,
     touched: Notify,
 }
 

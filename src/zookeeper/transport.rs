@@ -21,12 +21,13 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RESPONSE_BYTES: usize = 1024;
 
 type Stream = BufReader<TcpStream>;
+type Idle = (Arc<Registration>, Stream);
 
 pub(super) struct Tcp {
     runtime: Handle,
     /// One connection to each broker, with the registration for which it was made. It is taken
     /// out while it is in use, so a failure closes it.
-    idle: Arc<Mutex<HashMap<i32, (Arc<Registration>, Stream)>>>,
+    idle: Arc<Mutex<HashMap<i32, Idle>>>,
     correlation_id: i32,
 }
 

@@ -11,10 +11,10 @@ use crate::consumer::mailbox::{Held, News};
 use crate::consumer::types::{Place, Start, TopicPartition, by_topic};
 use crate::records::{BatchFault, BatchHeader};
 use crate::time::{FAR_FUTURE, after};
+use crate::wire::messages::Endpoint;
 use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
 };
-use crate::wire::messages::{Endpoint, Request, read_response, write_request};
 use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, LeaderHint};
 
 const FIRST_WITH_IDS: i16 = 13;
@@ -40,23 +40,6 @@ fn skim(mut bytes: &[u8], mut place: Place) -> (Place, bool) {
             Err(_) => return (place, false),
         }
     }
-}
-
-/// In a version that names its topics, since a broker may speak newer ones and yet give out no ids.
-pub(super) async fn call_with_names<R: Request>(
-    link: &Rc<Link>,
-    request: &R,
-    client_id: &str,
-) -> Result<(R::Response, i16), Error> {
-    let (connection, versions) = link.open().await?;
-    let version =
-        versions.highest_shared("Fetch", R::API.key(), *R::API.versions().start()..=FIRST_WITH_IDS - 1)?;
-    let header = connection.header(version, client_id);
-    let correlation_id = header.correlation_id;
-    connection.expect_hold(Duration::from_millis(request.held_ms().try_into().unwrap_or(0)));
-    let frame = connection.call(write_request(request, header)).await;
-    let response = frame.and_then(|frame| read_response::<R>(&frame, correlation_id, version));
-    Ok((response.inspect_err(|_| link.fail_if_using(&connection))?, version))
 }
 
 impl Fetcher {

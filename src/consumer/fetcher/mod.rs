@@ -270,19 +270,11 @@ impl Fetcher {
     ) {
         let slot = (link.broker().id(), R::API == Api::Fetch);
         self.busy.insert(slot);
-        let needs_names = R::API == Api::Fetch && batch.iter().any(|(_, asked)| asked.topic_id.is_none());
-        let client_id = needs_names.then(|| self.config().client_id.clone());
-        let work = async move {
-            let outcome = match client_id {
-                Some(client_id) => fetching::call_with_names(&link, &request, &client_id).await,
-                None => link.call(&request).await.map(|(response, _, version)| (response, version)),
-            };
-            outcome.map_err(|error| error.at(link.broker()))
-        };
+        let work = async move { link.call(&request).await.map_err(|error| error.at(link.broker())) };
         self.spawn(batch, work, move |fetcher, batch, outcome| {
             fetcher.busy.remove(&slot);
             match outcome {
-                Ok((response, version)) => on_response(fetcher, batch, response, version),
+                Ok((response, _, version)) => on_response(fetcher, batch, response, version),
                 Err(error) => {
                     fetcher.metadata.report_disconnect();
                     batch.iter().for_each(|(key, asked)| fetcher.fail(key, asked, error.clone()));

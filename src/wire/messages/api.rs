@@ -8,6 +8,7 @@ macro_rules! apis {
         /// A kind of request in the Kafka protocol.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
+        #[allow(clippy::enum_variant_names, reason = "the names are Kafka's")]
         pub enum Api {
             $(#[doc = concat!("API key ", $key, ", versions `", stringify!($versions), "`.")] $name,)*
         }

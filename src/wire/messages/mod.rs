@@ -34,6 +34,11 @@ pub(crate) trait Request: Field {
     const API: Api;
     type Response: Field;
 
+    /// The versions in which it can be said.
+    fn versions(&self) -> std::ops::RangeInclusive<i16> {
+        Self::API.versions()
+    }
+
     /// How long a broker may hold it on purpose, on top of the usual timeout.
     fn held_ms(&self) -> i32 {
         0
