@@ -4,4 +4,6 @@
 
 // cargo-fuzz sets the flag, and kmeta has this function only with it.
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = kmeta::fuzz_fetch(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    kmeta::fuzz_fetch(input);
+});
