@@ -8,6 +8,8 @@ use bytes::Bytes;
 use tokio::runtime::{Builder, Runtime};
 
 use super::EmbeddedCluster;
+use crate::Cluster;
+use crate::broker::MetadataCache;
 use crate::server::{Reaction, dispatch};
 
 /// What requests create stays, so the cluster is replaced now and then.
@@ -19,6 +21,7 @@ thread_local! {
 
 /// `frame` has no size prefix. Whatever it is, the node must not panic, and must frame its answer right.
 pub fn fuzz_request(frame: &[u8]) {
+    as_update(frame);
     TARGET.with_borrow_mut(|target| {
         target.take_if(|(_, _, served)| *served >= REQUESTS_PER_CLUSTER);
         let (cluster, runtime, served) = target.get_or_insert_with(|| {
@@ -40,6 +43,20 @@ pub fn fuzz_request(frame: &[u8]) {
             assert_eq!(response[4..8], frame[4..8], "the correlation id comes back");
         }
     });
+}
+
+/// An embedded node takes no UpdateMetadata from outside, so a cache of its own gets the bytes, after
+/// one for the version. Whatever that accepts, it must be able to answer.
+fn as_update(input: &[u8]) {
+    let (Some((version, body)), cache) = (input.split_first(), MetadataCache::new("c")) else { return };
+    // The second time, it merges with what it holds.
+    if (0..2).all(|_| cache.apply(body, i16::from(version % 9)).is_ok()) {
+        for (all_topics, version) in [(&[0; 4][..], 0), (&[0; 4], 12)] {
+            let mut response = Vec::new();
+            cache.view().answer(all_topics, version, "PLAINTEXT", &mut response).unwrap();
+            Cluster::decode(&response, version).unwrap();
+        }
+    }
 }
 
 #[cfg(test)]
