@@ -347,3 +347,15 @@ impl Started {
 fn advance(sequence: i32, records: i32) -> i32 {
     sequence.wrapping_add(records) & i32::MAX
 }
+
+#[cfg(test)]
+mod tests {
+    use super::advance;
+
+    #[test]
+    fn sequences_wrap_to_zero() {
+        assert_eq!(advance(i32::MAX - 5, 5), i32::MAX);
+        assert_eq!(advance(i32::MAX, 1), 0);
+        assert_eq!(advance(i32::MAX - 1, 5), 3);
+    }
+}
