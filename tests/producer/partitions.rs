@@ -38,8 +38,9 @@ fn keyless_records_stay_for_a_batch_and_reach_every_partition() {
     for ignores_keys in [false, true] {
         let rig = Rig::new(1, 4);
         let config = lingering(rig.config()).batch_size(1000).partitioner_ignore_keys(ignores_keys);
-        let (producer, record) =
-            (rig.producer(config.partitioner_adaptive(false)), Record::new("t").value(&[0; 100]));
+        // Records that wait for their topic are placed by the I/O thread, which has a choice of its own.
+        let producer = rig.warm(config.partitioner_adaptive(false));
+        let record = Record::new("t").value(&[0; 100]);
         let record = if ignores_keys { record.key("k") } else { record };
         let deliveries = Vec::from_iter((0..1600).map(|_| producer.send(record).unwrap()));
         producer.flush(PATIENCE).unwrap();
