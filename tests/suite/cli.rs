@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::fake_broker::cluster;
 use crate::support::model::{Reply, failed_topic, reply, topic};
-use crate::support::process::Running;
+use crate::support::process::{Running, run};
 use crate::vectors;
 
 struct Output {
@@ -332,4 +332,20 @@ fn the_demo_kills_the_controller_and_shows_the_failover() {
     ] {
         assert!(output.stdout.contains(words), "{words} is missing from:\n{}", output.stdout);
     }
+}
+
+#[test]
+fn bash_completes_commands_and_flags_from_the_printed_script() {
+    let script = scratch_file("kmeta.bash", kmeta(&["completions", "bash"]).stdout.as_bytes());
+    let complete = |words: &[&str]| {
+        let ask = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _kmeta kmeta "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
+        run(Command::new("bash").args(["-c", ask, &script]).args(words), "")
+    };
+    assert_eq!(complete(&["kmeta", "de"]), "describe demo\n");
+    assert_eq!(complete(&["kmeta", "describe", "--pro"]), "--problems\n");
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        assert!(kmeta(&["completions", shell]).stdout.contains("problems"), "{shell}");
+    }
+    assert_eq!(kmeta(&["completions", "csh"]).code, 2);
 }

@@ -1,18 +1,24 @@
 //! The flags. They follow kcat's.
 
 use std::ffi::OsString;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use kmeta::{Cluster, Node, Position, StandardPartitioner};
+use clap_complete::Shell;
+use kmeta::{Node, Position, StandardPartitioner};
 
-use crate::failure::Failure;
+use crate::values::{position, rewrite, seconds, separator, socket_address, topic_shape};
 
 /// Shows a Kafka cluster's metadata: which partition, which leader, which address.
 #[derive(Parser)]
 #[command(name = "kmeta", version)]
+#[command(after_help = "Examples:
+  kmeta demo
+  kmeta cluster --port 9092 --topic orders:6:3
+  kmeta describe -b localhost:9092
+  kmeta route -b localhost:9092 -t orders customer-42")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -59,7 +65,17 @@ pub enum Command {
     )]
     Node(RunNode),
     /// Route keys and send records while the controller of an embedded cluster is killed
+    #[command(after_help = "Example:\n  kmeta demo")]
     Demo,
+    /// Print a script that completes kmeta's commands and flags in a shell
+    #[command(after_help = "Examples:
+  kmeta completions bash > ~/.local/share/bash-completion/completions/kmeta
+  kmeta completions zsh > ~/.zfunc/_kmeta
+  kmeta completions fish > ~/.config/fish/completions/kmeta.fish")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]
@@ -217,21 +233,6 @@ pub struct Consume {
     pub count: Option<u64>,
 }
 
-fn position(text: &str) -> Result<Position, &'static str> {
-    let number = |text: &str| {
-        text.parse()
-            .ok()
-            .filter(|number| *number >= 0)
-            .ok_or("expected beginning, end, an offset or s@MILLISECONDS")
-    };
-    match (text, text.strip_prefix("s@")) {
-        ("beginning" | "earliest", _) => Ok(Position::Beginning),
-        ("end" | "latest", _) => Ok(Position::End),
-        (_, Some(time)) => number(time).map(Position::Timestamp),
-        (_, None) => number(text).map(Position::Offset),
-    }
-}
-
 #[derive(Args)]
 pub struct RunCluster {
     /// How many brokers
@@ -279,54 +280,27 @@ pub struct RunNode {
     pub settings: Vec<String>,
 }
 
-/// `:PORT` is on loopback.
-fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    let text = if text.starts_with(':') { format!("127.0.0.1{text}") } else { text.to_owned() };
-    let addresses = text.to_socket_addrs().map_err(|error| format!("expected HOST:PORT: {error}"))?;
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
-}
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
 
-/// The argument of `-X`. The message doesn't repeat it, as it may hold a password.
-pub fn setting(text: &str) -> Result<(&str, &str), Failure> {
-    text.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))
-}
+    use super::*;
 
-fn separator(text: &str) -> Result<String, &'static str> {
-    match text {
-        "" => Err("the separator can't be empty"),
-        "\\t" => Ok("\t".into()),
-        _ => Ok(text.into()),
+    #[test]
+    fn each_command_has_examples_that_parse() {
+        let root = Cli::command();
+        for command in root.get_subcommands().chain([&root]) {
+            let help =
+                command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
+            let examples: Vec<_> = help.lines().skip(1).collect();
+            assert!(!examples.is_empty(), "{command} has no example");
+            for example in examples {
+                let words = example.split_whitespace().skip_while(|word| *word != "kmeta");
+                let words = words.take_while(|word| !["<", ">"].contains(word));
+                if let Err(error) = Cli::try_parse_from(words.map(|word| word.trim_matches('\''))) {
+                    panic!("{example}: {error}");
+                }
+            }
+        }
     }
-}
-
-fn topic_shape(text: &str) -> Result<(String, i32, i32), &'static str> {
-    let mut parts = text.splitn(3, ':');
-    let name = parts.next().unwrap_or_default().to_owned();
-    let mut number = || {
-        parts
-            .next()
-            .map_or(Ok(1), str::parse)
-            .map_err(|_| "expected NAME:PARTITIONS:REPLICAS, such as orders:6:3")
-    };
-    Ok((name, number()?, number()?))
-}
-
-fn rewrite(text: &str) -> Result<[Node; 2], &'static str> {
-    let address = |text| {
-        Cluster::bootstrap(text)
-            .ok()
-            .filter(|list| list.nodes().len() == 1)
-            .map(|list| list.nodes()[0].clone())
-    };
-    let pair =
-        text.split_once('=').and_then(|(advertised, real)| Some([address(advertised)?, address(real)?]));
-    pair.ok_or("expected HOST:PORT=HOST:PORT")
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or("expected a number of seconds above 0, such as 10 or 0.5")
 }

@@ -4,9 +4,10 @@ use std::io::Write;
 
 use kmeta::embedded::EmbeddedCluster;
 
-use crate::args::{RunCluster, setting};
+use crate::args::RunCluster;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
+use crate::values::setting;
 
 pub fn run(args: RunCluster, out: &mut impl Write) -> Result<(), Failure> {
     let mut builder = EmbeddedCluster::builder().brokers(args.brokers).port(args.port).racks(args.racks);

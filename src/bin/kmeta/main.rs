@@ -18,12 +18,14 @@ mod produce;
 mod route;
 mod source;
 mod text;
+mod values;
 mod watch;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -65,8 +67,16 @@ fn main() -> ExitCode {
         Command::Cluster(args) => cluster::run(args, out),
         Command::Node(args) => node::run(args, out),
         Command::Demo => demo::run(out),
+        Command::Completions { shell } => write_completions(shell, out),
     };
     // What was printed before a failure is still wanted.
     let flushed = out.flush().map_err(Failure::from);
     outcome.and(flushed).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn write_completions(shell: Shell, out: &mut impl Write) -> Result<(), Failure> {
+    // The generator panics on a failed write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kmeta", &mut script);
+    Ok(out.write_all(&script)?)
 }

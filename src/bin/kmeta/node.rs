@@ -4,9 +4,10 @@ use std::io::Write;
 
 use kmeta::zookeeper::{ControlNode, NodeBuilder};
 
-use crate::args::{RunNode, setting};
+use crate::args::RunNode;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
+use crate::values::setting;
 
 pub fn run(args: RunNode, out: &mut impl Write) -> Result<(), Failure> {
     let mut builder =

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use kmeta::zookeeper::Observer;
 use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, Response, Topic};
 
-use crate::args::{Connect, Source, Store, setting};
+use crate::args::{Connect, Source, Store};
 use crate::failure::Failure;
 use crate::text::note;
+use crate::values::setting;
 
 /// The default limit on a frame.
 const MAX_FILE_BYTES: u64 = 256 << 20;
