@@ -76,12 +76,8 @@ impl Error {
             .with_code(Some(code))
     }
 
-    /// The topic's error, if it has one.
-    #[cfg(feature = "consumer")]
-    pub(crate) fn of_topic(topic: &crate::Topic) -> Option<Self> {
-        topic.error().map(|code| {
-            Self::new(ErrorKind::Topic, format!("topic {:?}: {code}", topic.name())).with_code(Some(code))
-        })
+    pub(crate) fn of_topic(name: &str, code: ErrorCode) -> Self {
+        Self::new(ErrorKind::Topic, format!("topic {name:?}: {code}")).with_code(Some(code))
     }
 
     pub(crate) fn with_code(self, code: Option<ErrorCode>) -> Self {
@@ -163,7 +159,7 @@ impl From<io::Error> for Error {
 }
 
 /// Why a lookup has no answer. It comes at once, and making it allocates nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LookupError {
     /// Nobody asked for the topic, or it idled out. [`Metadata::track`](crate::Metadata::track) it.

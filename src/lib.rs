@@ -3,26 +3,24 @@
 //! A [`Metadata`] holds a cluster's brokers, topics and partitions as immutable snapshots. Any
 //! number of threads look up routes in it without waiting for each other or for a refresh.
 //!
-//! ```no_run
-//! # #[cfg(feature = "client")]
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+#![cfg_attr(all(feature = "client", feature = "embedded"), doc = "```")]
+#![cfg_attr(not(all(feature = "client", feature = "embedded")), doc = "```ignore")]
 //! use std::time::Duration;
 //! use kmeta::{Client, Config};
 //!
-//! let client = Client::connect(Config::new("localhost:9092"))?;
+//! # let cluster = kmeta::embedded::EmbeddedCluster::builder().topic("orders", 6, 3).start()?;
+//! # let bootstrap_servers = cluster.bootstrap_servers();
+//! let client = Client::connect(Config::new(bootstrap_servers))?;
 //! let orders = client.metadata().await_topic("orders", Duration::from_secs(10))?;
 //!
 //! let mut reader = client.metadata().reader(); // one for each thread
-//! let topic = reader.topic(&orders)?;
-//! let route = topic.route(b"customer-42")?;
-//! if let Some(leader) = topic.leader(route.partition()) {
-//!     println!("partition {} is at {}", route.partition(), leader.address());
-//! }
-//! # Ok(())
-//! # }
-//! # #[cfg(not(feature = "client"))]
-//! # fn main() {}
+//! let route = reader.route(&orders, b"customer-42")?;
+//! println!("partition {}, leader {:?}", route.partition(), route.leader());
+//! # assert_eq!(route.leader(), cluster.leader("orders", route.partition())?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A call that waits has the plain name, and its async twin ends in `_async`. The twins run on any executor.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -42,6 +40,9 @@
 #![deny(unsafe_code)]
 
 // Each module uses only those above it.
+#[macro_use]
+mod doc_example;
+
 mod sync;
 
 mod time;
@@ -130,6 +131,14 @@ pub use consumer::fuzz::fuzz_fetch;
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/security.md")]
+struct SecurityPage;
 
 #[cfg(all(doctest, feature = "embedded"))]
 #[doc = include_str!("../docs/embedded-cluster.md")]

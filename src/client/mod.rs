@@ -67,7 +67,7 @@ impl Client {
             .iter()
             .map(|(broker, load)| (broker.clone(), load.state()))
             .collect();
-        Stats { connections, ..self.metadata().stats(Instant::now()) }
+        self.metadata().stats(Instant::now()).with_connections(connections)
     }
 }
 

@@ -34,6 +34,12 @@ impl From<i32> for NodeId {
     }
 }
 
+impl From<NodeId> for i32 {
+    fn from(id: NodeId) -> Self {
+        id.0
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

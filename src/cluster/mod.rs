@@ -42,6 +42,18 @@ pub(crate) use topic::TopicHead;
 /// Lookups are wait-free and allocate nothing, except [`topic_by_id`](Self::topic_by_id) and
 /// [`partitions_on`](Self::partitions_on): each builds an index on its first call, and other
 /// callers of it wait for that.
+///
+#[doc = example!()]
+/// metadata.await_topic("orders", timeout)?;
+/// let snapshot = metadata.snapshot();
+/// for broker in snapshot.nodes() {
+///     let led = snapshot.partitions_on(broker.id()).count();
+///     println!("{broker} leads {led} partitions");
+/// #   assert_eq!(led, 2);
+/// }
+/// assert_eq!(snapshot.topic("orders").ok_or("not tracked")?.available_partitions(), [0, 1, 2, 3, 4, 5]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Cluster {
     pub(crate) version: Version,
     pub(crate) topics: TopicTable,

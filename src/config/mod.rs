@@ -270,7 +270,7 @@ impl<F: ?Sized> fmt::Debug for Hook<F> {
 }
 
 /// What to do when the known brokers stop answering.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RecoveryStrategy {
     /// Start again from the seeds (KIP-899 and KIP-1102).

@@ -9,7 +9,7 @@ use super::{Config, Hook};
 use crate::Error;
 
 /// How connections are protected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SecurityProtocol {
     /// Neither encrypted nor authenticated.
@@ -47,7 +47,7 @@ impl Value for SecurityProtocol {
 }
 
 /// How a client proves who it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SaslMechanism {
     /// Sends the password as it is, so use it inside TLS.
@@ -96,7 +96,7 @@ impl Value for Secret {
 }
 
 /// Which of TLS 1.2 and 1.3 may be used. Older versions never are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TlsVersions {
     /// Both.

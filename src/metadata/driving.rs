@@ -39,6 +39,23 @@ impl Metadata {
     }
 
     /// Says what to do next, and frees retired snapshots. Keep polling while a fetch is in flight.
+    ///
+    /// ```
+    /// use std::time::Instant;
+    /// use kmeta::{Config, Error, ErrorKind, Metadata, Step};
+    ///
+    /// let (metadata, now) = (Metadata::new(Config::new("kafka-1:9092,kafka-2:9092"))?, Instant::now());
+    /// let Step::Fetch(first) = metadata.poll(now) else { panic!("a first fetch is due at once") };
+    /// let failed = first.broker().clone();
+    /// metadata.failed_update(first, Error::new(ErrorKind::Connection, "refused"), now);
+    ///
+    /// let Step::Wait(later) = metadata.poll(now) else { panic!("it backs off") };
+    /// let Step::Fetch(second) = metadata.poll(later) else { panic!("and tries again") };
+    /// assert_ne!(*second.broker(), failed);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// The package's examples `own_socket` and `own_producer` are whole drivers.
     pub fn poll(&self, now: Instant) -> Step {
         let shared = &*self.shared;
         // Taken before the check for closing, so that a `close` after that check wakes the driver.

@@ -13,6 +13,16 @@ use crate::{LookupError, Route, Topic};
 ///
 /// Alone, it is lock-free and can be shared between threads: each lookup pins an epoch, and every
 /// 128th pin does some housekeeping. Passed to a [`Reader`](crate::Reader), it is wait-free.
+///
+#[doc = example!()]
+/// let orders = metadata.await_topic("orders", timeout)?;
+/// let route = std::thread::scope(|scope| scope.spawn(|| orders.route(b"customer-42")).join().unwrap())?;
+/// assert!(route.leader().is_some());
+///
+/// metadata.forget("orders");
+/// assert_eq!(orders.route(b"customer-42"), Err(kmeta::LookupError::Forgotten));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct TopicHandle {
     /// Copies of what the entry holds, so that a `Reader` needn't follow that pointer.
     slot: u32,

@@ -17,6 +17,7 @@ mod sealed {
     use super::{Cluster, LookupError, Metadata, RecentNames, Topic};
 
     pub trait Find {
+        #[doc(hidden)]
         fn find<'a>(
             &self,
             cluster: &'a Cluster,
@@ -100,6 +101,19 @@ fn partition_with(
 ///
 /// A lookup that hits is wait-free, allocates nothing, and writes nothing shared while the metadata
 /// doesn't change. An idle reader keeps its one snapshot alive until its next call.
+///
+#[doc = example!()]
+/// let orders = metadata.await_topic("orders", timeout)?;
+/// let mut reader = metadata.reader();
+/// assert_eq!(reader.route(&orders, b"customer-42")?, reader.route("orders", b"customer-42")?);
+///
+/// // A route and its leader's address, from one snapshot.
+/// let topic = reader.topic(&orders)?;
+/// let route = topic.route(b"customer-42")?;
+/// let leader = topic.leader(route.partition()).ok_or("hold the record until there is a leader")?;
+/// assert_eq!(leader.address(), cluster.address(leader.id())?.to_string());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Reader {
     cached: Cached<Cluster>,
     /// Dropped after `cached`, so that the writer's state outlives the snapshot.

@@ -54,6 +54,15 @@ use writer::Writer;
 /// | [`TopicHandle`] | any thread, one topic | lock-free |
 ///
 /// It owns no socket. A `Client` keeps it fresh, or your own code does, through [`poll`](Self::poll).
+///
+#[doc = example!()]
+/// // A lookup never waits, and never starts a fetch.
+/// assert_eq!(metadata.route("orders", b"customer-42"), Err(kmeta::LookupError::Untracked));
+///
+/// metadata.await_topic("orders", timeout)?;
+/// assert!(metadata.route("orders", b"customer-42")?.leader().is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Metadata {
     shared: Arc<Shared>,

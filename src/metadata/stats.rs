@@ -8,20 +8,50 @@ use crate::Node;
 
 /// How a [`Metadata`] is doing. Counts run from its creation.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Stats {
+    metadata_age: Option<Duration>,
+    pub(super) refreshes: BTreeMap<FetchReason, u64>,
+    pub(super) failures: u64,
+    pub(super) fenced_entries: u64,
+    snapshot_bytes: usize,
+    connections: Vec<(Node, ConnectionState)>,
+}
+
+impl Stats {
     /// The time since the last full update; `None` before the first.
-    pub metadata_age: Option<Duration>,
-    /// The fetches that began, by reason.
-    pub refreshes: BTreeMap<FetchReason, u64>,
-    /// The fetches that failed.
-    pub failures: u64,
-    /// The partition entries that were refused because their epoch was too low.
-    pub fenced_entries: u64,
+    pub fn metadata_age(&self) -> Option<Duration> {
+        self.metadata_age
+    }
+
+    /// How many fetches began, for each reason that has come up.
+    pub fn refreshes(&self) -> &BTreeMap<FetchReason, u64> {
+        &self.refreshes
+    }
+
+    /// How many fetches failed.
+    pub fn failures(&self) -> u64 {
+        self.failures
+    }
+
+    /// How many partition entries were refused because their epoch was too low.
+    pub fn fenced_entries(&self) -> u64 {
+        self.fenced_entries
+    }
+
     /// The heap that the current snapshot takes, closely estimated.
-    pub snapshot_bytes: usize,
-    /// The state of each broker's connection, sorted by id. Only a `Client` fills it in.
-    pub connections: Vec<(Node, ConnectionState)>,
+    pub fn snapshot_bytes(&self) -> usize {
+        self.snapshot_bytes
+    }
+
+    /// The state of each broker's connection, sorted by id. Only a `Client` knows them.
+    pub fn connections(&self) -> &[(Node, ConnectionState)] {
+        &self.connections
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn with_connections(self, connections: Vec<(Node, ConnectionState)>) -> Self {
+        Self { connections, ..self }
+    }
 }
 
 /// The state of a client's connection to one broker.

@@ -34,7 +34,28 @@ impl Update {
 }
 
 /// Gets each [`Update`] by asking for it. However slow it is, it holds one snapshot and delays nobody.
-#[derive(Debug)]
+///
+#[doc = example!()]
+/// use kmeta::Change;
+///
+/// metadata.await_topic("orders", timeout)?;
+/// let mut subscriber = metadata.subscribe();
+/// # let old = cluster.leader("orders", 0)?.ok_or("no leader")?;
+/// # let new = kmeta::NodeId::new(old.get() % 3 + 1);
+/// # cluster.move_leader("orders", 0, new)?;
+/// metadata.refresh(timeout)?;
+///
+/// let update = subscriber.next_update(timeout)?;
+/// for change in update.changes() {
+///     if let Change::LeaderChanged { partition, from, to, .. } = change {
+///         println!("partition {}: {from:?} to {to:?}", partition.id());
+/// #       assert_eq!((partition.id(), from, to), (0, Some(old), Some(new)));
+///     }
+/// }
+/// # assert_eq!(update.changes().len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
 pub struct Subscriber {
     seen: Snapshot,
     metadata: Metadata,
@@ -114,7 +135,7 @@ impl Metadata {
     ///
     /// # Errors
     /// If the thread can't be started.
-    pub fn on_update(&self, callback: impl FnMut(&Update) + Send + 'static) -> std::io::Result<Listener> {
+    pub fn on_update(&self, callback: impl FnMut(&Update) + Send + 'static) -> Result<Listener, Error> {
         self.listen(callback, |_, _| {}, |callback, update| callback(update))
     }
 
@@ -123,10 +144,7 @@ impl Metadata {
     ///
     /// # Errors
     /// If the thread can't be started.
-    pub fn on_cluster_id(
-        &self,
-        mut callback: impl FnMut(&str) + Send + 'static,
-    ) -> std::io::Result<Listener> {
+    pub fn on_cluster_id(&self, mut callback: impl FnMut(&str) + Send + 'static) -> Result<Listener, Error> {
         let mut reported = None;
         let report = move |cluster: &Cluster| {
             if let Some(id) = cluster.id().filter(|_| reported != cluster.id) {
@@ -142,7 +160,7 @@ impl Metadata {
         mut callback: C,
         at_start: fn(&mut C, &Cluster),
         at_update: fn(&mut C, &Update),
-    ) -> std::io::Result<Listener> {
+    ) -> Result<Listener, Error> {
         let listener = Listener { cancelled: Arc::new(AtomicBool::new(false)), metadata: self.clone() };
         let cancelled = listener.cancelled.clone();
         let Subscriber { mut seen, metadata } = self.subscribe();

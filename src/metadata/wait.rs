@@ -94,8 +94,7 @@ impl TopicGoal {
         let is_final = |code: &ErrorCode| {
             code.rejects_topic() || (fails_fast && *code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
         };
-        let code = topic.error().filter(is_final)?;
-        Some(Err(Error::new(ErrorKind::Topic, format!("topic {name:?}: {code}")).with_code(Some(code))))
+        topic.error().filter(is_final).map(|code| Err(Error::of_topic(name, code)))
     }
 }
 

@@ -8,6 +8,15 @@ const DEFAULT_BATCH_BYTES: usize = 16 * 1024;
 
 /// Stays on one partition until a batch's worth of bytes has gone to it, then draws another among
 /// those with a leader (KIP-794). Keep one for each topic.
+///
+#[doc = example!()]
+/// let orders = metadata.await_topic("orders", timeout)?;
+/// let (mut reader, mut sticky) = (metadata.reader(), kmeta::Sticky::new(16 * 1024));
+/// let first = reader.route_with(&orders, &mut sticky, None, Some(b"one"))?;
+/// let second = reader.route_with(&orders, &mut sticky, None, Some(b"two"))?;
+/// assert_eq!(first, second);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Sticky {
     partition: i32,

@@ -19,7 +19,7 @@ fn a_partition_takes_at_most_24_bytes_when_healthy_and_48_when_degraded() {
     for (world, allowed) in [(workload::medium(), 24), (workload::degraded(), 48)] {
         let frame = world.frame(API_VERSION);
         let (sim, counts) = count(|| following(&world, &frame));
-        let estimate = sim.metadata.stats(sim.now).snapshot_bytes as isize;
+        let estimate = sim.metadata.stats(sim.now).snapshot_bytes() as isize;
         assert!(
             (counts.live_bytes * 3 / 4..counts.live_bytes).contains(&estimate),
             "{estimate} for {counts:?}"

@@ -16,11 +16,11 @@ fn after_a_lagging_answer_and_a_failure() -> kmeta::Stats {
 #[test]
 fn stats_count_what_the_writer_saw() {
     let fresh = Sim::new(config());
-    assert_eq!(fresh.metadata.stats(fresh.now).metadata_age, None);
+    assert_eq!(fresh.metadata.stats(fresh.now).metadata_age(), None);
     let stats = after_a_lagging_answer_and_a_failure();
-    assert_eq!((stats.metadata_age, stats.failures, stats.fenced_entries), (Some(secs(7)), 1, 2));
+    assert_eq!((stats.metadata_age(), stats.failures(), stats.fenced_entries()), (Some(secs(7)), 1, 2));
     assert_eq!(
-        stats.refreshes,
+        *stats.refreshes(),
         [(FetchReason::Bootstrap, 1), (FetchReason::Requested, 1), (FetchReason::LaggingBroker, 1)].into()
     );
 }
@@ -69,7 +69,7 @@ fn the_adapter_reports_each_figure() {
     assert_eq!(counters.map(value), [1, 1, 2]);
     let gauges =
         ["kmeta_metadata_age_seconds mine", "kmeta_snapshot_bytes mine", "kmeta_connections mine ready"];
-    assert_eq!(gauges.map(value).map(f64::from_bits), [7.0, stats.snapshot_bytes as f64, 0.0]);
+    assert_eq!(gauges.map(value).map(f64::from_bits), [7.0, stats.snapshot_bytes() as f64, 0.0]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ mod with_a_client {
         let states = || {
             client
                 .stats()
-                .connections
+                .connections()
                 .iter()
                 .map(|(broker, state)| (broker.id().get(), *state))
                 .collect::<Vec<_>>()

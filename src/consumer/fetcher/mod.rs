@@ -223,7 +223,7 @@ impl Fetcher {
             self.metadata.report_error(ErrorCode::LEADER_NOT_AVAILABLE);
         }
         let of_topic = topic
-            .and_then(Error::of_topic)
+            .and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?)))
             .filter(|error| !error.is_retriable() || self.config().fail_on_unknown_topic);
         if let Some(error) = of_topic.or_else(|| self.metadata.last_failure().filter(Error::is_verdict)) {
             self.report(key, asked, error);

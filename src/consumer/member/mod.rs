@@ -316,7 +316,10 @@ impl Member<'_> {
         {
             metadata.report_error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         }
-        let errors = self.topics.iter().filter_map(|topic| Error::of_topic(cluster.topic(topic.name())?));
+        let errors = self
+            .topics
+            .iter()
+            .filter_map(|topic| Some(Error::of_topic(topic.name(), cluster.topic(topic.name())?.error()?)));
         errors.filter(|error| !error.is_retriable()).for_each(|error| self.mailbox.call(Call::Failed(error)));
     }
 }

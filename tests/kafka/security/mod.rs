@@ -58,7 +58,7 @@ fn assert_works(config: Config) -> Client {
     let outcome =
         client.metadata().await_topic("open", PATIENCE).and_then(|_| client.metadata().refresh(PATIENCE));
     assert!(
-        outcome.is_ok() && client.stats().failures == 0,
+        outcome.is_ok() && client.stats().failures() == 0,
         "{outcome:?} {:?} with {config:?}",
         client.metadata().last_failure()
     );
@@ -299,7 +299,7 @@ fn sessions(broker: &SecureBroker) {
         clients.iter().for_each(|(client, _)| _ = client.metadata().refresh(PATIENCE).unwrap());
     }
     // One connection to the seed and one to the broker, which has outlived two sessions.
-    assert!(clients.iter().all(|(client, dials)| (client.stats().failures, dials.load(SeqCst)) == (0, 2)));
+    assert!(clients.iter().all(|(client, dials)| (client.stats().failures(), dials.load(SeqCst)) == (0, 2)));
     assert!(issued.load(SeqCst) >= 4);
 }
 
