@@ -19,3 +19,4 @@ mod producer;
 mod protocol;
 mod requests;
 mod security;
+mod soak;
