@@ -1,4 +1,4 @@
-//! Where kmeta differs from Java on purpose. `docs/behaviour.md` gives the reasons.
+//! Where kmeta differs from Java on purpose. `docs/coming-from-kafka.md` gives the reasons.
 
 use crate::replay::{Replay, View, in_java};
 use crate::support::model::{Reply, Topic, failed_topic, reply, topic};
