@@ -1,23 +1,6 @@
 //! The broker's side of metadata: a cache that takes UpdateMetadata and answers Metadata.
 //!
 //! It has no socket and no thread. Requests and responses are bodies: no size prefix and no header.
-//!
-//! ```
-//! use kmeta::Cluster;
-//! use kmeta::broker::MetadataCache;
-//!
-//! let cache = MetadataCache::new("my-cluster");
-//!
-//! // UpdateMetadata v0 from controller 1 in epoch 1: no partitions, and broker 1 at a:9092.
-//! let update = b"\0\0\0\x01\0\0\0\x01\0\0\0\0\0\0\0\x01\0\0\0\x01\0\x01a\0\0\x23\x84";
-//! assert_eq!(cache.apply(update, 0)?.refusal(), None);
-//!
-//! // Metadata v1 for all topics.
-//! let mut response = Vec::new();
-//! cache.view().answer(&[0xff; 4], 1, "PLAINTEXT", &mut response)?;
-//! assert_eq!(Cluster::decode(&response, 1)?.controller().unwrap().address(), "a:9092");
-//! # Ok::<(), kmeta::Error>(())
-//! ```
 
 mod apply;
 mod names;
@@ -35,6 +18,23 @@ pub(crate) use names::{OFFSETS_TOPIC, check_name};
 pub use view::View;
 
 /// What a broker knows of its cluster, as immutable [`View`]s. Only writers exclude each other.
+///
+/// ```
+/// use kmeta::Cluster;
+/// use kmeta::broker::MetadataCache;
+///
+/// let cache = MetadataCache::new("my-cluster");
+///
+/// // UpdateMetadata v0 from controller 1 in epoch 1: no partitions, and broker 1 at a:9092.
+/// let update = b"\0\0\0\x01\0\0\0\x01\0\0\0\0\0\0\0\x01\0\0\0\x01\0\x01a\0\0\x23\x84";
+/// assert_eq!(cache.apply(update, 0)?.refusal(), None);
+///
+/// // Metadata v1 for all topics.
+/// let mut response = Vec::new();
+/// cache.view().answer(&[0xff; 4], 1, "PLAINTEXT", &mut response)?;
+/// assert_eq!(Cluster::decode(&response, 1)?.controller().unwrap().address(), "a:9092");
+/// # Ok::<(), kmeta::Error>(())
+/// ```
 pub struct MetadataCache {
     published: Arc<Published<View>>,
     writer: Mutex<Writer>,
@@ -50,7 +50,7 @@ enum TrustFull {
 }
 
 impl MetadataCache {
-    /// An empty cache.
+    /// An empty cache, whose answers name this cluster.
     pub fn new(cluster_id: &str) -> Self {
         let view = Arc::new(View::empty(cluster_id));
         Self { published: Arc::new(Published::new(view.clone())), writer: Mutex::new(Writer::new(view)) }
@@ -87,7 +87,8 @@ impl MetadataCache {
     /// epoch fence refuses it. Named partitions are overwritten, and the live brokers are replaced.
     ///
     /// # Errors
-    /// If the version is unknown or the bytes are malformed. Nothing changes then.
+    /// If the version is unknown or the bytes are malformed. Nothing changes then, and the same
+    /// bytes will fail again. A fence's refusal is no error: see [`Receipt::refusal`].
     pub fn apply(&self, request: &[u8], version: i16) -> Result<Receipt, Error> {
         self.writer.lock().apply(&self.published, request, version)
     }
@@ -111,6 +112,12 @@ impl fmt::Debug for MetadataCache {
 }
 
 /// One thread's way to read a [`MetadataCache`]. An idle one keeps its last view alive.
+///
+/// ```
+/// let cache = kmeta::broker::MetadataCache::new("my-cluster");
+/// let mut reader = cache.reader();
+/// std::thread::spawn(move || assert_eq!(reader.view().cluster().id(), Some("my-cluster"))).join().unwrap();
+/// ```
 pub struct ViewReader {
     cached: Cached<View>,
     published: Arc<Published<View>>,
@@ -131,7 +138,7 @@ impl fmt::Debug for ViewReader {
 }
 
 /// What became of a well-formed UpdateMetadata request.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt {
     code: ErrorCode,
     version: i16,

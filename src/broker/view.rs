@@ -111,7 +111,8 @@ impl View {
     /// `LEADER_NOT_AVAILABLE`; there are none without [`auto_create_topics`](super::MetadataCache::auto_create_topics).
     ///
     /// # Errors
-    /// If the version is unknown or the bytes are malformed. `response` is then as it was.
+    /// If the version is unknown or the bytes are malformed. `response` is then as it was, and
+    /// Kafka would close the connection.
     pub fn answer(
         &self,
         request: &[u8],

@@ -57,7 +57,7 @@ fn find(brokers: &mut Brokers, id: NodeId) -> Result<&mut Broker, Error> {
     brokers.get_mut(&id).ok_or_else(|| Error::invalid_input(format!("the cluster has no broker {id}")))
 }
 
-/// Brokers. Each control fails with [`InvalidInput`](ErrorKind::InvalidInput) if there is no such broker.
+/// # Brokers
 impl EmbeddedCluster {
     /// The addresses of all brokers, stopped ones included, for `bootstrap.servers`.
     pub fn bootstrap_servers(&self) -> String {
@@ -65,22 +65,34 @@ impl EmbeddedCluster {
     }
 
     /// Where a broker listens, or would if it ran.
+    ///
+    /// # Errors
+    /// If there is no such broker.
     pub fn address(&self, broker: impl Into<NodeId>) -> Result<SocketAddr, Error> {
         Ok(find(&mut self.brokers.lock(), broker.into())?.address)
     }
 
     /// Ends a broker as a crash would: its connections break, and then the controller notices.
     /// A stopped broker stays stopped.
+    ///
+    /// # Errors
+    /// If there is no such broker.
     pub fn kill_broker(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         self.kill(&mut self.brokers.lock(), broker.into())
     }
 
     /// Ends a broker with a controlled shutdown: its leaderships move away first, where they can.
+    ///
+    /// # Errors
+    /// If there is no such broker.
     pub fn stop_broker(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         self.stop(&mut self.brokers.lock(), broker.into())
     }
 
     /// Starts a broker again at its address. One that still runs is [stopped](Self::stop_broker) first.
+    ///
+    /// # Errors
+    /// If there is no such broker, or something else has taken its port.
     pub fn restart_broker(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         let (id, brokers) = (broker.into(), &mut self.brokers.lock());
         self.stop(brokers, id)?;
@@ -88,6 +100,9 @@ impl EmbeddedCluster {
     }
 
     /// Restarts a broker on another port, and returns its new address.
+    ///
+    /// # Errors
+    /// If there is no such broker, or no port is free.
     pub fn move_broker(&self, broker: impl Into<NodeId>) -> Result<SocketAddr, Error> {
         let (id, brokers) = (broker.into(), &mut self.brokers.lock());
         let moved = Broker::new(0, find(brokers, id)?.rack.clone())?;
@@ -98,6 +113,9 @@ impl EmbeddedCluster {
     }
 
     /// Starts a broker with the next id. It gets replicas only of partitions that are added later.
+    ///
+    /// # Errors
+    /// If there are 500 brokers already, or its port is taken.
     pub fn add_broker(&self, rack: Option<&str>) -> Result<NodeId, Error> {
         Ok(self.add_brokers([rack.map(str::to_owned)])?[0])
     }
@@ -105,16 +123,25 @@ impl EmbeddedCluster {
     /// Freezes a running broker's metadata, so that it lags behind the others. It goes on serving
     /// from what it knows, until it is released or restarted. It takes no records for a partition
     /// whose other replicas know that it has lost the lead.
+    ///
+    /// # Errors
+    /// If no such broker is running.
     pub fn hold_metadata(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         self.running(broker.into()).map(|node| node.hold())
     }
 
     /// Lets a running broker catch up.
+    ///
+    /// # Errors
+    /// If no such broker is running.
     pub fn release_metadata(&self, broker: impl Into<NodeId>) -> Result<(), Error> {
         self.running(broker.into()).map(|node| node.release())
     }
 
     /// The cluster as one running broker knows it.
+    ///
+    /// # Errors
+    /// If no such broker is running.
     pub fn metadata_at(&self, broker: impl Into<NodeId>) -> Result<Arc<View>, Error> {
         self.running(broker.into()).map(|node| node.server.cache.view())
     }

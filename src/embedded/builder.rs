@@ -21,10 +21,22 @@ use crate::time::unix_ms;
 /// Each has a thread and a port.
 pub(super) const MAX_BROKERS: usize = 500;
 
-/// Settings for an [`EmbeddedCluster`].
+/// Settings for an [`EmbeddedCluster`], from [`EmbeddedCluster::builder`].
+///
+/// ```
+/// use kmeta::embedded::EmbeddedCluster;
+///
+/// let builder = EmbeddedCluster::builder().brokers(4).racks(["east", "west"]);
+/// let cluster = builder.set("min.insync.replicas", "2").topic("orders", 6, 3).start()?;
+///
+/// let view = cluster.metadata()?;
+/// assert_eq!(view.cluster().nodes()[3].rack(), Some("west"));
+/// assert_eq!(view.cluster().topic("orders").unwrap().partition_count(), 6);
+/// # Ok::<(), kmeta::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct EmbeddedClusterBuilder {
     brokers: usize,
     racks: Vec<String>,
     port: Option<u16>,
@@ -33,17 +45,15 @@ pub struct Builder {
     settings: BTreeMap<String, String>,
 }
 
-impl Default for Builder {
-    fn default() -> Self {
+impl EmbeddedClusterBuilder {
+    pub(super) fn new() -> Self {
         // Otherwise leaders that a test has moved would go back by themselves, and each new group would take seconds.
         let settings = [("auto.leader.rebalance.enable", "false"), ("group.initial.rebalance.delay.ms", "0")];
         let settings = settings.map(|(key, value)| (key.into(), value.into())).into();
         Self { brokers: 3, racks: Vec::new(), port: None, data_dir: None, topics: Vec::new(), settings }
     }
-}
 
-impl Builder {
-    /// How many brokers to start, from 1 to 500. Their ids count from 1.
+    /// How many brokers to start, from 1 to 500: 3 unless set. Their ids count from 1.
     pub fn brokers(self, brokers: usize) -> Self {
         Self { brokers, ..self }
     }
@@ -79,7 +89,9 @@ impl Builder {
     /// Returns once there is a controller and every broker knows the topics.
     ///
     /// # Errors
-    /// If a setting or topic is invalid, a port is taken, or the data folder can't be used.
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput) if a setting or a topic is invalid.
+    /// - [`Connection`](crate::ErrorKind::Connection) if a port is taken.
+    /// - [`Storage`](crate::ErrorKind::Storage) if the data folder is in use, foreign or damaged.
     pub fn start(self) -> Result<EmbeddedCluster, Error> {
         if !(1..=MAX_BROKERS).contains(&self.brokers) {
             return Err(Error::invalid_input(format!(

@@ -17,13 +17,27 @@ const LOGGED_BYTES: usize = 32 << 20;
 
 /// Something that goes wrong with one kind of request, for [`EmbeddedCluster::inject`].
 ///
-/// ```
-/// use kmeta::embedded::{Api, Fault};
+/// The controller's updates don't travel as requests, so a fault on [`Api::UpdateMetadata`] never
+/// hits. [`EmbeddedCluster::hold_metadata`] delays those.
 ///
-/// // Broker 2 writes the next batch for "orders", and hangs up instead of saying so.
-/// let fault = Fault::drop_reply(Api::Produce).broker(2).topic("orders").times(1);
 /// ```
-#[derive(Clone, Debug)]
+/// use std::io::{Read, Write};
+/// use kmeta::embedded::{Api, EmbeddedCluster, Fault};
+///
+/// let cluster = EmbeddedCluster::builder().start()?;
+/// cluster.inject(Fault::drop_reply(Api::ApiVersions).broker(2).times(1));
+///
+/// let address = cluster.address(2)?;
+/// let is_answered = || -> std::io::Result<bool> {
+///     let mut stream = std::net::TcpStream::connect(address)?;
+///     stream.write_all(&[0, 0, 0, 10, 0, 18, 0, 0, 0, 0, 0, 1, 0, 0])?; // ApiVersions v0
+///     Ok(stream.read(&mut [0])? == 1)
+/// };
+/// assert_eq!([is_answered()?, is_answered()?], [false, true]);
+/// assert_eq!(cluster.take_requests().len(), 2);
+/// # Ok::<(), kmeta::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Fault {
     api: Api,
@@ -34,7 +48,7 @@ pub struct Fault {
     times: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Delay(Duration),
     Fail(ErrorCode),
@@ -100,8 +114,8 @@ impl Fault {
     }
 }
 
-/// A well-formed request that a broker has received.
-#[derive(Clone, Debug)]
+/// A well-formed request that a broker has received, from [`EmbeddedCluster::take_requests`].
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoggedRequest {
     broker: NodeId,
     api: Api,
@@ -219,7 +233,7 @@ impl Interceptor for Faults {
     }
 }
 
-/// Requests.
+/// # Requests
 impl EmbeddedCluster {
     /// Adds a fault. A request meets every delay that fits it, and the oldest failure or drop.
     pub fn inject(&self, fault: Fault) {

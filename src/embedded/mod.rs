@@ -1,16 +1,6 @@
 //! A Kafka cluster inside your process, for tests and development. Production data belongs in Apache Kafka.
 //!
-//! ```
-//! use kmeta::embedded::EmbeddedCluster;
-//!
-//! let cluster = EmbeddedCluster::builder().brokers(3).topic("orders", 6, 3).start()?;
-//! println!("bootstrap.servers={}", cluster.bootstrap_servers());
-//!
-//! let leader = cluster.leader("orders", 0)?.expect("all brokers are up");
-//! cluster.kill_broker(leader)?;
-//! assert_ne!(cluster.leader("orders", 0)?, Some(leader));
-//! # Ok::<(), kmeta::Error>(())
-//! ```
+//! Start with [`EmbeddedCluster`]. A [`Fault`] makes chosen requests go wrong.
 
 mod brokers;
 mod builder;
@@ -38,7 +28,7 @@ pub use crate::wire::messages::Api;
 use crate::wire::update_metadata::NEWEST_VERSION;
 use crate::{Error, ErrorCode, ErrorKind, NodeId};
 use brokers::Broker;
-pub use builder::Builder;
+pub use builder::EmbeddedClusterBuilder;
 use data_folder::DataFolder;
 use faults::Faults;
 pub use faults::{Fault, LoggedRequest};
@@ -57,6 +47,24 @@ const PATIENCE: Duration = Duration::from_secs(60);
 ///
 /// Each control returns once every running broker has been told of its effect. The cluster runs on
 /// threads of its own, so blocking and async tests call them alike. Dropping it stops the brokers.
+///
+/// ```
+/// use kmeta::embedded::EmbeddedCluster;
+///
+/// let cluster = EmbeddedCluster::builder().topic("orders", 6, 3).start()?;
+/// assert!(cluster.bootstrap_servers().starts_with("127.0.0.1:"));
+///
+/// let leader = cluster.leader("orders", 0)?.expect("all brokers are up");
+/// cluster.kill_broker(leader)?;
+/// assert!(cluster.leader("orders", 0)?.is_some_and(|successor| successor != leader));
+/// # Ok::<(), kmeta::Error>(())
+/// ```
+///
+/// # Errors
+/// A call that can't be carried out as things stand, such as one for an unknown broker, fails with
+/// [`InvalidInput`](ErrorKind::InvalidInput), and trying it again won't help. Any control can also
+/// fail with [`Storage`](ErrorKind::Storage) if the data folder does, or with
+/// [`TimedOut`](ErrorKind::TimedOut) if the brokers don't agree within a minute.
 pub struct EmbeddedCluster {
     id: String,
     /// Held throughout each control, so that they don't overlap.
@@ -74,8 +82,8 @@ pub struct EmbeddedCluster {
 
 impl EmbeddedCluster {
     /// A builder for three brokers on free ports, with their data in a temporary folder.
-    pub fn builder() -> Builder {
-        Builder::default()
+    pub fn builder() -> EmbeddedClusterBuilder {
+        EmbeddedClusterBuilder::new()
     }
 
     /// The cluster as the controller knows it.
@@ -95,11 +103,7 @@ impl EmbeddedCluster {
 
     fn handles(&self) -> Result<Vec<Handle>, Error> {
         let handles = self.directory.handles();
-        if handles.is_empty() {
-            Err(Error::new(ErrorKind::Broker, "no broker is running"))
-        } else {
-            Ok(handles)
-        }
+        if handles.is_empty() { Err(Error::invalid_input("no broker is running")) } else { Ok(handles) }
     }
 
     /// Tries until `attempt` gives a value.

@@ -9,7 +9,7 @@ use crate::server::log_settings;
 use crate::{Compression, Error};
 
 /// A record as a partition's log holds it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StoredRecord {
     offset: i64,
     timestamp: i64,
@@ -66,6 +66,7 @@ impl StoredRecord {
     }
 }
 
+/// # Records
 impl EmbeddedCluster {
     /// All records that a partition's log holds, in order, whether or not it has a leader.
     ///

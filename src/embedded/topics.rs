@@ -37,10 +37,15 @@ impl Replicas for DataPlane {
     }
 }
 
-/// Topics. A refusal is an [`InvalidInput`](crate::ErrorKind::InvalidInput) whose
+/// # Topics
+///
+/// A refusal is an [`InvalidInput`](crate::ErrorKind::InvalidInput) whose
 /// [`code`](Error::code) is the one that Kafka would give. All need a running broker.
 impl EmbeddedCluster {
     /// Creates a topic, with its replicas spread over the live brokers and their racks.
+    ///
+    /// # Errors
+    /// If the name is taken or illegal, a count is out of range, or too few brokers run.
     pub fn create_topic(&self, name: &str, partitions: i32, replicas: i32) -> Result<(), Error> {
         let (name, placement) = (name.to_owned(), Placement::Counts(Some(partitions), Some(replicas)));
         self.administer(move |controller| {
@@ -49,6 +54,9 @@ impl EmbeddedCluster {
     }
 
     /// Adds partitions until the topic has this many.
+    ///
+    /// # Errors
+    /// If there is no such topic, it has that many already, or too few brokers run.
     pub fn grow_topic(&self, name: &str, partitions: i32) -> Result<(), Error> {
         let name = name.to_owned();
         self.administer(move |controller| controller.add_partitions(&name, partitions, None, false))
@@ -56,24 +64,36 @@ impl EmbeddedCluster {
 
     /// Deletes a topic and its records. While one of its replicas is down, the topic is gone for
     /// clients, but its name can't be used again.
+    ///
+    /// # Errors
+    /// If there is no such topic, or `delete.topic.enable` is off.
     pub fn delete_topic(&self, name: &str) -> Result<(), Error> {
         let name = name.to_owned();
         self.administer(move |controller| controller.delete_topic(&name))
     }
 
     /// Overrides one setting of a topic by Kafka's key, such as `min.insync.replicas`.
+    ///
+    /// # Errors
+    /// If there is no such topic or key, or the value doesn't fit the key.
     pub fn set_topic_config(&self, topic: &str, key: &str, value: &str) -> Result<(), Error> {
         let (entity, edits) =
             (Entity::Topic(topic.to_owned()), [(key.to_owned(), Edit::Set(value.to_owned()))]);
         self.administer(move |controller| controller.alter_config(&entity, &edits, false))
     }
 
-    /// The partition's leader, as the controller knows it.
+    /// The partition's leader, as the controller knows it; `None` while it has none.
+    ///
+    /// # Errors
+    /// If there is no such partition.
     pub fn leader(&self, topic: &str, partition: i32) -> Result<Option<NodeId>, Error> {
         self.with_partition(topic, partition, |partition| Ok(partition.leader_id()))
     }
 
     /// Makes a replica that is in sync the leader, in a new epoch. If it leads already, nothing changes.
+    ///
+    /// # Errors
+    /// If there is no such partition, or `to` isn't a running member of its ISR.
     pub fn move_leader(&self, topic: &str, partition: i32, to: impl Into<NodeId>) -> Result<(), Error> {
         let (to, _turn) = (to.into(), self.brokers.lock());
         match self.enact(Motion::MoveTo(to.get()), topic, partition)? {
@@ -89,6 +109,9 @@ impl EmbeddedCluster {
     }
 
     /// Takes a follower out of a partition's ISR and keeps it out, as if it had fallen behind.
+    ///
+    /// # Errors
+    /// If there is no such partition, or `follower` is its leader or none of its replicas.
     pub fn shrink_isr(&self, topic: &str, partition: i32, follower: impl Into<NodeId>) -> Result<(), Error> {
         let (follower, _turn) = (follower.into(), self.brokers.lock());
         if !self.with_partition(topic, partition, |found| {
@@ -103,6 +126,9 @@ impl EmbeddedCluster {
     }
 
     /// Lets the followers that [`shrink_isr`](Self::shrink_isr) took out of this partition's ISR rejoin.
+    ///
+    /// # Errors
+    /// If there is no such partition.
     pub fn restore_isr(&self, topic: &str, partition: i32) -> Result<(), Error> {
         let _turn = self.brokers.lock();
         self.with_partition(topic, partition, |_| Ok(()))?;

@@ -1,7 +1,7 @@
 //! The control plane across processes, with its state in Apache ZooKeeper, in Kafka's own layout.
 //!
-//! An address is as in Kafka's `zookeeper.connect`: `zk-1:2181,zk-2:2181/optional/chroot`. All calls
-//! block, on threads of their own, so they also work inside a runtime.
+//! An address is as in Kafka's `zookeeper.connect`: `zk-1:2181,zk-2:2181/optional/chroot`. The calls
+//! block their caller. They do their I/O on threads of their own, so they also work inside a runtime.
 
 mod membership;
 mod node;
@@ -14,7 +14,7 @@ use crate::controller::store::StoreError;
 use crate::controller::store::zookeeper::ZooKeeper;
 use crate::server::IoThread;
 use crate::{Error, ErrorKind};
-pub use node::{ControlNode, NodeBuilder};
+pub use node::{ControlNode, ControlNodeBuilder};
 pub use observer::Observer;
 
 fn store(address: &str, session_timeout: Duration, io: &IoThread) -> Result<ZooKeeper, Error> {

@@ -28,9 +28,14 @@ const EXPIRY_SLACK: Duration = Duration::from_secs(6);
 ///
 /// It has no authentication: whoever reaches its port can change the cluster.
 ///
+/// With a ZooKeeper server at hand:
+///
 /// ```no_run
-/// let node = kmeta::zookeeper::ControlNode::builder("localhost:2181/kmeta").id(1).start()?;
-/// println!("bootstrap.servers={}", node.node().address());
+/// use kmeta::zookeeper::ControlNode;
+///
+/// let running = ControlNode::builder("localhost:2181/kmeta").id(1).start()?;
+/// assert_eq!(running.node().id().get(), 1);
+/// println!("bootstrap.servers={}", running.node().address());
 /// # Ok::<(), kmeta::Error>(())
 /// ```
 pub struct ControlNode {
@@ -42,9 +47,10 @@ pub struct ControlNode {
 }
 
 impl ControlNode {
-    /// A builder for a node with a generated id, on a free port of loopback.
-    pub fn builder(zookeeper: impl Into<String>) -> NodeBuilder {
-        NodeBuilder {
+    /// A builder for a node with a generated id, on a free port of loopback. `zookeeper` is the
+    /// [address](super) of the servers.
+    pub fn builder(zookeeper: impl Into<String>) -> ControlNodeBuilder {
+        ControlNodeBuilder {
             zookeeper: zookeeper.into(),
             id: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
@@ -72,10 +78,18 @@ impl fmt::Debug for ControlNode {
     }
 }
 
-/// Settings for a [`ControlNode`].
+/// Settings for a [`ControlNode`], from [`ControlNode::builder`]. They are checked before it connects.
+///
+/// ```
+/// use kmeta::zookeeper::ControlNode;
+///
+/// let error = ControlNode::builder("localhost:2181/kmeta").set("num.partition", "6").start().unwrap_err();
+/// assert!(error.to_string().ends_with("did you mean num.partitions?"));
+/// assert!(!error.is_retriable());
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct NodeBuilder {
+pub struct ControlNodeBuilder {
     zookeeper: String,
     id: Option<NodeId>,
     listen: SocketAddr,
@@ -97,13 +111,14 @@ impl Replicas for NoRecords {
     }
 }
 
-impl NodeBuilder {
+impl ControlNodeBuilder {
     /// Its broker id. Without one, it gets a new one from 1001 up at each start.
     pub fn id(self, id: impl Into<NodeId>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// Where it listens. Port 0 takes a free one.
+    /// Where it listens. Port 0 takes a free one. An address such as `0.0.0.0` needs an
+    /// [`advertised_host`](Self::advertised_host).
     pub fn listen(self, address: SocketAddr) -> Self {
         Self { listen: address, ..self }
     }
@@ -132,8 +147,10 @@ impl NodeBuilder {
     /// Returns once the node is registered. If its id is taken, it first waits for that session to expire.
     ///
     /// # Errors
-    /// If a setting is invalid, the port or the id is taken, ZooKeeper can't be reached within the
-    /// session timeout, or the path belongs to a real Kafka cluster.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if the address or a setting is invalid.
+    /// - [`ClusterChanged`](ErrorKind::ClusterChanged) if the path belongs to a real Kafka cluster.
+    /// - [`Connection`](ErrorKind::Connection) if the port or the id is taken, or ZooKeeper can't be
+    ///   reached within the session timeout. Only these may pass with time.
     pub fn start(self) -> Result<ControlNode, Error> {
         let host = self.check()?;
         let io = IoThread::start()?;

@@ -20,11 +20,19 @@ const SETTLING: Duration = Duration::from_millis(50);
 
 /// Shows what ZooKeeper holds of a cluster, be it of kmeta's nodes or of Kafka 3.x, as a broker would answer it.
 ///
+/// With a ZooKeeper server at hand:
+///
 /// ```no_run
 /// use std::time::Duration;
+/// use kmeta::zookeeper::Observer;
 ///
-/// let cluster = kmeta::zookeeper::Observer::new("localhost:2181/kafka", Duration::from_secs(10))?.read()?;
-/// println!("{} brokers", cluster.nodes().len());
+/// let mut observer = Observer::new("localhost:2181/kafka", Duration::from_secs(10))?.topics(["orders"]);
+/// assert!(observer.read()?.topic("orders").is_some());
+///
+/// // Until nothing has changed for a minute.
+/// while let Some(cluster) = observer.follow(Duration::from_secs(60))? {
+///     println!("{} brokers", cluster.nodes().len());
+/// }
 /// # Ok::<(), kmeta::Error>(())
 /// ```
 pub struct Observer {
@@ -48,7 +56,14 @@ impl Observer {
     /// It connects when it first reads. `timeout` bounds connecting, and is its session's timeout.
     ///
     /// # Errors
-    /// If the address is malformed.
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if the [address](super) is malformed.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use kmeta::{ErrorKind, zookeeper::Observer};
+    /// let error = Observer::new("localhost:port", Duration::from_secs(10)).unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    /// ```
     pub fn new(zookeeper: &str, timeout: Duration) -> Result<Self, Error> {
         let io = IoThread::start()?;
         let store = super::store(zookeeper, timeout, &io)?;
@@ -70,22 +85,24 @@ impl Observer {
     /// The cluster now. A malformed node is logged with its path, and left out.
     ///
     /// # Errors
-    /// If ZooKeeper can't be reached, or has no cluster at this path.
+    /// - [`Connection`](ErrorKind::Connection) if ZooKeeper can't be reached. A retry can help.
+    /// - [`ClusterChanged`](ErrorKind::ClusterChanged) if it has no cluster at this path.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if no broker has the chosen listener.
     pub fn read(&self) -> Result<Cluster, Error> {
         self.render(&self.open(Watch::No)?)
     }
 
-    /// The cluster, at first at once and from then on after each change; `None` if there is none
-    /// within `patience`. It keeps a watch on each partition that it shows.
+    /// The first call gives the cluster at once. Later ones wait for a change, and give `None` if
+    /// none comes within `timeout`. It keeps a watch on each partition that it shows.
     ///
     /// # Errors
     /// As [`read`](Self::read). The next call starts afresh.
-    pub fn follow(&mut self, patience: Duration) -> Result<Option<Cluster>, Error> {
+    pub fn follow(&mut self, timeout: Duration) -> Result<Option<Cluster>, Error> {
         let (following, has_changed) = match self.following.take() {
             None => (self.open(Watch::Yes)?, true),
             Some(mut following) => {
                 let first =
-                    following.notices.recv_timeout(patience).ok().inspect(|_| std::thread::sleep(SETTLING));
+                    following.notices.recv_timeout(timeout).ok().inspect(|_| std::thread::sleep(SETTLING));
                 let notices: Vec<_> = first.into_iter().chain(following.notices.try_iter()).collect();
                 if !notices.is_empty() {
                     following.mirror.follow(&*following.session, &notices)?;

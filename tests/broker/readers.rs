@@ -72,3 +72,9 @@ fn a_reader_allocates_and_frees_nothing_to_get_its_view() {
     });
     assert_eq!(counts, Counts::default());
 }
+
+#[test]
+fn the_public_types_can_be_shared_between_threads() {
+    fn is_shareable<T: Send + Sync + 'static>() {}
+    is_shareable::<(MetadataCache, kmeta::broker::View, kmeta::broker::ViewReader, kmeta::broker::Receipt)>();
+}

@@ -9,7 +9,7 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{
     DescribeGroupsRequest, FindCoordinatorRequest, GroupId, OffsetFetchRequest, ProduceRequest,
 };
-pub use kmeta::embedded::{Api, Builder, EmbeddedCluster, Fault};
+pub use kmeta::embedded::{Api, EmbeddedCluster, EmbeddedClusterBuilder, Fault};
 pub use kmeta::{Config, ConsumedRecord, Consumer, Error, ErrorCode, ErrorKind, OffsetReset, Position};
 use kmeta::{Metadata, Rebalance, TopicPartition};
 
@@ -26,7 +26,7 @@ pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-pub fn builder(brokers: i32) -> Builder {
+pub fn builder(brokers: i32) -> EmbeddedClusterBuilder {
     EmbeddedCluster::builder().brokers(brokers as usize).set("group.min.session.timeout.ms", "100")
 }
 
@@ -41,7 +41,7 @@ impl Rig {
         Self::of(builder(brokers).topic("t", partitions, brokers))
     }
 
-    pub fn of(builder: Builder) -> Self {
+    pub fn of(builder: EmbeddedClusterBuilder) -> Self {
         Self { cluster: builder.start().unwrap(), opened: Mutex::default() }
     }
 

@@ -69,7 +69,7 @@ fn after_all_brokers_were_down_the_last_in_sync_leads_again() {
     (1..=3).for_each(|broker| cluster.kill_broker(broker).unwrap());
     assert_eq!(cluster.controller(), None);
     for error in [cluster.metadata().unwrap_err(), cluster.create_topic("new", 1, 1).unwrap_err()] {
-        assert!(error.to_string().contains("no broker is running"), "{error}");
+        assert!(error.to_string().contains("no broker is running") && !error.is_retriable(), "{error}");
     }
     cluster.restart_broker(1).unwrap();
     assert_eq!(leader(&cluster), None);
@@ -222,4 +222,12 @@ fn dropping_ends_waiting_requests_and_frees_the_ports_and_the_temporary_folder()
     addresses
         .iter()
         .for_each(|address| eventually("the port is free", || TcpListener::bind(address).is_ok()));
+}
+
+#[test]
+fn the_public_types_can_be_shared_between_threads() {
+    use kmeta::embedded::{EmbeddedClusterBuilder, LoggedRequest, StoredRecord};
+
+    fn is_shareable<T: Send + Sync + 'static>() {}
+    is_shareable::<(EmbeddedCluster, EmbeddedClusterBuilder, Fault, LoggedRequest, StoredRecord)>();
 }

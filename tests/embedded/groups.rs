@@ -10,7 +10,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
     OffsetForLeaderPartition, OffsetForLeaderTopic,
 };
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
-use kmeta::embedded::Builder;
+use kmeta::embedded::EmbeddedClusterBuilder;
 
 use crate::requests::*;
 use crate::versions::versions;
@@ -23,7 +23,7 @@ fn group() -> GroupId {
     GroupId(text("test"))
 }
 
-fn builder() -> Builder {
+fn builder() -> EmbeddedClusterBuilder {
     EmbeddedCluster::builder().topic("t", 1, 3).set("group.min.session.timeout.ms", "50")
 }
 

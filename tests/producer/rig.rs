@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use kmeta::embedded::{Api, Builder, EmbeddedCluster, Fault, LoggedRequest};
+use kmeta::embedded::{Api, EmbeddedCluster, EmbeddedClusterBuilder, Fault, LoggedRequest};
 use kmeta::{
     Compression, Config, Delivered, Delivery, Error, ErrorCode, ErrorKind, Metadata, Producer, Record,
 };
@@ -35,7 +35,7 @@ impl Rig {
         rig
     }
 
-    pub fn of(builder: Builder) -> Self {
+    pub fn of(builder: EmbeddedClusterBuilder) -> Self {
         Self { cluster: builder.start().unwrap(), tap: Tap::default(), opened: Mutex::default() }
     }
 
@@ -122,7 +122,7 @@ impl Drop for Rig {
     }
 }
 
-pub fn builder(brokers: i32) -> Builder {
+pub fn builder(brokers: i32) -> EmbeddedClusterBuilder {
     EmbeddedCluster::builder().brokers(brokers as usize).set("auto.create.topics.enable", "false")
 }
 

@@ -99,3 +99,11 @@ fn bad_arguments_and_a_silent_server_end_a_node() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_node_can_be_shared_between_threads_and_an_observer_moved() {
+    use kmeta::zookeeper::{ControlNode, ControlNodeBuilder, Observer};
+
+    fn is_movable<T: Send + 'static>() {}
+    is_movable::<(std::sync::Arc<(ControlNode, ControlNodeBuilder)>, Observer)>();
+}
