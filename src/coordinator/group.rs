@@ -374,6 +374,10 @@ impl Group {
         if generation < 0 && self.state == State::Empty {
             return Ok(());
         }
+        if self.is_unused() {
+            // Kafka's answer for an unknown group up to v8. From v9 it is GROUP_ID_NOT_FOUND.
+            return Err(ErrorCode::ILLEGAL_GENERATION);
+        }
         self.check_in(id, generation, now)?;
         if matches!(self.state, State::CompletingRebalance(_)) {
             Err(ErrorCode::REBALANCE_IN_PROGRESS)

@@ -2,7 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+
 use crate::requests::*;
+use crate::versions::versions;
 
 fn long_poll(offset: i64, min_bytes: i32) -> FetchRequest {
     fetch(offset).with_min_bytes(min_bytes).with_max_wait_ms(FOREVER_MS)
@@ -111,4 +116,32 @@ fn retention_by_size_and_then_by_time_moves_the_start_and_keeps_the_end() {
     eventually("nothing is left", || client.offset_at(EARLIEST) == 5);
     assert!(stored(&cluster).is_empty());
     assert_eq!(client.append(&batch), (0, 5));
+}
+
+#[test]
+fn the_ends_of_epochs_show_a_truncation_at_every_version() {
+    let cluster = three();
+    let mut client = at(&cluster, 1);
+    client.append(&Batch::of(["a", "b"]));
+    client.append(&Batch::of(["c", "d"]));
+    cluster.truncate_log("t", 0, 3).unwrap();
+    assert_eq!((client.append(&Batch::of(["e"])), epoch(&cluster)), ((0, 2), 1));
+    assert_eq!(stored(&cluster), ["a", "b", "e"]);
+    for version in versions::<OffsetForLeaderEpochRequest>(&mut client) {
+        let mut end = |(current, epoch)| {
+            let partition = OffsetForLeaderPartition::default()
+                .with_current_leader_epoch(current)
+                .with_leader_epoch(epoch);
+            let topic =
+                OffsetForLeaderTopic::default().with_topic(topic_name("t")).with_partitions(vec![partition]);
+            let request = OffsetForLeaderEpochRequest::default().with_topics(vec![topic]);
+            let end = client.call(&request, version).topics.remove(0).partitions.remove(0);
+            (end.error_code, end.leader_epoch, end.end_offset)
+        };
+        assert_eq!(
+            [(1, 0), (-1, 1), (1, 2), (0, 0), (2, 0)].map(&mut end),
+            [(0, 0, 2), (0, 1, 3), (0, -1, -1), (74, -1, -1), (75, -1, -1)]
+        );
+    }
+    assert_eq!(cluster.truncate_log("t", 1, 0).unwrap_err().kind(), ErrorKind::InvalidInput);
 }

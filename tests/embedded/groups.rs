@@ -6,9 +6,6 @@ use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use kafka_protocol::messages::offset_for_leader_epoch_request::{
-    OffsetForLeaderPartition, OffsetForLeaderTopic,
-};
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use kmeta::embedded::EmbeddedClusterBuilder;
 
@@ -228,6 +225,17 @@ fn offsets_are_committed_and_fetched_at_every_version() {
 }
 
 #[test]
+fn a_commit_with_a_generation_is_illegal_in_an_unknown_group_and_from_a_stranger_in_an_empty_one() {
+    let cluster = three();
+    let (mut client, ghost) = (coordinator(&cluster), Who("ghost", 1));
+    for version in versions::<OffsetCommitRequest>(&mut client) {
+        assert_eq!(client.call(&ghost.commit(5), version).topics[0].partitions[0].error_code, 22);
+    }
+    assert_eq!((client.beat(ghost), client.committed(), &*client.state()), (25, -1, "Dead"));
+    assert_eq!((client.commit(&OUTSIDER.commit(1)), client.commit(&ghost.commit(5))), (0, 25));
+}
+
+#[test]
 fn offsets_and_groups_are_stored_in_kafkas_format() {
     let cluster = three();
     let mut client = coordinator(&cluster);
@@ -385,32 +393,4 @@ fn offsets_go_with_their_topic() {
     assert_eq!(client.committed(), -1);
     cluster.kill_broker(cluster.leader(OFFSETS, PARTITION).unwrap().unwrap()).unwrap();
     assert_eq!(coordinator(&cluster).committed(), -1);
-}
-
-#[test]
-fn the_ends_of_epochs_show_a_truncation_at_every_version() {
-    let cluster = three();
-    let mut client = at(&cluster, 1);
-    client.append(&Batch::of(["a", "b"]));
-    client.append(&Batch::of(["c", "d"]));
-    cluster.truncate_log("t", 0, 3).unwrap();
-    assert_eq!((client.append(&Batch::of(["e"])), epoch(&cluster)), ((0, 2), 1));
-    assert_eq!(stored(&cluster), ["a", "b", "e"]);
-    for version in versions::<OffsetForLeaderEpochRequest>(&mut client) {
-        let mut end = |(current, epoch)| {
-            let partition = OffsetForLeaderPartition::default()
-                .with_current_leader_epoch(current)
-                .with_leader_epoch(epoch);
-            let topic =
-                OffsetForLeaderTopic::default().with_topic(topic_name("t")).with_partitions(vec![partition]);
-            let request = OffsetForLeaderEpochRequest::default().with_topics(vec![topic]);
-            let end = client.call(&request, version).topics.remove(0).partitions.remove(0);
-            (end.error_code, end.leader_epoch, end.end_offset)
-        };
-        assert_eq!(
-            [(1, 0), (-1, 1), (1, 2), (0, 0), (2, 0)].map(&mut end),
-            [(0, 0, 2), (0, 1, 3), (0, -1, -1), (74, -1, -1), (75, -1, -1)]
-        );
-    }
-    assert_eq!(cluster.truncate_log("t", 1, 0).unwrap_err().kind(), ErrorKind::InvalidInput);
 }
