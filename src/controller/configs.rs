@@ -7,6 +7,7 @@ use super::catalog::{self, Setting};
 use super::layout::{self, ConfigChange, Overrides, Stored};
 use super::notifications::Notifications;
 use super::store::{Op, Session, StoreResult, Watch};
+use crate::Error;
 use crate::broker::check_name;
 use crate::sync::Mutex;
 
@@ -73,8 +74,13 @@ pub(crate) struct Configs {
 }
 
 impl Configs {
-    /// `fixed` must have passed [`check_static`].
-    pub(crate) fn new(fixed: BTreeMap<String, String>) -> Self {
+    /// With the settings that a user has given for a broker to start with.
+    pub(crate) fn checked(fixed: &BTreeMap<String, String>) -> Result<Self, Error> {
+        fixed.iter().try_for_each(|(key, value)| check_static(key, value)).map_err(Error::invalid_input)?;
+        Ok(Self::new(fixed.clone()))
+    }
+
+    pub(super) fn new(fixed: BTreeMap<String, String>) -> Self {
         Self {
             fixed: Arc::new(Overrides { config: fixed }),
             dynamic: Mutex::default(),
@@ -153,7 +159,7 @@ fn shown<'a>(entity: &Entity, overrides: &'a Overrides) -> BTreeMap<&'a str, &'a
 }
 
 /// Checks a setting that a broker is to start with. The error doesn't repeat the value.
-pub(crate) fn check_static(key: &str, value: &str) -> Result<(), String> {
+fn check_static(key: &str, value: &str) -> Result<(), String> {
     let Some(setting) = catalog::of_broker(key) else {
         let nearest = catalog::of_topic(key).map(|setting| setting.broker_key).or_else(|| {
             let keys = catalog::SETTINGS.iter().map(|setting| setting.broker_key);

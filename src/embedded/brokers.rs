@@ -13,10 +13,10 @@ use super::data_folder::storage_error;
 use super::node::{Listening, Node};
 use crate::broker::View;
 use crate::controller::Controller;
-use crate::controller::layout::Registration;
 use crate::controller::runner::{Runner, Running};
-use crate::server::{LISTENER, Server, new_cache};
-use crate::{Error, ErrorKind, NodeId};
+use crate::server::Server;
+use crate::server::connection::cannot_listen;
+use crate::{Error, NodeId};
 
 const BACKLOG: u32 = 1024;
 
@@ -33,10 +33,6 @@ fn bind(port: u16) -> Result<TcpSocket, Error> {
     let bound = TcpSocket::new_v4()
         .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).map(|()| socket));
     bound.map_err(|error| cannot_listen(address, &error))
-}
-
-fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> Error {
-    Error::new(ErrorKind::Connection, format!("can't listen on {address}: {error}"))
 }
 
 impl Broker {
@@ -186,15 +182,9 @@ impl EmbeddedCluster {
         let socket = broker.reserved.take().map_or_else(|| bind(broker.address.port()), Ok)?;
         let listener = socket.listen(BACKLOG).map_err(|error| cannot_listen(broker.address, &error))?;
 
-        let cache = new_cache(&self.id, &self.shared);
-        let registration = Registration::new(
-            LISTENER,
-            &broker.address.ip().to_string(),
-            broker.address.port(),
-            broker.rack.clone(),
-        );
-        let mut runner = Runner::new(id.get(), registration, cache.clone(), self.shared.clone());
-        let server = Server::new(id.get(), cache, runner.handle(), self.shared.clone());
+        let (host, port) = (broker.address.ip().to_string(), broker.address.port());
+        let advertised = crate::Node::new(id, &host, port, broker.rack.as_deref());
+        let (server, mut runner) = Server::new(&advertised, &self.id, self.shared.clone());
         let node = Node::new(server.with_records(
             self.data.logs.clone(),
             self.directory.peers(),

@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::EmbeddedCluster;
 use super::data_folder::{DataFolder, storage_error};
-use super::topics::DataPlane;
+use super::data_plane::{DataPlane, apply_retention, settings_of};
 use crate::Error;
-use crate::controller::configs::{Configs, check_static};
+use crate::controller::configs::Configs;
 use crate::controller::layout::{self, ClusterId, Stored};
 use crate::controller::store::memory::MemoryStore;
 use crate::controller::store::{Mode, Op, Store, StoreError, StoreResult, Watch, ensure};
 use crate::controller::{Shared, random_id};
 use crate::log::Logs;
-use crate::server::{IoThread, log_settings};
-use crate::time::unix_ms;
+use crate::server::IoThread;
 
 /// Each has a thread and a port.
 pub(super) const MAX_BROKERS: usize = 500;
@@ -99,10 +97,7 @@ impl EmbeddedClusterBuilder {
                 self.brokers
             )));
         }
-        self.settings
-            .iter()
-            .try_for_each(|(key, value)| check_static(key, value))
-            .map_err(Error::invalid_input)?;
+        let configs = Configs::checked(&self.settings)?;
 
         let folder = DataFolder::open(self.data_dir)?;
         let failed = |error: &dyn std::fmt::Display| storage_error(folder.path(), error);
@@ -111,9 +106,9 @@ impl EmbeddedClusterBuilder {
         } else {
             Ok(MemoryStore::new())
         };
-        let (store, configs) = (store.map_err(|error| failed(&error))?, Configs::new(self.settings));
+        let store = store.map_err(|error| failed(&error))?;
         let id = prepare(&store, &configs).map_err(|error| failed(&error))?;
-        let logs = Logs::open(folder.path().join("logs"), |topic| log_settings(&configs.of_topic(topic, 1)))
+        let logs = Logs::open(folder.path().join("logs"), |topic| settings_of(&configs, topic))
             .map_err(|error| failed(&error))?;
 
         let data = Arc::new(DataPlane::new(logs));
@@ -156,15 +151,4 @@ fn prepare(store: &MemoryStore, configs: &Configs) -> StoreResult<String> {
     }
     let id = ClusterId(random_id(&mut fastrand::Rng::new()).to_string());
     session.commit(&[Op::create(layout::CLUSTER_ID, id.encode(), Mode::Persistent)]).map(|()| id.0)
-}
-
-async fn apply_retention(logs: Arc<Logs>, shared: Arc<Shared>) {
-    let interval = Duration::from_millis(
-        shared.configs.of_all_brokers().number("log.retention.check.interval.ms") as u64,
-    );
-    loop {
-        tokio::time::sleep(interval).await;
-        // The logs are shared, so one broker's overrides stand for all.
-        logs.apply_retention(|topic| log_settings(&shared.configs.of_topic(topic, 1)), unix_ms());
-    }
 }

@@ -1,19 +1,15 @@
-//! Faults in the way of requests, caps on versions, and the log of requests.
+//! What a test puts in the way of requests: faults, and caps on versions.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::request_log::{LoggedRequest, RequestLog};
 use super::{Api, EmbeddedCluster};
-use crate::server::{Arrival, Effect, Interceptor};
+use crate::server::intercept::{Arrival, Effect, Interceptor};
 use crate::sync::Mutex;
 use crate::{ErrorCode, NodeId};
-
-/// The log keeps the newest requests, up to this many, and their names up to this size.
-const LOGGED_REQUESTS: usize = 100_000;
-const LOGGED_BYTES: usize = 32 << 20;
 
 /// Something that goes wrong with one kind of request, for [`EmbeddedCluster::inject`].
 ///
@@ -114,59 +110,6 @@ impl Fault {
     }
 }
 
-/// A well-formed request that a broker has received, from [`EmbeddedCluster::take_requests`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LoggedRequest {
-    broker: NodeId,
-    api: Api,
-    version: i16,
-    client_id: String,
-    peer: SocketAddr,
-    topics: Vec<String>,
-    time: Instant,
-}
-
-impl LoggedRequest {
-    /// Who received it.
-    pub fn broker(&self) -> NodeId {
-        self.broker
-    }
-
-    /// Its kind.
-    pub fn api(&self) -> Api {
-        self.api
-    }
-
-    /// The version of that kind.
-    pub fn version(&self) -> i16 {
-        self.version
-    }
-
-    /// The `client.id` of its sender.
-    pub fn client_id(&self) -> &str {
-        &self.client_id
-    }
-
-    /// The client's end of the connection, which tells connections apart.
-    pub fn peer(&self) -> SocketAddr {
-        self.peer
-    }
-
-    /// The topics that it names. A Metadata request for all names none.
-    pub fn topics(&self) -> &[String] {
-        &self.topics
-    }
-
-    /// When it arrived.
-    pub fn time(&self) -> Instant {
-        self.time
-    }
-
-    fn text_bytes(&self) -> usize {
-        self.client_id.len() + self.topics.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>()
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Faults {
     state: Mutex<State>,
@@ -177,27 +120,7 @@ pub(super) struct Faults {
 struct State {
     faults: Vec<Fault>,
     caps: BTreeMap<Api, i16>,
-    log: VecDeque<LoggedRequest>,
-    logged_bytes: usize,
-}
-
-impl State {
-    fn log(&mut self, Arrival { broker, api, version, client_id, peer, topics }: Arrival<'_>) {
-        let request = LoggedRequest {
-            broker: broker.into(),
-            api,
-            version,
-            client_id: client_id.into(),
-            peer,
-            topics,
-            time: Instant::now(),
-        };
-        self.logged_bytes += request.text_bytes();
-        self.log.push_back(request);
-        while self.log.len() > LOGGED_REQUESTS || self.logged_bytes > LOGGED_BYTES {
-            self.logged_bytes -= self.log.pop_front().map_or(0, |oldest| oldest.text_bytes());
-        }
-    }
+    log: RequestLog,
 }
 
 impl Interceptor for Faults {
@@ -228,7 +151,7 @@ impl Interceptor for Faults {
             .iter_mut()
             .for_each(|effects| effects.sort_by_key(|effect| !matches!(effect, Effect::Wait(_))));
         state.faults.retain(|fault| fault.times > 0);
-        state.log(arrival);
+        state.log.push(arrival);
         effects
     }
 }
@@ -255,8 +178,6 @@ impl EmbeddedCluster {
 
     /// The requests that have arrived since the last call, oldest first: the last 100,000 at most.
     pub fn take_requests(&self) -> Vec<LoggedRequest> {
-        let mut state = self.faults.state.lock();
-        state.logged_bytes = 0;
-        std::mem::take(&mut state.log).into()
+        self.faults.state.lock().log.take()
     }
 }

@@ -10,7 +10,8 @@ use tokio::runtime::{Builder, Runtime};
 use super::EmbeddedCluster;
 use crate::Cluster;
 use crate::broker::MetadataCache;
-use crate::server::{Reaction, dispatch};
+use crate::server::call::Reaction;
+use crate::server::dispatch::dispatch;
 
 /// What requests create stays, so the cluster is replaced now and then.
 const REQUESTS_PER_CLUSTER: usize = 2000;

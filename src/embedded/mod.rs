@@ -5,10 +5,12 @@
 mod brokers;
 mod builder;
 mod data_folder;
+mod data_plane;
 mod faults;
 #[cfg(any(fuzzing, test))]
 mod fuzz;
 mod node;
+mod request_log;
 mod stored;
 mod topics;
 
@@ -30,14 +32,15 @@ use crate::{Error, ErrorCode, ErrorKind, NodeId};
 use brokers::Broker;
 pub use builder::EmbeddedClusterBuilder;
 use data_folder::DataFolder;
+use data_plane::DataPlane;
+pub use faults::Fault;
 use faults::Faults;
-pub use faults::{Fault, LoggedRequest};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use fuzz::fuzz_request;
 use node::Directory;
+pub use request_log::LoggedRequest;
 pub use stored::StoredRecord;
-use topics::DataPlane;
 
 /// Only a bound on waiting for something that has gone wrong.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -8,7 +8,8 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::controller::Delivery;
 use crate::controller::runner::{Answer, Handle, Transport};
-use crate::server::{Peers, Server};
+use crate::server::Server;
+use crate::server::data::Peers;
 use crate::sync::Mutex;
 use crate::wire::update_metadata::NEWEST_VERSION;
 use crate::{ErrorCode, NodeId, Partition};

@@ -2,10 +2,10 @@
 
 use super::EmbeddedCluster;
 use super::data_folder::storage_error;
+use super::data_plane::settings_of;
 use crate::controller::Motion;
 use crate::log::LogError;
 use crate::records::{BatchHeader, RawRecord};
-use crate::server::log_settings;
 use crate::{Compression, Error};
 
 /// A record as a partition's log holds it.
@@ -95,7 +95,7 @@ impl EmbeddedCluster {
         let _turn = self.brokers.lock();
         // No request may see the shorter log in the old epoch, nor the longer in the new.
         let _paused = self.io.pause();
-        let settings = log_settings(&self.shared.configs.of_topic(topic, 1));
+        let settings = settings_of(&self.shared.configs, topic);
         self.with_partition(topic, partition, |found| {
             self.data
                 .logs

@@ -1,41 +1,11 @@
 //! The controls over topics, leaders and ISRs.
 
-use std::collections::BTreeSet;
-use std::io;
-use std::sync::Arc;
-
 use super::EmbeddedCluster;
+use crate::controller::Motion;
 use crate::controller::admin::{Edit, Placement};
 use crate::controller::configs::Entity;
 use crate::controller::layout::Overrides;
-use crate::controller::{Motion, Replicas};
-use crate::log::Logs;
-use crate::sync::Mutex;
-use crate::{Error, ErrorCode, NodeId, Partition, TopicId};
-
-pub(super) struct DataPlane {
-    pub(super) logs: Arc<Logs>,
-    /// Broker, partition and topic.
-    held_out: Mutex<BTreeSet<(i32, i32, String)>>,
-}
-
-impl DataPlane {
-    pub(super) fn new(logs: Logs) -> Self {
-        Self { logs: Arc::new(logs), held_out: Mutex::default() }
-    }
-}
-
-impl Replicas for DataPlane {
-    fn is_held_out(&self, topic: &str, partition: i32, broker: i32) -> bool {
-        let held_out = self.held_out.lock();
-        !held_out.is_empty() && held_out.contains(&(broker, partition, topic.to_owned()))
-    }
-
-    fn delete_topic(&self, name: &str, id: Option<TopicId>) -> io::Result<()> {
-        self.held_out.lock().retain(|(_, _, topic)| topic != name);
-        self.logs.delete_topic(name, id)
-    }
-}
+use crate::{Error, ErrorCode, NodeId, Partition};
 
 /// # Topics
 ///

@@ -10,11 +10,16 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use super::Server;
-use super::dispatch::{Reaction, dispatch};
+use super::call::Reaction;
+use super::dispatch::dispatch;
 use crate::{Error, ErrorKind};
 
 /// Memory grows by at most this much beyond the bytes that have arrived.
 const READ_AHEAD: usize = 1 << 20;
+
+pub(crate) fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Connection, format!("can't listen on {address}: {error}"))
+}
 
 impl Server {
     /// Runs until `stop` does, and then closes every connection.

@@ -1,10 +1,12 @@
 //! A node that listens: it reads requests, and answers each from its own cache.
 
-mod connection;
+pub(crate) mod call;
+pub(crate) mod connection;
 #[cfg(feature = "embedded")]
-mod coordinating;
-mod dispatch;
+pub(crate) mod data;
+pub(crate) mod dispatch;
 mod handlers;
+pub(crate) mod intercept;
 mod io_thread;
 
 use std::sync::Arc;
@@ -13,24 +15,17 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::Error;
 use crate::broker::{MetadataCache, Receipt, View};
 use crate::controller::Shared;
-use crate::controller::runner::Handle;
-#[cfg(feature = "embedded")]
-use crate::log::Logs;
+use crate::controller::layout::Registration;
+use crate::controller::runner::{Handle, Runner};
 use crate::time::after;
-#[cfg(feature = "zookeeper")]
-pub(crate) use connection::read_frame;
-pub(crate) use dispatch::{Arrival, Effect, Interceptor};
-#[cfg(all(any(fuzzing, test), feature = "embedded"))]
-pub(crate) use dispatch::{Reaction, dispatch};
-#[cfg(feature = "embedded")]
-pub(crate) use handlers::partition::log_settings;
+use crate::{Error, Node};
+use intercept::Interceptor;
 pub(crate) use io_thread::IoThread;
 
 /// The name of the one listener that a node has.
-pub(crate) const LISTENER: &str = "PLAINTEXT";
+const LISTENER: &str = "PLAINTEXT";
 
 pub(crate) struct Server {
     pub(crate) id: i32,
@@ -42,61 +37,34 @@ pub(crate) struct Server {
     interceptor: Option<Arc<dyn Interceptor>>,
     /// Without them it serves only metadata and admin requests.
     #[cfg(feature = "embedded")]
-    records: Option<RecordState>,
-}
-
-#[cfg(feature = "embedded")]
-struct RecordState {
-    logs: Arc<Logs>,
-    peers: Box<dyn Peers>,
-    groups: coordinating::Groups,
-    producer_ids: tokio::sync::Mutex<std::ops::Range<i64>>,
-}
-
-/// The other nodes that write to the same logs.
-#[cfg(feature = "embedded")]
-pub(crate) trait Peers: Send + Sync {
-    /// Whether another replica knows of a later leader than this one.
-    fn know_successor(&self, partition: crate::Partition<'_>) -> bool;
-}
-
-/// A cache as a node needs it.
-pub(crate) fn new_cache(cluster_id: &str, shared: &Shared) -> Arc<MetadataCache> {
-    let creates = shared.configs.of_all_brokers().flag("auto.create.topics.enable");
-    Arc::new(MetadataCache::new(cluster_id).auto_create_topics(creates).trusting_full_updates())
+    records: Option<data::RecordState>,
 }
 
 impl Server {
-    pub(crate) fn new(id: i32, cache: Arc<MetadataCache>, controller: Handle, shared: Arc<Shared>) -> Self {
-        Self {
-            id,
+    /// A node without records, and its control plane, which has yet to register and to run.
+    pub(crate) fn new(node: &Node, cluster_id: &str, shared: Arc<Shared>) -> (Self, Runner) {
+        let creates = shared.configs.of_all_brokers().flag("auto.create.topics.enable");
+        let cache =
+            Arc::new(MetadataCache::new(cluster_id).auto_create_topics(creates).trusting_full_updates());
+        let registration =
+            Registration::new(LISTENER, node.host(), node.port(), node.rack().map(str::to_owned));
+        let runner = Runner::new(node.id().get(), registration, cache.clone(), shared.clone());
+        let server = Self {
+            id: node.id().get(),
             cache,
-            controller,
+            controller: runner.handle(),
             shared,
             changed: Notify::new(),
             interceptor: None,
             #[cfg(feature = "embedded")]
             records: None,
-        }
+        };
+        (server, runner)
     }
 
-    #[cfg(feature = "embedded")]
-    pub(crate) fn with_records(
-        self,
-        logs: Arc<Logs>,
-        peers: Box<dyn Peers>,
-        interceptor: Arc<dyn Interceptor>,
-    ) -> Self {
-        Self {
-            records: Some(RecordState {
-                logs,
-                peers,
-                groups: Default::default(),
-                producer_ids: Default::default(),
-            }),
-            interceptor: Some(interceptor),
-            ..self
-        }
+    #[cfg(not(feature = "embedded"))]
+    fn has_records(&self) -> bool {
+        false
     }
 
     /// Takes the body of an UpdateMetadata request.

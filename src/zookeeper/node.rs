@@ -9,13 +9,13 @@ use std::{fmt, future, io, thread};
 use super::membership::{Joined, MAX_CHOSEN_ID, generate_id, join};
 use super::transport::Tcp;
 use crate::broker::View;
-use crate::controller::configs::{Configs, check_static};
-use crate::controller::layout::Registration;
-use crate::controller::runner::{Runner, Running};
+use crate::controller::configs::Configs;
+use crate::controller::runner::Running;
 use crate::controller::store::Store;
 use crate::controller::{Replicas, Shared};
-use crate::server::{IoThread, LISTENER, Server, new_cache};
-use crate::{Error, ErrorKind, Node, NodeId, TopicId};
+use crate::server::connection::cannot_listen;
+use crate::server::{IoThread, Server};
+use crate::{Error, Node, NodeId, TopicId};
 
 /// Kafka's `zookeeper.session.timeout.ms`.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(18);
@@ -147,19 +147,17 @@ impl ControlNodeBuilder {
     /// Returns once the node is registered. If its id is taken, it first waits for that session to expire.
     ///
     /// # Errors
-    /// - [`InvalidInput`](ErrorKind::InvalidInput) if the address or a setting is invalid.
-    /// - [`ClusterChanged`](ErrorKind::ClusterChanged) if the path belongs to a real Kafka cluster.
-    /// - [`Connection`](ErrorKind::Connection) if the port or the id is taken, or ZooKeeper can't be
+    /// - [`InvalidInput`](crate::ErrorKind::InvalidInput) if the address or a setting is invalid.
+    /// - [`ClusterChanged`](crate::ErrorKind::ClusterChanged) if the path belongs to a real Kafka cluster.
+    /// - [`Connection`](crate::ErrorKind::Connection) if the port or the id is taken, or ZooKeeper can't be
     ///   reached within the session timeout. Only these may pass with time.
     pub fn start(self) -> Result<ControlNode, Error> {
-        let host = self.check()?;
+        let (configs, host) = (Configs::checked(&self.settings)?, self.check()?);
         let io = IoThread::start()?;
         let store = super::store(&self.zookeeper, self.session_timeout, &io)?;
-        let cannot_listen =
-            |error| Error::new(ErrorKind::Connection, format!("can't listen on {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen)
             .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
-            .map_err(cannot_listen)?;
+            .map_err(|error| cannot_listen(self.listen, &error))?;
 
         store.make_root()?;
         let session = store.connect(Arc::new(drop))?;
@@ -169,18 +167,8 @@ impl ControlNodeBuilder {
 
         let node = Node::new(id.into(), &host, listener.local_addr()?.port(), self.rack.as_deref());
         let joined = Joined { store, cluster_id: cluster_id.clone() };
-        let shared = Arc::new(Shared {
-            store: Box::new(joined),
-            configs: Configs::new(self.settings),
-            replicas: Arc::new(NoRecords),
-        });
-        let cache = new_cache(&cluster_id, &shared);
-        let mut runner = Runner::new(
-            id,
-            Registration::new(LISTENER, &host, node.port(), self.rack),
-            cache.clone(),
-            shared.clone(),
-        );
+        let shared = Arc::new(Shared { store: Box::new(joined), configs, replicas: Arc::new(NoRecords) });
+        let (server, mut runner) = Server::new(&node, &cluster_id, shared);
         let (started, mut has_told) = (Instant::now(), false);
         while let Err(error) = runner.controller.register(Instant::now()) {
             if started.elapsed() > self.session_timeout.saturating_add(EXPIRY_SLACK) {
@@ -192,7 +180,7 @@ impl ControlNodeBuilder {
             thread::sleep(REGISTRATION_BACKOFF);
         }
 
-        let server = Arc::new(Server::new(id, cache, runner.handle(), shared));
+        let server = Arc::new(server);
         let (serving, listener) = (server.clone(), {
             let _runtime = io.runtime.enter();
             tokio::net::TcpListener::from_std(listener)?
@@ -203,10 +191,6 @@ impl ControlNodeBuilder {
 
     /// Gives the host to advertise.
     fn check(&self) -> Result<String, Error> {
-        self.settings
-            .iter()
-            .try_for_each(|(key, value)| check_static(key, value))
-            .map_err(Error::invalid_input)?;
         if let Some(id) = self.id.filter(|id| id.get() < 0) {
             return Err(Error::invalid_input(format!("the broker id {id} is negative")));
         }

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use crate::controller::Delivery;
 use crate::controller::layout::Registration;
 use crate::controller::runner::{Answer, Transport};
-use crate::server::read_frame;
+use crate::server::connection::read_frame;
 use crate::sync::Mutex;
 use crate::wire::update_metadata::writing::{read_response, request_frame};
 use crate::{Error, ErrorCode, ErrorKind};

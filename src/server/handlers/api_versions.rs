@@ -1,9 +1,39 @@
 //! ApiVersions: advertises what is served, and no features.
 
+use std::ops::RangeInclusive;
+
 use crate::ErrorCode;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::Server;
+use crate::server::call::{Call, Handler, Reaction};
 use crate::wire::messages::Api;
 use crate::wire::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse, Versions};
+
+/// What a node without logs serves.
+const WITHOUT_RECORDS: [Api; 10] = [
+    Api::ApiVersions,
+    Api::Metadata,
+    Api::UpdateMetadata,
+    Api::DescribeCluster,
+    Api::CreateTopics,
+    Api::CreatePartitions,
+    Api::DeleteTopics,
+    Api::ElectLeaders,
+    Api::DescribeConfigs,
+    Api::IncrementalAlterConfigs,
+];
+
+impl Server {
+    /// `None` if it doesn't serve the request.
+    pub(in crate::server) fn versions(&self, api: Api) -> Option<RangeInclusive<i16>> {
+        // A node with records shares a process with its controller, and so takes no updates from outside.
+        let is_served =
+            if self.has_records() { api != Api::UpdateMetadata } else { WITHOUT_RECORDS.contains(&api) };
+        let cap = self.interceptor.as_ref().and_then(|interceptor| interceptor.newest_version(api));
+        let (oldest, newest) = api.versions().into_inner();
+        Some(oldest..=cap.map_or(newest, |cap| cap.min(newest)))
+            .filter(|versions| is_served && !versions.is_empty())
+    }
+}
 
 fn advertised(call: &Call<'_>, api: Api) -> Option<Versions> {
     let (min, max) = call.server.versions(api)?.into_inner();

@@ -5,7 +5,7 @@ use crate::broker::check_name;
 use crate::controller::admin::{Edit, Verdict, refuse};
 use crate::controller::catalog::SETTINGS;
 use crate::controller::configs::{Entity, Source};
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::wire::messages::configs::{
     AlteredResource, ConfigToAlter, DescribeConfigsRequest, DescribeConfigsResponse, DescribedConfig,
     DescribedResource, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, ResourceToAlter,
@@ -27,6 +27,10 @@ fn entity(kind: i8, name: &str) -> Verdict<Entity> {
         (BROKER, _) => refuse(ErrorCode::INVALID_REQUEST, "a broker is named by its id"),
         _ => refuse(ErrorCode::INVALID_REQUEST, "only topics and brokers have settings here"),
     }
+}
+
+fn topics_among<'a>(resources: impl Iterator<Item = (i8, &'a String)>) -> Vec<String> {
+    resources.filter(|(kind, _)| *kind == TOPIC).map(|(_, name)| name.clone()).collect()
 }
 
 fn describe(
@@ -81,11 +85,7 @@ fn describe(
 
 impl Handler for DescribeConfigsRequest {
     fn topics(&self, _: &Cluster) -> Vec<String> {
-        self.resources
-            .iter()
-            .filter(|resource| resource.kind == TOPIC)
-            .map(|resource| resource.name.clone())
-            .collect()
+        topics_among(self.resources.iter().map(|resource| (resource.kind, &resource.name)))
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
@@ -133,11 +133,7 @@ async fn alter(
 
 impl Handler for IncrementalAlterConfigsRequest {
     fn topics(&self, _: &Cluster) -> Vec<String> {
-        self.resources
-            .iter()
-            .filter(|resource| resource.kind == TOPIC)
-            .map(|resource| resource.name.clone())
-            .collect()
+        topics_among(self.resources.iter().map(|resource| (resource.kind, &resource.name)))
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {

@@ -1,7 +1,7 @@
 //! ElectLeaders. Only the controller serves it.
 
 use crate::controller::Motion;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::server::millis;
 use crate::wire::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, ElectedPartition, ElectedTopic,

@@ -4,7 +4,7 @@ use super::fields;
 use crate::broker::OFFSETS_TOPIC;
 use crate::controller::admin::{Placement, refuse};
 use crate::controller::layout::Overrides;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::server::{LISTENER, Server};
 use crate::wire::messages::describe_cluster::{
     DescribeClusterRequest, DescribeClusterResponse, DescribedBroker,
@@ -39,7 +39,7 @@ impl Handler for Question<'_> {
 }
 
 impl Server {
-    pub(super) async fn auto_create(&self, name: String) {
+    pub(in crate::server) async fn auto_create(&self, name: String) {
         let (mut placement, mut overrides) = (Placement::Counts(None, None), Overrides::default());
         if name == OFFSETS_TOPIC {
             let settings = self.shared.configs.of_broker(self.id);

@@ -1,25 +1,9 @@
-//! One handler for each API.
+//! The handlers that every node has: those of metadata and of administration.
 
 mod api_versions;
 mod configs;
 mod elect_leaders;
-#[cfg(feature = "embedded")]
-mod fetch;
-#[cfg(feature = "embedded")]
-mod find_coordinator;
-#[cfg(feature = "embedded")]
-mod groups;
-#[cfg(feature = "embedded")]
-mod leader_epoch;
-#[cfg(feature = "embedded")]
-mod list_offsets;
 mod metadata;
-#[cfg(feature = "embedded")]
-mod offsets;
-#[cfg(feature = "embedded")]
-pub(super) mod partition;
-#[cfg(feature = "embedded")]
-mod produce;
 mod topics;
 mod update_metadata;
 
@@ -35,7 +19,7 @@ pub(super) use update_metadata::update_metadata;
 
 impl Server {
     /// Does `work` on the thread that has this node's session with the store.
-    async fn administer<T: Send + 'static>(
+    pub(super) async fn administer<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Controller) -> Verdict<T> + Send + 'static,
     ) -> Verdict<T> {
@@ -47,14 +31,17 @@ impl Server {
 }
 
 /// The error and message of a response's entry.
-fn fields<T>(verdict: &Verdict<T>) -> (ErrorCode, Option<String>) {
+pub(super) fn fields<T>(verdict: &Verdict<T>) -> (ErrorCode, Option<String>) {
     verdict
         .as_ref()
         .map_or_else(|Refusal { code, message }| (*code, Some(message.clone())), |_| (ErrorCode::NONE, None))
 }
 
 /// Each key's first item, with a refusal if the key comes again.
-fn each_once<'a, T, K: Hash + Eq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<(&'a T, Verdict)> {
+pub(super) fn each_once<'a, T, K: Hash + Eq>(
+    items: &'a [T],
+    key: impl Fn(&'a T) -> K,
+) -> Vec<(&'a T, Verdict)> {
     let mut seen = HashSet::new();
     let (firsts, repeats): (Vec<_>, Vec<_>) = items.iter().partition(|item| seen.insert(key(item)));
     let repeated: HashSet<_> = repeats.into_iter().map(&key).collect();

@@ -9,7 +9,7 @@ use super::{each_once, fields};
 use crate::controller::admin::{Placement, Verdict, refuse};
 use crate::controller::catalog::SETTINGS;
 use crate::controller::layout::Overrides;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::server::millis;
 use crate::wire::messages::topics::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,

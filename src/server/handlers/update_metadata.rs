@@ -1,7 +1,7 @@
 //! UpdateMetadata, from a controller in another process.
 
 use crate::Error;
-use crate::server::dispatch::{Call, Reaction};
+use crate::server::call::{Call, Reaction};
 use crate::wire::messages::Api;
 
 pub(in crate::server) fn update_metadata(call: &Call<'_>) -> Result<Reaction, Error> {

@@ -4,7 +4,7 @@ use super::partition::{Hints, find_topic, topic_name};
 use crate::broker::View;
 use crate::log::LogError;
 use crate::records::BatchHeader;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::server::millis;
 use crate::wire::messages::fetch::{
     EpochEnd, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,

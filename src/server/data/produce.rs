@@ -1,8 +1,9 @@
 //! Produce and InitProducerId. There are no transactions.
 
-use super::partition::{Hints, find_topic, log_settings, topic_name};
+use super::log_settings;
+use super::partition::{Hints, find_topic, topic_name};
 use crate::log::{LogError, LogSettings, validate};
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
 use crate::time::unix_ms;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{

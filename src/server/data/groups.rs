@@ -1,10 +1,10 @@
 //! JoinGroup, SyncGroup, Heartbeat, LeaveGroup, ListGroups and DescribeGroups. There is no static membership.
 
-use super::each_once;
 use crate::ErrorCode;
 use crate::controller::random_id;
 use crate::coordinator::{Group, Joiner, Moment};
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
+use crate::server::handlers::each_once;
 use crate::wire::messages::groups::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup, ListGroupsRequest, ListGroupsResponse,
     ListedGroup,

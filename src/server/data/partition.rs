@@ -3,29 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::broker::View;
-use crate::controller::catalog::items;
-use crate::controller::configs::Settings;
-use crate::log::{Log, LogError, LogSettings};
-use crate::server::dispatch::Call;
-use crate::server::{LISTENER, RecordState, Server};
+use crate::log::{Log, LogError};
+use crate::server::LISTENER;
+use crate::server::call::Call;
 use crate::wire::messages::{CurrentLeader, Endpoint};
 use crate::{Cluster, ErrorCode, NodeId, Partition, Topic, TopicId};
-
-pub(crate) fn log_settings(settings: &Settings) -> LogSettings {
-    let has_policy = |policy| items(settings.text("cleanup.policy")).any(|item| item == policy);
-    let retention = |key| Some(settings.number(key)).filter(|limit| *limit >= 0 && has_policy("delete"));
-    LogSettings {
-        segment_bytes: settings.number("segment.bytes") as u64,
-        segment_ms: settings.number("segment.ms"),
-        index_bytes: settings.number("segment.index.bytes") as usize,
-        index_interval: settings.number("index.interval.bytes") as usize,
-        retention_bytes: retention("retention.bytes").map(|limit| limit as u64),
-        retention_ms: retention("retention.ms"),
-        max_batch_bytes: settings.number("max.message.bytes") as u64,
-        compacted: has_policy("compact"),
-        append_time: settings.text("message.timestamp.type") == "LogAppendTime",
-    }
-}
 
 /// Newer versions of a request have only the id, and older ones only the name.
 pub(super) fn find_topic<'a>(
@@ -62,19 +44,18 @@ impl Call<'_> {
             _ => Ok(partition),
         }
     }
-}
 
-impl Server {
-    pub(in crate::server) fn record_state(&self) -> &RecordState {
-        self.records.as_ref().expect("a node without logs serves no request for records")
-    }
-
-    pub(in crate::server) fn with_log<R>(
+    /// Looks something up in the log of a partition that is [`led`](Self::led), given its leader epoch.
+    pub(super) fn look_up<R>(
         &self,
-        partition: Partition<'_>,
-        work: impl FnOnce(&mut Log) -> Result<R, LogError>,
-    ) -> Result<R, LogError> {
-        self.record_state().logs.with(partition.topic(), partition.id(), work)
+        topic: Result<&Topic, ErrorCode>,
+        number: i32,
+        known_epoch: i32,
+        look: impl FnOnce(&mut Log, i32) -> Result<R, LogError>,
+    ) -> Result<R, ErrorCode> {
+        let partition = self.led(topic, number, known_epoch)?;
+        let epoch = partition.leader_epoch().unwrap_or(-1);
+        self.server.with_log(partition, |log| look(log, epoch)).map_err(|failure| failure.code)
     }
 }
 

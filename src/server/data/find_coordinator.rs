@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::fields;
+use super::coordinating::group_partition;
 use crate::ErrorCode;
 use crate::broker::{OFFSETS_TOPIC, View};
 use crate::controller::admin::{Verdict, refuse};
 use crate::server::LISTENER;
-use crate::server::coordinating::group_partition;
-use crate::server::dispatch::{Call, Handler, Reaction};
+use crate::server::call::{Call, Handler, Reaction};
+use crate::server::handlers::fields;
 use crate::wire::messages::Endpoint;
 use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
 

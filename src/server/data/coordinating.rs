@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use super::{Server, log_settings};
+use super::log_settings;
 use crate::broker::{OFFSETS_TOPIC, Receipt, View};
 use crate::coordinator::{Entry, Group, Moment, Rules, Shard, batch_of};
 use crate::log::{LogError, LogSettings, validate};
+use crate::server::Server;
 use crate::sync::Mutex;
 use crate::time::unix_ms;
 use crate::{ErrorCode, NodeId, Partition, TopicId};
@@ -102,7 +103,7 @@ impl Server {
     }
 
     /// Runs the groups' timers, and sleeps while there are none.
-    pub(super) async fn keep_group_time(&self) {
+    pub(in crate::server) async fn keep_group_time(&self) {
         let Some(groups) = self.records.as_ref().map(|state| &state.groups) else { return };
         loop {
             groups.touched.notified().await;
@@ -125,7 +126,7 @@ impl Server {
     }
 
     /// Drops the offsets of deleted partitions, so that a new topic of the same name starts without any.
-    pub(super) fn forget_offsets(&self, receipt: &Receipt) {
+    pub(in crate::server) fn forget_offsets(&self, receipt: &Receipt) {
         if self.records.is_none() || receipt.removed_partitions().next().is_none() {
             return;
         }
