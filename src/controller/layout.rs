@@ -22,6 +22,9 @@ pub(crate) const ISR_CHANGES: &str = "/isr_change_notification";
 pub(crate) const CONFIG_CHANGES: &str = "/config/changes";
 pub(crate) const PRODUCER_IDS: &str = "/latest_producer_id_block";
 
+/// The folders whose children the store numbers.
+pub(crate) const SEQUENTIAL_FOLDERS: &[&str] = &[ISR_CHANGES, CONFIG_CHANGES];
+
 /// Made at startup, in this order.
 pub(crate) const FOLDERS: [&str; 18] = [
     "/brokers",

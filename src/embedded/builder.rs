@@ -102,7 +102,7 @@ impl EmbeddedClusterBuilder {
         let folder = DataFolder::open(self.data_dir)?;
         let failed = |error: &dyn std::fmt::Display| storage_error(folder.path(), error);
         let store = if folder.is_kept() {
-            MemoryStore::journaled(folder.path().join("metadata.journal"))
+            MemoryStore::journaled(folder.path().join("metadata.journal"), layout::SEQUENTIAL_FOLDERS)
         } else {
             Ok(MemoryStore::new())
         };

@@ -4,6 +4,7 @@
 
 mod checkpoint;
 mod epochs;
+mod error;
 mod folder;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
@@ -12,12 +13,16 @@ mod partition;
 mod producers;
 mod recovery;
 mod segment;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod validate;
 
+pub(crate) use error::LogError;
 pub(crate) use folder::Logs;
 #[cfg(fuzzing)]
 pub use fuzz::fuzz_recovery;
-pub(crate) use partition::{Appended, Log, LogError, LogSettings};
-pub(crate) use validate::{MAX_INFLATED_BYTES, validate};
+pub(crate) use partition::Log;
+pub(crate) use settings::LogSettings;
+use settings::MAX_INFLATED_BYTES;
+pub(crate) use validate::validate;

@@ -4,68 +4,13 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
-use super::checkpoint;
 use super::epochs::Epochs;
-use super::producers::Producers;
+use super::producers::{Appended, Producers};
 use super::segment::Segment;
-use super::validate::{MAX_INFLATED_BYTES, Valid};
+use super::validate::Valid;
+use super::{LogError, LogSettings, MAX_INFLATED_BYTES, checkpoint};
 use crate::records::{Batch, BatchFault, BatchHeader, RawRecord};
 use crate::{ErrorCode, TopicId};
-
-/// A topic's settings, as far as its logs follow them.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LogSettings {
-    pub(crate) segment_bytes: u64,
-    pub(crate) segment_ms: i64,
-    pub(crate) index_bytes: usize,
-    pub(crate) index_interval: usize,
-    pub(crate) retention_bytes: Option<u64>,
-    pub(crate) retention_ms: Option<i64>,
-    pub(crate) max_batch_bytes: u64,
-    pub(crate) compacted: bool,
-    pub(crate) append_time: bool,
-}
-
-/// What a client is told.
-#[derive(Debug)]
-pub(crate) struct LogError {
-    pub(crate) code: ErrorCode,
-    pub(crate) message: Option<String>,
-}
-
-impl LogError {
-    pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: Some(message.into()) }
-    }
-}
-
-impl From<ErrorCode> for LogError {
-    fn from(code: ErrorCode) -> Self {
-        Self { code, message: None }
-    }
-}
-
-impl From<io::Error> for LogError {
-    fn from(error: io::Error) -> Self {
-        tracing::warn!(%error, "a partition log failed");
-        Self::new(ErrorCode::KAFKA_STORAGE_ERROR, format!("the log failed: {error}"))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Appended {
-    pub(crate) base_offset: i64,
-    pub(crate) append_time: Option<i64>,
-}
-
-impl Appended {
-    pub(super) fn of(header: &BatchHeader) -> Self {
-        Self {
-            base_offset: header.base_offset,
-            append_time: header.has_append_time().then_some(header.max_timestamp),
-        }
-    }
-}
 
 pub(crate) struct Log {
     pub(super) folder: PathBuf,

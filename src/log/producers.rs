@@ -2,12 +2,28 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Appended, LogError};
+use super::LogError;
 use crate::ErrorCode;
 use crate::records::BatchHeader;
 
 /// As many as a producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
+
+/// What a producer is told of its batch, the first time and at each retry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Appended {
+    pub(crate) base_offset: i64,
+    pub(crate) append_time: Option<i64>,
+}
+
+impl Appended {
+    pub(super) fn of(header: &BatchHeader) -> Self {
+        Self {
+            base_offset: header.base_offset,
+            append_time: header.has_append_time().then_some(header.max_timestamp),
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Producers(HashMap<i64, VecDeque<BatchHeader>>);

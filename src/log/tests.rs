@@ -17,7 +17,8 @@ use kafka_protocol::records::{
 use tempfile::TempDir;
 
 use super::fuzz::{SETTINGS, batches, files};
-use super::{Appended, Log, LogError, LogSettings, validate};
+use super::producers::Appended;
+use super::{Log, LogError, LogSettings, validate};
 use crate::ErrorCode;
 use crate::records::{BatchHeader, HEADER_BYTES};
 

@@ -1,27 +1,13 @@
 //! What a batch from a producer must be, before it is appended.
 
-use super::{LogError, LogSettings};
+use super::{LogError, LogSettings, MAX_INFLATED_BYTES};
 use crate::ErrorCode;
 use crate::records::{Batch, BatchFault, BatchHeader};
-
-/// The most that one batch may decompress to.
-pub(crate) const MAX_INFLATED_BYTES: usize = 128 << 20;
 
 /// A batch with its timestamps settled. Its offset and leader epoch are still the producer's.
 pub(crate) struct Valid {
     pub(crate) header: BatchHeader,
     pub(super) bytes: Vec<u8>,
-}
-
-impl From<BatchFault> for LogError {
-    fn from(fault: BatchFault) -> Self {
-        let code = match fault {
-            BatchFault::Checksum | BatchFault::CutOff => ErrorCode::CORRUPT_MESSAGE,
-            BatchFault::Inflates { .. } => ErrorCode::MESSAGE_TOO_LARGE,
-            BatchFault::OldFormat(_) | BatchFault::Malformed(_) => ErrorCode::INVALID_RECORD,
-        };
-        Self::new(code, fault.to_string())
-    }
 }
 
 fn invalid<T>(problem: &str) -> Result<T, LogError> {

@@ -24,11 +24,16 @@ struct Journal {
 
 impl MemoryStore {
     /// A store with the nodes of the file, if it exists, and whose changes go to it before they count.
-    pub(crate) fn journaled(path: PathBuf) -> io::Result<Self> {
+    /// Sequential nodes are numbered on from those in these folders.
+    pub(crate) fn journaled(path: PathBuf, sequential_folders: &[&str]) -> io::Result<Self> {
         let (nodes, len, changes) = read(&path)?;
         OpenOptions::new().write(true).create(true).truncate(false).open(&path)?.set_len(len)?;
         let mut journal = Journal { path, len, changes };
-        Ok(Self::restored(nodes, Some(Box::new(move |changes, all| journal.append(changes, all)))))
+        Ok(Self::restored(
+            nodes,
+            sequential_folders,
+            Some(Box::new(move |changes, all| journal.append(changes, all))),
+        ))
     }
 }
 

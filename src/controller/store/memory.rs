@@ -8,7 +8,6 @@ use ahash::AHashMap;
 use super::{
     Action, Conflict, Mode, Notice, Op, Session, Store, StoreError, StoreResult, Watch, Watcher, Znode,
 };
-use crate::controller::layout::{CONFIG_CHANGES, ISR_CHANGES};
 use crate::sync::Mutex;
 use crate::time::unix_ms;
 
@@ -47,19 +46,20 @@ struct Done {
 
 impl MemoryStore {
     pub(crate) fn new() -> Self {
-        Self::restored([], None)
+        Self::restored([], &[], None)
     }
 
     /// Parents must come before their children.
     pub(super) fn restored(
         nodes: impl IntoIterator<Item = (String, Znode)>,
+        sequential_folders: &[&str],
         recorder: Option<Recorder>,
     ) -> Self {
         let mut tree = Tree { recorder, ..Tree::default() };
         tree.nodes.insert(String::new(), Entry::default());
         for (path, node) in nodes {
             // A topic's name can end in digits too.
-            let is_sequential = [ISR_CHANGES, CONFIG_CHANGES].contains(&split(&path).0);
+            let is_sequential = sequential_folders.contains(&split(&path).0);
             let digits = path.rsplit_once('_').and_then(|(_, digits)| digits.parse::<u32>().ok());
             let next = digits.filter(|_| is_sequential).map_or(0, |last| u64::from(last) + 1);
             tree.sequence = tree.sequence.max(next);

@@ -10,7 +10,10 @@ use crate::controller::store::memory::MemoryStore;
 use crate::controller::store::{Mode, Op, Session, Store, StoreError, Watch, ensure};
 
 fn open(path: &Path) -> Box<dyn Session> {
-    MemoryStore::journaled(path.to_owned()).unwrap().connect(Arc::new(drop)).unwrap()
+    MemoryStore::journaled(path.to_owned(), layout::SEQUENTIAL_FOLDERS)
+        .unwrap()
+        .connect(Arc::new(drop))
+        .unwrap()
 }
 
 /// With one line for `/a` and one for `/b`.
@@ -66,7 +69,7 @@ fn a_damaged_line_is_an_error_and_is_left_alone() {
     let (_folder, path) = journal();
     let damaged = fs::read_to_string(&path).unwrap().replace("\"/b\"", "?");
     fs::write(&path, &damaged).unwrap();
-    let error = MemoryStore::journaled(path.clone()).err().unwrap().to_string();
+    let error = MemoryStore::journaled(path.clone(), layout::SEQUENTIAL_FOLDERS).err().unwrap().to_string();
     assert!(error.starts_with(&format!("line 2 of {} is damaged", path.display())), "{error}");
     assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
 }

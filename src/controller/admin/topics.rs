@@ -1,55 +1,25 @@
-//! Changes that any node can ask for by writing to the store. The controller then acts on them.
+//! Creating topics, adding partitions, and marking topics for deletion.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
-use super::catalog::{self, Kind};
-use super::configs::Entity;
-use super::layout::{self, Assignment, Overrides, ProducerIdBlock, Registration, Stored};
-use super::placement::Ring;
-use super::state::read_brokers;
-use super::store::{Conflict, Mode, Op, StoreError, Watch, Znode};
-use super::{Controller, random_id};
+use super::overrides::check_override;
+use super::{Verdict, refuse, within_size};
 use crate::ErrorCode;
 use crate::broker::check_name;
+use crate::controller::configs::Entity;
+use crate::controller::layout::{self, Assignment, Overrides, Registration, Stored};
+use crate::controller::placement::Ring;
+use crate::controller::state::read_brokers;
+use crate::controller::store::{Mode, Op, Watch};
+use crate::controller::{Controller, random_id};
 
 /// So that an assignment fits in one node of ZooKeeper.
-pub(crate) const MAX_PARTITIONS: usize = 30_000;
-const MAX_NODE_BYTES: usize = 900 * 1024;
-const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Refusal {
-    pub(crate) code: ErrorCode,
-    pub(crate) message: String,
-}
-
-pub(crate) type Verdict<T = ()> = Result<T, Refusal>;
-
-pub(crate) fn refuse<T>(code: ErrorCode, message: impl Into<String>) -> Verdict<T> {
-    Err(Refusal { code, message: message.into() })
-}
-
-impl From<StoreError> for Refusal {
-    fn from(error: StoreError) -> Self {
-        // Clients retry this code.
-        Self { code: ErrorCode::REQUEST_TIMED_OUT, message: error.to_string() }
-    }
-}
+const MAX_PARTITIONS: usize = 30_000;
 
 pub(crate) enum Placement {
     /// Partitions and replicas, each the broker's default unless given.
     Counts(Option<i32>, Option<i32>),
     Exactly(Vec<Vec<i32>>),
-}
-
-/// A change to one key, as in IncrementalAlterConfigs.
-#[derive(Clone)]
-pub(crate) enum Edit {
-    Set(String),
-    Delete,
-    Append(String),
-    Subtract(String),
 }
 
 fn ring(brokers: &BTreeMap<i32, Registration>) -> Ring<'_> {
@@ -87,67 +57,7 @@ fn check_replicas(partitions: &[Vec<i32>], factor: usize, ring: &Ring<'_>) -> Ve
         .map_or(Ok(()), |problem| refuse(ErrorCode::INVALID_REPLICA_ASSIGNMENT, problem))
 }
 
-fn within_size(data: String) -> Verdict<String> {
-    if data.len() <= MAX_NODE_BYTES {
-        Ok(data)
-    } else {
-        refuse(ErrorCode::POLICY_VIOLATION, format!("it would take over {MAX_NODE_BYTES} bytes to store"))
-    }
-}
-
-fn check_override(entity: &Entity, key: &str, value: Option<&str>) -> Verdict {
-    let is_topic = matches!(entity, Entity::Topic(_));
-    match (entity.setting(key), value) {
-        (None, Some(_)) if is_topic => {
-            refuse(ErrorCode::INVALID_CONFIG, format!("{key:?} is not a topic setting"))
-        }
-        (Some(setting), _) if setting.topic_key.is_empty() => {
-            refuse(ErrorCode::INVALID_REQUEST, format!("{key} can't change while a broker runs"))
-        }
-        (Some(setting), Some(value)) => {
-            let code = if is_topic { ErrorCode::INVALID_CONFIG } else { ErrorCode::INVALID_REQUEST };
-            setting.kind.check(value).or_else(|problem| refuse(code, format!("{key}: {problem}")))
-        }
-        // Kafka's brokers take keys that they don't know, for their plug-ins.
-        _ => Ok(()),
-    }
-}
-
 impl Controller {
-    /// Runs `attempt` again while someone else writes between its reading and its writing.
-    fn until_unopposed<T>(&self, mut attempt: impl FnMut() -> Verdict<(Vec<Op>, T)>) -> Verdict<T> {
-        for _ in 0..100 {
-            let (ops, value) = attempt()?;
-            match if ops.is_empty() { Ok(()) } else { self.session()?.commit(&ops) } {
-                Err(StoreError::Conflict(_, Conflict::BadVersion | Conflict::Exists | Conflict::Missing)) => {
-                }
-                outcome => return Ok(outcome.map(|()| value)?),
-            }
-        }
-        refuse(ErrorCode::REQUEST_TIMED_OUT, "others keep changing the same thing")
-    }
-
-    fn read(&self, path: &str) -> Verdict<Option<Znode>> {
-        Ok(self.session()?.read_one(path, Watch::No)?)
-    }
-
-    fn is_marked(&self, name: &str) -> Verdict<bool> {
-        Ok(self.read(&layout::child(layout::DELETIONS, name))?.is_some())
-    }
-
-    /// The topic's node, unless it is missing or marked for deletion.
-    fn read_topic(&self, name: &str) -> Verdict<Znode> {
-        let node = if check_name(name).is_ok() && !self.is_marked(name)? {
-            self.read(&layout::child(layout::TOPICS, name))?
-        } else {
-            None
-        };
-        node.map_or_else(
-            || refuse(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("there is no topic {name:?}")),
-            Ok,
-        )
-    }
-
     /// Whether the store still has the topic, even if it is being deleted.
     pub(crate) fn has_topic(&self, name: &str) -> Verdict<bool> {
         Ok(self.read(&layout::child(layout::TOPICS, name))?.is_some())
@@ -288,74 +198,4 @@ impl Controller {
             Ok((vec![exists, Op::create(layout::child(layout::DELETIONS, name), "", Mode::Persistent)], ()))
         })
     }
-
-    pub(crate) fn alter_config(
-        &self,
-        entity: &Entity,
-        edits: &[(String, Edit)],
-        validate_only: bool,
-    ) -> Verdict {
-        self.until_unopposed(|| {
-            let mut ops = Vec::new();
-            if let Entity::Topic(name) = entity {
-                ops.push(Op::check(layout::child(layout::TOPICS, name), self.read_topic(name)?.version));
-            }
-            let node = self.read(&entity.path())?;
-            let mut overrides = Overrides::from_node(&entity.path(), node.as_ref()).unwrap_or_default();
-            edits.iter().try_for_each(|(key, edit)| apply_edit(entity, &mut overrides, key, edit))?;
-            ops.extend([
-                Op::replace(entity.path(), within_size(overrides.encode())?, node.as_ref()),
-                entity.notification(),
-            ]);
-            Ok((if validate_only { Vec::new() } else { ops }, ()))
-        })?;
-        Ok(self.shared.configs.reload(self.session()?, std::slice::from_ref(entity))?)
-    }
-
-    /// Ids that no producer of this cluster has had.
-    pub(crate) fn reserve_producer_ids(&self) -> Verdict<Range<i64>> {
-        self.until_unopposed(|| {
-            let node = self.read(layout::PRODUCER_IDS)?;
-            let block = node.as_ref().map_or(Ok(ProducerIdBlock { last: -1 }), ProducerIdBlock::decode);
-            let first = block.or_else(|problem| refuse(ErrorCode::UNKNOWN_SERVER_ERROR, problem))?.last + 1;
-            let ids = first..first + PRODUCER_IDS_PER_BLOCK;
-            Ok((
-                vec![Op::replace(
-                    layout::PRODUCER_IDS,
-                    ProducerIdBlock::encode(self.id, &ids),
-                    node.as_ref(),
-                )],
-                ids,
-            ))
-        })
-    }
-}
-
-fn apply_edit(entity: &Entity, overrides: &mut Overrides, key: &str, edit: &Edit) -> Verdict {
-    let value = match edit {
-        Edit::Set(value) => Some(value.clone()),
-        Edit::Delete => None,
-        Edit::Append(given) | Edit::Subtract(given) => {
-            let Some(setting) = entity.setting(key).filter(|setting| matches!(setting.kind, Kind::List(_)))
-            else {
-                return refuse(ErrorCode::INVALID_CONFIG, format!("{key:?} is not a list"));
-            };
-            let present = overrides.config.get(key).map_or(setting.default, String::as_str);
-            let mut items: Vec<_> = catalog::items(present).collect();
-            if let Edit::Append(_) = edit {
-                items.extend(
-                    catalog::items(given).filter(|new| !catalog::items(present).any(|item| item == *new)),
-                );
-            } else {
-                items.retain(|item| !catalog::items(given).any(|gone| gone == *item));
-            }
-            Some(items.join(","))
-        }
-    };
-    check_override(entity, key, value.as_deref())?;
-    match value {
-        Some(value) => overrides.config.insert(key.to_owned(), value),
-        None => overrides.config.remove(key),
-    };
-    Ok(())
 }
