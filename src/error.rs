@@ -70,7 +70,7 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
-    #[cfg(feature = "producer")]
+    #[cfg(any(feature = "consumer", feature = "producer"))]
     pub(crate) fn from_broker(code: ErrorCode, message: String) -> Self {
         Self::new(if code.is_transient() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
             .with_code(Some(code))

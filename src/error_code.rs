@@ -108,7 +108,7 @@ impl ErrorCode {
     }
 
     /// Whether the same request may succeed later.
-    #[cfg(feature = "producer")]
+    #[cfg(any(feature = "consumer", feature = "producer"))]
     pub(crate) fn is_transient(self) -> bool {
         self.is_stale_route() || matches!(self.0, 2 | 7 | 8 | 14..=16 | 19 | 20 | 75 | 78 | 88 | 89)
     }

@@ -63,8 +63,7 @@ mod publish;
 
 mod metadata;
 
-#[cfg(any(feature = "embedded", feature = "producer"))]
-#[cfg_attr(not(feature = "embedded"), allow(dead_code, unused_imports, reason = "the producer reads little"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 mod records;
 
 #[cfg(feature = "client")]
@@ -144,16 +143,16 @@ struct SecurityPage;
 #[doc = include_str!("../docs/embedded-cluster.md")]
 struct EmbeddedClusterPage;
 
-#[cfg(all(doctest, feature = "producer"))]
+#[cfg(all(doctest, feature = "embedded", feature = "producer"))]
 #[doc = include_str!("../docs/producer.md")]
 struct ProducerPage;
 
-#[cfg(all(doctest, feature = "consumer"))]
+#[cfg(all(doctest, feature = "consumer", feature = "embedded", feature = "producer"))]
 #[doc = include_str!("../docs/consumer.md")]
 struct ConsumerPage;
 
 #[cfg(feature = "client")]
-pub use client::{Client, Query, Response};
+pub use client::{Client, Query, QueryResponse};
 pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
 pub use config::{
     Acks, Compression, Config, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy, SaslMechanism,
@@ -169,5 +168,7 @@ pub use metadata::{
 };
 pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
 #[cfg(feature = "producer")]
-pub use producer::{Delivered, Delivery, Header, Producer, ProducerStats, Record};
+pub use producer::{Delivered, Delivery, Producer, ProducerStats, Record};
+#[cfg(any(feature = "consumer", feature = "producer"))]
+pub use wire::Header;
 pub use wire::{ApiVersions, FrameDecoder, Handshake};

@@ -2,29 +2,20 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Waker;
 use std::time::Instant;
 
 use bytes::Bytes;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep_until;
 
-use super::Context;
+use super::asking::{self, Job};
+use super::context::Context;
 use super::link::Link;
 use super::pool::Pool;
-use super::query::{self, Job};
 use crate::net::Connection;
 use crate::{Error, ErrorKind, Fetch, FetchReason, Metadata, Step};
-
-#[derive(Default)]
-pub(crate) struct Alarm(pub(crate) Notify);
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_one();
-    }
-}
 
 pub(super) async fn run(context: Arc<Context>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let Context { metadata, alarm, .. } = &*context;
@@ -55,9 +46,9 @@ pub(super) async fn run(context: Arc<Context>, mut jobs: mpsc::UnboundedReceiver
                 }
             }
             Step::Wait(until) => tokio::select! {
-                () = alarm.0.notified() => {}
+                () = alarm.rung() => {}
                 () = sleep_until(until.into()) => {}
-                Some(job) = jobs.recv() => drop(spawn_local(query::answer(context.clone(), job))),
+                Some(job) = jobs.recv() => drop(spawn_local(asking::answer(context.clone(), job))),
             },
         }
     }

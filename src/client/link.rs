@@ -8,35 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Context;
+use super::context::Context;
+use super::load::Load;
 use crate::net::{Connection, Dialer, SystemResolver};
 use crate::time::{Backoff, after};
-#[cfg(feature = "producer")]
-use crate::wire::messages::{Request, read_response, write_request};
-use crate::{ApiVersions, ConnectionState, Error, ErrorKind, Node};
-
-/// How good a broker is for the next request; less is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Load {
-    Ready { in_flight: usize },
-    Connecting,
-    Disconnected { last_dialled: Option<Instant> },
-    Throttled { until: Instant },
-    BackingOff { until: Instant },
-}
-
-impl Load {
-    /// Allows for the time that has passed since it was noted.
-    pub(super) fn state(self) -> ConnectionState {
-        match self {
-            Self::Throttled { until } if until > Instant::now() => ConnectionState::Throttled,
-            Self::BackingOff { until } if until > Instant::now() => ConnectionState::BackingOff,
-            Self::Ready { .. } | Self::Throttled { .. } => ConnectionState::Ready,
-            Self::Disconnected { .. } | Self::BackingOff { .. } => ConnectionState::Disconnected,
-            Self::Connecting => ConnectionState::Connecting,
-        }
-    }
-}
+use crate::{ApiVersions, Config, Error, ErrorKind, Node};
 
 pub(crate) struct Link {
     context: Arc<Context>,
@@ -71,6 +47,10 @@ impl Link {
         &self.broker
     }
 
+    pub(super) fn config(&self) -> &Config {
+        self.context.metadata.config()
+    }
+
     pub(crate) fn connection(&self) -> Option<(Connection, Rc<ApiVersions>)> {
         self.open.borrow().clone().filter(|(connection, _)| connection.is_open())
     }
@@ -99,26 +79,6 @@ impl Link {
         }
     }
 
-    /// Sends a request in the newest version that both sides speak, and gives that version too.
-    #[cfg(feature = "producer")]
-    pub(crate) async fn call<R: Request>(
-        self: &Rc<Self>,
-        request: &R,
-    ) -> Result<(R::Response, Connection, i16), Error> {
-        let mut sent_as = (0, 0);
-        let exchange = self.exchange(|connection, versions| {
-            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), request.versions())?;
-            let header = connection.header(version, &self.context.metadata.config().client_id);
-            sent_as = (header.correlation_id, version);
-            connection.expect_hold(Duration::from_millis(request.held_ms().try_into().unwrap_or(0)));
-            Ok(write_request(request, header))
-        });
-        let ((connection, frame), (correlation_id, version)) = (exchange.await?, sent_as);
-        let response = read_response::<R>(&frame, correlation_id, version)
-            .inspect_err(|_| self.fail_if_using(&connection))?;
-        Ok((response, connection, version))
-    }
-
     /// Sends the request that `frame_request` makes for the open connection, or for a new one.
     pub(super) async fn exchange(
         self: &Rc<Self>,
@@ -138,7 +98,7 @@ impl Link {
     }
 
     fn setup_timeout(&self) -> Duration {
-        let config = self.context.metadata.config();
+        let config = self.config();
         Backoff::new(config.connection_setup_timeout, config.connection_setup_timeout_max)
             .delay(self.failures.get())
     }
@@ -170,7 +130,7 @@ impl Link {
     /// Wakes the loop, which notes the states for `Client::stats`.
     fn set_dialling(&self, is_dialling: bool) {
         self.is_dialling.set(is_dialling);
-        self.context.alarm.0.notify_one();
+        self.context.alarm.ring();
     }
 
     fn ended(&self, is_lost: bool) {
@@ -178,7 +138,7 @@ impl Link {
             self.fail();
             self.context.metadata.report_disconnect();
         }
-        self.context.alarm.0.notify_one();
+        self.context.alarm.ring();
     }
 
     /// Several requests fail with one connection, which counts once.

@@ -1,45 +1,52 @@
 //! The I/O thread that keeps a `Metadata` fresh.
 
+mod asking;
+#[cfg(any(feature = "consumer", feature = "producer"))]
+mod companion;
+mod context;
 mod driver;
+mod io_thread;
 mod link;
+mod load;
 mod pool;
 mod query;
 
+use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
-use std::{fmt, thread};
+use std::time::{Duration, Instant};
 
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
-use tokio::task::LocalSet;
 
-use crate::net::Connector;
-use crate::sync::Mutex;
-use crate::{Config, Error, Metadata, Node, Stats};
-pub(crate) use driver::Alarm;
-#[cfg(feature = "producer")]
-pub(crate) use link::Link;
-use link::Load;
-#[cfg(feature = "producer")]
-pub(crate) use pool::Pool;
-pub use query::{Query, Response};
+use crate::publish::{Awaited, reply};
+use crate::wire::metadata_request::check_topic_name;
+use crate::{Config, Error, Metadata, Stats};
+use asking::Job;
+pub(crate) use context::Context;
+pub use query::{Query, QueryResponse};
+#[cfg(any(feature = "consumer", feature = "producer"))]
+pub(crate) use {companion::follow_hints, companion::start_with, context::Alarm, link::Link, pool::Pool};
 
 /// Keeps a [`Metadata`] fresh from one I/O thread of its own, so callers need no runtime.
+///
+/// ```
+/// # #[cfg(feature = "embedded")] {
+/// use std::time::Duration;
+/// use kmeta::{Client, Config};
+///
+/// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(3).topic("orders", 6, 3).start()?;
+/// # let servers = cluster.bootstrap_servers();
+/// let client = Client::connect(Config::new(servers))?;
+/// let orders = client.metadata().await_topic("orders", Duration::from_secs(10))?;
+/// assert_eq!(orders.with_topic(|topic| topic.partition_count()), Ok(6));
+/// # }
+/// # Ok::<(), kmeta::Error>(())
+/// ```
 ///
 /// Dropping it [closes](Metadata::close) the metadata and ends the thread, without waiting for it.
 /// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
     context: Arc<Context>,
-    queries: mpsc::UnboundedSender<query::Job>,
-}
-
-/// What the client and its thread share.
-pub(crate) struct Context {
-    pub(crate) metadata: Metadata,
-    connector: Connector,
-    alarm: Arc<Alarm>,
-    /// As of the thread's last turn.
-    connections: Mutex<Vec<(Node, Load)>>,
+    queries: mpsc::UnboundedSender<Job>,
 }
 
 impl Client {
@@ -49,7 +56,7 @@ impl Client {
     /// # Errors
     /// If a setting is unusable, a certificate or key can't be read, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        let (context, queries) = start(config, |_| async {})?;
+        let (context, queries) = io_thread::start(config, |_| async {})?;
         Ok(Self { context, queries })
     }
 
@@ -69,6 +76,41 @@ impl Client {
             .collect();
         self.metadata().stats(Instant::now()).with_connections(connections)
     }
+
+    /// Asks a broker for its own view, over a connection of its own. The answer goes through no
+    /// merge rule and doesn't change [`metadata`](Self::metadata).
+    ///
+    /// ```
+    /// # #[cfg(feature = "embedded")] {
+    /// # use std::time::Duration;
+    /// # use kmeta::{Client, Config, Query};
+    /// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(3).topic("orders", 6, 3).start()?;
+    /// # let client = Client::connect(Config::new(cluster.bootstrap_servers()))?;
+    /// let response = client.query(Query::new().topics(["orders"]), Duration::from_secs(10))?;
+    /// assert_eq!(response.cluster().nodes().len(), 3);
+    /// # }
+    /// # Ok::<(), kmeta::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the chosen broker fails, no seed or known broker answers within `timeout`, or a name is over
+    /// 32,767 bytes. A topic that is missing or denied is no error: the answer has it with its code.
+    pub fn query(&self, query: Query, timeout: Duration) -> Result<QueryResponse, Error> {
+        self.submit(query, timeout)?.wait(Duration::MAX).unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    /// See [`query`](Self::query).
+    pub async fn query_async(&self, query: Query, timeout: Duration) -> Result<QueryResponse, Error> {
+        self.submit(query, timeout)?.wait_async(Duration::MAX).await.unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    fn submit(&self, query: Query, timeout: Duration) -> Result<Awaited<QueryResponse>, Error> {
+        query.topics.iter().flatten().try_for_each(|name| check_topic_name(name))?;
+        let (reply, awaited) = reply();
+        // If the thread has ended, dropping the job reports that.
+        let _ = self.queries.send(Job { query, timeout, reply });
+        Ok(awaited)
+    }
 }
 
 impl fmt::Debug for Client {
@@ -80,59 +122,5 @@ impl fmt::Debug for Client {
 impl Drop for Client {
     fn drop(&mut self) {
         self.context.metadata.close();
-    }
-}
-
-/// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
-#[cfg(feature = "producer")]
-pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
-    config: Config,
-    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
-) -> Result<Metadata, Error> {
-    start(config, companion).map(|(context, _)| context.metadata.clone())
-}
-
-fn start<F: Future<Output = ()> + 'static>(
-    config: Config,
-    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
-) -> Result<(Arc<Context>, mpsc::UnboundedSender<query::Job>), Error> {
-    let connector = Connector::new(&config)?;
-    let metadata = Metadata::new(config)?;
-    let context =
-        Arc::new(Context { metadata, connector, alarm: Arc::default(), connections: Mutex::default() });
-    let (queries, jobs) = mpsc::unbounded_channel();
-    let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
-    let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
-    let run = move || {
-        let tasks = LocalSet::new();
-        tasks.spawn_local(companion(io_thread.context.clone()));
-        io_thread.run(tasks, jobs);
-    };
-    thread::Builder::new().name("kmeta-io".into()).spawn(run)?;
-    Ok((context, queries))
-}
-
-struct IoThread {
-    runtime: Option<Runtime>,
-    context: Arc<Context>,
-}
-
-impl IoThread {
-    fn run(self, tasks: LocalSet, jobs: mpsc::UnboundedReceiver<query::Job>) {
-        if let Some(runtime) = &self.runtime {
-            tasks.block_on(runtime, driver::run(self.context.clone(), jobs));
-            drop(tasks);
-        }
-    }
-}
-
-impl Drop for IoThread {
-    fn drop(&mut self) {
-        // However the thread ends, nobody must go on waiting for it.
-        self.context.metadata.close();
-        // A plain drop would wait for a stuck name lookup, and panics inside another runtime.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }

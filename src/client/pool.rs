@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Context;
-use super::link::{Link, Load};
+use super::context::Context;
+use super::link::Link;
+use super::load::Load;
 use crate::{Cluster, Fetch, Node, NodeId, Version};
 
 pub(crate) struct Pool {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::mailbox::{Errand, Places};
-use super::types::Place;
-use super::{Consumer, TopicPartition, closed};
+use super::mailbox::{Errand, Places, closed};
+use super::place::Place;
+use super::{Consumer, TopicPartition};
 use crate::publish::{Awaited, reply};
 use crate::time::after;
 use crate::{Error, ErrorKind};
@@ -46,9 +46,10 @@ impl Consumer {
     }
 
     /// Gives up its partitions, commits if `enable.auto.commit` is on, leaves the group and ends the I/O thread.
+    /// Closing twice is harmless.
     ///
     /// # Errors
-    /// If that commit fails, or takes longer than `timeout`.
+    /// If that commit fails, or takes longer than `timeout`. The consumer is closed all the same.
     pub fn close(&mut self, timeout: Duration) -> Result<(), Error> {
         let Some([committed, left]) = self.begin_close(timeout)? else { return Ok(()) };
         let started = Instant::now();

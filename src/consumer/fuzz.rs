@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use super::types::{Place, TopicPartition};
+use super::place::Place;
+use super::types::TopicPartition;
 use super::unpack::Unpacker;
 use crate::records::BatchHeader;
 use crate::wire::messages::fetch::{AbortedTransaction, FetchRequest};
@@ -34,7 +35,8 @@ fn unpack(bytes: Bytes, aborted: Vec<AbortedTransaction>, from: i64) -> usize {
         match unpacker.next() {
             Ok(Some(record)) => {
                 assert!(record.offset() >= next && unpacker.place.offset == record.offset() + 1);
-                let fields = record.headers().map(|(_, value)| value).chain([record.key(), record.value()]);
+                let fields =
+                    record.headers().map(|header| header.value()).chain([record.key(), record.value()]);
                 assert!(fields.flatten().map(<[u8]>::len).sum::<usize>() <= INFLATE_LIMIT);
                 (next, count) = (record.offset() + 1, count + 1);
             }

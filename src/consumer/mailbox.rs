@@ -2,17 +2,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::types::{Place, Start, TopicPartition};
-use crate::client::Alarm;
+use super::place::{Place, Start};
+use super::prefetch::Held;
+use super::types::TopicPartition;
 use crate::publish::{Reply, Signal};
 use crate::sync::Mutex;
 use crate::wire::messages::fetch::AbortedTransaction;
-use crate::{Error, TopicId};
+use crate::{Error, ErrorKind, TopicId};
 
 /// Rises each time the caller starts a partition anew, so that what was fetched before is known as stale.
 pub(super) type Token = u64;
@@ -57,40 +58,6 @@ pub(super) enum News {
         held: Arc<Held>,
     },
     Failed(Error),
-}
-
-/// A response's bytes, which count against the prefetch limit until this is dropped.
-pub(super) struct Held {
-    bytes: usize,
-    prefetch: Arc<Prefetch>,
-}
-
-pub(super) struct Prefetch {
-    /// Relaxed throughout: it guards no data, and the alarm orders it.
-    used: AtomicUsize,
-    pub(super) alarm: Arc<Alarm>,
-}
-
-impl Prefetch {
-    pub(super) fn new(alarm: Arc<Alarm>) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), alarm })
-    }
-
-    pub(super) fn used(&self) -> usize {
-        self.used.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn hold(self: &Arc<Self>, bytes: usize) -> Held {
-        self.used.fetch_add(bytes, Ordering::Relaxed);
-        Held { bytes, prefetch: self.clone() }
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        self.prefetch.used.fetch_sub(self.bytes, Ordering::Relaxed);
-        self.prefetch.alarm.0.notify_one();
-    }
 }
 
 #[derive(Default)]
@@ -179,11 +146,15 @@ impl Mailbox {
     pub(super) fn take_news(&self) -> Result<Option<(TopicPartition, Token, News)>, Error> {
         let mut queues = self.queues.lock();
         let next = queues.news.pop_front();
-        if next.is_none() && queues.has_ended { Err(super::closed()) } else { Ok(next) }
+        if next.is_none() && queues.has_ended { Err(closed()) } else { Ok(next) }
     }
 
     /// Frees what was fetched for these partitions.
     pub(super) fn discard(&self, is_stale: impl Fn(&TopicPartition) -> bool) {
         self.queues.lock().news.retain(|(key, ..)| !is_stale(key));
     }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the consumer is closed")
 }

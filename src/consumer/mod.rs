@@ -8,7 +8,9 @@ pub(crate) mod fuzz;
 mod mailbox;
 mod member;
 mod partitions;
+mod place;
 mod polling;
+mod prefetch;
 mod record;
 mod types;
 mod unpack;
@@ -21,30 +23,37 @@ use event_listener::EventListener;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 
-use crate::client::{self, Alarm};
-use crate::{Config, Error, ErrorKind, Metadata};
-use mailbox::{Errand, Held, Mailbox, Order, Token};
+use crate::client;
+use crate::sync::Mutex;
+use crate::{Config, Error, Metadata};
+use mailbox::{Errand, Mailbox, Order, Token, closed};
 use member::assignor::Assignor;
 use partitions::Tracked;
+use prefetch::Held;
 pub use record::ConsumedRecord;
 pub use types::{Position, Rebalance, TopicPartition};
 use unpack::Unpacker;
 
-type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send + Sync>;
+type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;
 
 /// Reads records, from partitions that you [`assign`](Self::assign) or that its group gives it once
 /// it has [`subscribe`](Self::subscribe)d. It has its own I/O thread, so callers need no runtime.
 ///
-/// ```no_run
+/// ```
+/// # #[cfg(all(feature = "embedded", feature = "producer"))] {
 /// use std::time::Duration;
-/// use kmeta::{Config, Consumer};
+/// use kmeta::{Config, Consumer, OffsetReset};
 ///
-/// let mut consumer = Consumer::connect(Config::new("localhost:9092").group_id("billing"))?;
+/// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).topic("orders", 1, 1).start()?;
+/// # let servers = cluster.bootstrap_servers();
+/// # kmeta::Producer::connect(Config::new(&servers))?.send(kmeta::Record::new("orders").value("two apples"))?.wait()?;
+/// let config = Config::new(&servers).group_id("billing").auto_offset_reset(OffsetReset::Earliest);
+/// let mut consumer = Consumer::connect(config)?;
 /// consumer.subscribe(["orders"])?;
-/// while let Some(record) = consumer.poll(Duration::from_secs(10))? {
-///     println!("{:?} at offset {}", record.value(), record.offset());
-/// }
+/// let record = consumer.poll(Duration::from_secs(30))?.expect("an order was sent");
+/// assert_eq!((record.offset(), record.value()), (0, Some(&b"two apples"[..])));
 /// consumer.close(Duration::from_secs(10))?;
+/// # }
 /// # Ok::<(), kmeta::Error>(())
 /// ```
 ///
@@ -61,15 +70,12 @@ pub struct Consumer {
     last_token: Token,
     /// How many subscriptions have been sent, and whether the last has topics.
     subscription: (u64, bool),
-    on_rebalance: Option<OnRebalance>,
+    /// The mutex keeps the consumer `Sync` without asking that of the callback.
+    on_rebalance: Option<Mutex<OnRebalance>>,
     is_in_callback: bool,
     is_closed: bool,
     /// While a stream is pending.
     listener: Option<EventListener>,
-}
-
-fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the consumer is closed")
 }
 
 /// Tells the caller when the I/O thread ends, however it does.
@@ -95,13 +101,7 @@ impl Consumer {
             (Arc::new(Mailbox::new()), unbounded_channel(), unbounded_channel());
         let (ending, to_member) = (Ending(mailbox.clone()), errands.clone());
         let metadata = client::start_with(config, move |context| async move {
-            spawn_local(fetcher::run(
-                context.clone(),
-                ending.0.clone(),
-                order_box,
-                to_member,
-                Arc::<Alarm>::default(),
-            ));
+            spawn_local(fetcher::run(context.clone(), ending.0.clone(), order_box, to_member));
             member::run(&context, &ending.0, errand_box, assignors).await;
             context.metadata.close();
         })?;
@@ -121,7 +121,7 @@ impl Consumer {
         })
     }
 
-    /// The metadata by which it finds leaders.
+    /// The metadata by which it finds leaders. Closing that ends the consumer at once, without a commit.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }

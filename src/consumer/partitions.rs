@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::mailbox::{Errand, Order, Token};
-use super::types::{Place, Start};
+use super::place::{Place, Start};
 use super::{Consumer, Position, Rebalance, TopicPartition};
+use crate::sync::Mutex;
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
 use crate::wire::metadata_request::check_topic_name;
 use crate::{Error, TopicId};
@@ -72,15 +73,16 @@ impl Consumer {
     }
 
     /// Calls `callback` from within `poll`, `subscribe`, `assign` or `close` whenever the group's
-    /// assignment changes. It may seek, pause and commit.
-    pub fn on_rebalance(&mut self, callback: impl FnMut(&mut Self, &Rebalance) + Send + Sync + 'static) {
-        self.on_rebalance = Some(Box::new(callback));
+    /// assignment changes. It may seek, pause and commit. It replaces any earlier callback.
+    /// Its panic passes through that call, and leaves the consumer fit only to be dropped.
+    pub fn on_rebalance(&mut self, callback: impl FnMut(&mut Self, &Rebalance) + Send + 'static) {
+        self.on_rebalance = Some(Mutex::new(Box::new(callback)));
     }
 
     fn tell(&mut self, rebalance: &Rebalance) {
-        if let Some(mut callback) = self.on_rebalance.take() {
+        if let Some(callback) = self.on_rebalance.take() {
             self.is_in_callback = true;
-            callback(self, rebalance);
+            callback.lock()(self, rebalance);
             self.is_in_callback = false;
             self.on_rebalance.get_or_insert(callback);
         }
@@ -165,6 +167,9 @@ impl Consumer {
     }
 
     /// Goes on from there with the next poll.
+    ///
+    /// # Errors
+    /// If the partition isn't assigned, or the offset or time is negative.
     pub fn seek(&mut self, partition: impl Into<TopicPartition>, to: Position) -> Result<(), Error> {
         let key = partition.into();
         let start = match to {
@@ -184,11 +189,17 @@ impl Consumer {
     }
 
     /// Gives no more records of this partition until it is resumed or assigned anew. Keep polling, to stay in the group.
+    ///
+    /// # Errors
+    /// If the partition isn't assigned.
     pub fn pause(&mut self, partition: impl Into<TopicPartition>) -> Result<(), Error> {
         self.set_paused(&partition.into(), true)
     }
 
     /// Goes on where the partition was paused.
+    ///
+    /// # Errors
+    /// If the partition isn't assigned.
     pub fn resume(&mut self, partition: impl Into<TopicPartition>) -> Result<(), Error> {
         self.set_paused(&partition.into(), false)
     }

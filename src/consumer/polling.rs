@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_core::Stream;
 
 use super::mailbox::{Call, Errand, News};
-use super::types::Start;
+use super::place::Start;
 use super::unpack::Unpacker;
 use super::{ConsumedRecord, Consumer};
 use crate::{Error, ErrorKind};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::TopicPartition;
+use super::types::TopicPartition;
+use crate::Header;
 use crate::records::RawRecord;
 
 /// What the records of one batch share.
@@ -94,16 +95,17 @@ impl ConsumedRecord {
         self.value.clone().map(|span| self.batch.payload.slice(span))
     }
 
-    /// The headers' keys and values in their order, repeated keys included. Keys should be UTF-8, but no broker checks that.
-    pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        RawRecord {
-            offset: 0,
-            timestamp: 0,
-            key: None,
-            value: None,
-            headers: &self.batch.payload[self.headers.clone()],
-        }
-        .headers()
+    /// The headers in their order, repeated keys included.
+    pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        let headers = &self.batch.payload[self.headers.clone()];
+        let record = RawRecord {
+            offset: self.offset,
+            timestamp: self.timestamp,
+            key: self.key(),
+            value: self.value(),
+            headers,
+        };
+        record.headers().map(|(key, value)| Header { key, value })
     }
 }
 

@@ -46,7 +46,7 @@ impl fmt::Display for TopicPartition {
 }
 
 /// Where to [`seek`](super::Consumer::seek).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Position {
     /// The oldest record that the log still has.
@@ -60,7 +60,7 @@ pub enum Position {
 }
 
 /// A change of the partitions that the group has given to this member.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Rebalance {
     /// These are ours now. Nothing has been fetched yet, so this is the time to seek.
@@ -69,22 +69,6 @@ pub enum Rebalance {
     Revoked(Vec<TopicPartition>),
     /// These may be another member's already, so committing is too late.
     Lost(Vec<TopicPartition>),
-}
-
-/// The next offset to read, and the leader epoch of the record before it, or -1.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Place {
-    pub(super) offset: i64,
-    pub(super) epoch: i32,
-}
-
-/// Where the fetcher starts on a partition.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Start {
-    Committed,
-    /// A timestamp, or one of the values of ListOffsets that stand for the two ends.
-    Lookup(i64),
-    At(Place),
 }
 
 /// The entries of a request, which lists partitions under their topics. Equal topics must be neighbours.

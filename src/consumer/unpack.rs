@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::place::Place;
 use super::record::{BatchData, ConsumedRecord};
-use super::types::{Place, TopicPartition};
+use super::types::TopicPartition;
 use crate::records::{Batch, BatchFault, BatchHeader, Records};
 use crate::wire::messages::fetch::AbortedTransaction;
 use crate::{Error, ErrorCode, ErrorKind};
@@ -108,12 +109,8 @@ impl Unpacker {
         }
     }
 
-    /// Compaction may have taken a batch's last records, and their offsets must not be asked for again.
     fn pass(&mut self, header: &BatchHeader) {
-        self.batch = None;
-        if header.last_offset() >= self.place.offset {
-            self.place = Place { offset: header.last_offset() + 1, epoch: header.leader_epoch };
-        }
+        (self.batch, self.place) = (None, self.place.past(header));
     }
 
     /// Whether there was another batch.

@@ -125,7 +125,7 @@ impl Connection {
     }
 
     /// Says that the broker may hold the next request this long on purpose.
-    #[cfg(feature = "producer")]
+    #[cfg(any(feature = "consumer", feature = "producer"))]
     pub(crate) fn expect_hold(&self, hold: Duration) {
         self.state.expected_hold.set(hold);
     }

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use ahash::AHashMap;
 
-use super::Shared;
-use super::accumulator::{Appended, Delivery, PartitionQueue, Refused, Stamped, TopicQueues};
+use super::accumulator::{Accumulator, Appended, Delivery, PartitionQueue, Refused, Stamped, TopicQueues};
+use super::settings::Settings;
 use super::sticky::AdaptiveSticky;
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering;
@@ -48,17 +48,22 @@ impl Placer {
 
     /// Takes a sender's record: into its batch, or behind the records that wait for their topic.
     #[inline(always)]
-    pub(super) fn accept(&mut self, shared: &Shared, record: &Stamped<'_>) -> Result<Delivery, Unplaced> {
-        let index = self.find(shared, record.record.topic)?;
+    pub(super) fn accept(
+        &mut self,
+        accumulator: &Accumulator,
+        settings: &Settings,
+        record: &Stamped<'_>,
+    ) -> Result<Delivery, Unplaced> {
+        let index = self.find(accumulator, settings, record.record.topic)?;
         let queues = &self.topics[index].queues;
         if queues.is_holding()
-            && let Some(delivery) = shared.accumulator.hold(queues, record, true)?
+            && let Some(delivery) = accumulator.hold(queues, record, true)?
         {
             return Ok(delivery);
         }
-        match self.place(shared, index, record.record.topic, record, None) {
+        match self.place(accumulator, settings, index, record.record.topic, record, None) {
             Err(Unplaced::NoRoute) => {
-                shared.accumulator.hold(&self.topics[index].queues, record, false)?.ok_or(Unplaced::NoRoute)
+                accumulator.hold(&self.topics[index].queues, record, false)?.ok_or(Unplaced::NoRoute)
             }
             outcome => outcome,
         }
@@ -67,34 +72,40 @@ impl Placer {
     /// Moves a record that has waited into its batch.
     pub(super) fn release(
         &mut self,
-        shared: &Shared,
+        accumulator: &Accumulator,
+        settings: &Settings,
         name: &str,
         record: &Stamped<'_>,
         accepted: Instant,
     ) -> Result<Delivery, Unplaced> {
-        let index = self.find(shared, name)?;
-        self.place(shared, index, name, record, Some(accepted))
+        let index = self.find(accumulator, settings, name)?;
+        self.place(accumulator, settings, index, name, record, Some(accepted))
     }
 
     #[inline(always)]
-    fn find(&mut self, shared: &Shared, name: &str) -> Result<usize, Unplaced> {
+    fn find(
+        &mut self,
+        accumulator: &Accumulator,
+        settings: &Settings,
+        name: &str,
+    ) -> Result<usize, Unplaced> {
         if self.topics.get(self.last).is_none_or(|topic| *topic.queues.name != *name) {
             self.last = match self.by_name.get(name) {
                 Some(index) => *index,
-                None => self.add(shared, name)?,
+                None => self.add(accumulator, settings, name)?,
             };
         }
         Ok(self.last)
     }
 
     #[cold]
-    fn add(&mut self, shared: &Shared, name: &str) -> Result<usize, Unplaced> {
+    fn add(&mut self, accumulator: &Accumulator, settings: &Settings, name: &str) -> Result<usize, Unplaced> {
         check_topic_name(name).map_err(|error| Unplaced::Invalid(error.into()))?;
         self.topics.push(KnownTopic {
-            queues: shared.accumulator.topic(name)?,
+            queues: accumulator.topic(name)?,
             partitions: Vec::new(),
-            standard: shared.settings.partitioner.clone(),
-            custom: shared.new_partitioner.as_ref().map(|new| new()),
+            standard: settings.partitioner.clone(),
+            custom: settings.new_partitioner.as_ref().map(|new| new()),
             sticky: AdaptiveSticky::default(),
         });
         self.by_name.insert(name.into(), self.topics.len() - 1);
@@ -104,13 +115,14 @@ impl Placer {
     #[inline(always)]
     fn place(
         &mut self,
-        shared: &Shared,
+        accumulator: &Accumulator,
+        settings: &Settings,
         index: usize,
         name: &str,
         stamped: &Stamped<'_>,
         accepted: Option<Instant>,
     ) -> Result<Delivery, Unplaced> {
-        let (Shared { accumulator, settings, .. }, record) = (shared, stamped.record);
+        let record = stamped.record;
         let KnownTopic { queues, partitions, standard, custom, sticky } = &mut self.topics[index];
         // By name, so that the topic idles out once nothing is sent to it.
         let cluster = self.reader.cluster();
@@ -139,7 +151,7 @@ impl Placer {
 
         let appended = match partitions.get(number as usize) {
             Some(Some(queue)) => accumulator.append(queue, stamped, accepted)?,
-            _ => first_append(shared, queues, partitions, (number, count), stamped, accepted)?,
+            _ => first_append(accumulator, queues, partitions, (number, count), stamped, accepted)?,
         };
         if is_sticky {
             sticky.note(stamped.bytes(0, 0), appended.filled_batch, accumulator.batch_bytes);
@@ -151,19 +163,19 @@ impl Placer {
 /// A partition beyond the count gets a queue too, where its records wait for the topic to grow.
 #[cold]
 fn first_append(
-    shared: &Shared,
+    accumulator: &Accumulator,
     topic: &Arc<TopicQueues>,
     cached: &mut Vec<Option<Arc<PartitionQueue>>>,
     (number, count): (i32, usize),
     record: &Stamped<'_>,
     accepted: Option<Instant>,
 ) -> Result<Appended, Refused> {
-    let queue = shared.accumulator.partition(topic, number)?;
+    let queue = accumulator.partition(topic, number)?;
     cached.resize(cached.len().max(count), None);
     if let Some(slot) = cached.get_mut(number as usize) {
         *slot = Some(queue.clone());
     }
-    shared.accumulator.append(&queue, record, accepted)
+    accumulator.append(&queue, record, accepted)
 }
 
 fn within(number: i32, count: usize, topic: &str) -> Result<i32, Unplaced> {

@@ -6,8 +6,8 @@ use crate::publish::Signal;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind};
 
-/// Counts since the producer was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Counts since the producer was made, from [`Producer::stats`](crate::Producer::stats).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProducerStats {
     pub(super) delivered: u64,
     pub(super) failed: u64,

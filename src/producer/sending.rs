@@ -1,11 +1,10 @@
 //! The three ways to send, which differ only in how they meet a full buffer.
 
-use std::cell::RefCell;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::accumulator::{Refused, Stamped, Urgency, may_block};
-use super::placer::{Placer, Unplaced};
+use super::placer::Unplaced;
 use super::{Delivery, Producer, Record};
 use crate::time::unix_ms;
 use crate::{Error, ErrorCode, ErrorKind};
@@ -18,7 +17,8 @@ impl Producer {
     ///
     /// # Errors
     /// [`BufferFull`](ErrorKind::BufferFull) after that time, [`InvalidInput`](ErrorKind::InvalidInput)
-    /// for a record that is too large or malformed, or [`Closed`](ErrorKind::Closed). The record was not accepted.
+    /// for a record that is too large or malformed, or [`Closed`](ErrorKind::Closed). After an error that ended
+    /// the producer, that error. In each case the record was not accepted.
     #[inline]
     pub fn send(&self, record: Record<'_>) -> Result<Delivery, Error> {
         self.attempt(&record).unwrap_or_else(|| self.wait_for_room(&record))
@@ -38,6 +38,9 @@ impl Producer {
     }
 
     /// As [`send`](Self::send), but a full buffer is an error at once.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
     #[inline]
     pub fn try_send(&self, record: Record<'_>) -> Result<Delivery, Error> {
         self.attempt(&record).unwrap_or_else(|| Err(self.full(Duration::ZERO)))
@@ -66,12 +69,11 @@ impl Producer {
         if is_unusual || shared.is_closing.load(Ordering::Relaxed) {
             return Some(Err(self.why_invalid(&stamped, timestamp)));
         }
-        let Ok(mut placer) =
-            front.placers.get_or(|| RefCell::new(Placer::new(front.metadata.reader()))).try_borrow_mut()
-        else {
-            return Some(Err(Error::invalid_input("a partitioner can't send to its own producer")));
+        let placed = match shared.placer(&front.metadata) {
+            Ok(mut placer) => placer.accept(&shared.accumulator, &shared.settings, &stamped),
+            Err(unplaced) => Err(unplaced),
         };
-        match placer.accept(shared, &stamped) {
+        match placed {
             Ok(delivery) => Some(Ok(delivery)),
             Err(Unplaced::Refused(Refused::Full)) => {
                 // Batches that linger would hold their memory for nothing.

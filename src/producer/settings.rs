@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::accumulator::{BATCH_HEADER_BYTES, OpenBatch};
 use crate::time::Backoff;
-use crate::{Acks, Compression, Config, Error, StandardPartitioner};
+use crate::{Acks, Config, Error, Partitioner, StandardPartitioner};
 
 /// Brokers remember this many batches of each producer.
 const MAX_IDEMPOTENT_IN_FLIGHT: usize = 5;
 /// Well within the `i32` of a frame's size.
 const MAX_REQUEST_BYTES: usize = 1 << 30;
+
+pub(super) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + Send + Sync>;
 
 pub(super) struct Settings {
     pub(super) config: Config,
@@ -18,6 +20,7 @@ pub(super) struct Settings {
     /// The largest record, and the key of the setting that says so.
     pub(super) record_limit: (usize, &'static str),
     pub(super) partitioner: StandardPartitioner,
+    pub(super) new_partitioner: Option<NewPartitioner>,
     pub(super) backoff: Backoff,
 }
 
@@ -57,13 +60,10 @@ impl Settings {
             batch_bytes: config.batch_size.min(batch_limit),
             record_limit: (batch_limit - BATCH_HEADER_BYTES, key),
             partitioner: partitioner(&config)?,
+            new_partitioner: None,
             backoff: Backoff::new(config.retry_backoff, config.retry_backoff_max),
             config,
         })
-    }
-
-    pub(super) fn compression(&self) -> Compression {
-        self.config.compression
     }
 }
 

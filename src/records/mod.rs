@@ -1,16 +1,27 @@
 //! Record batches (format v2): their header, their records and their compression.
 
 mod batch;
-mod compression;
+#[cfg(feature = "producer")]
+mod compressing;
+mod decompressing;
+mod fault;
+mod header;
+#[cfg(any(feature = "consumer", feature = "embedded"))]
+mod reading;
 mod record;
 #[cfg(feature = "snappy")]
 mod snappy;
 #[cfg(feature = "producer")]
+mod splitting;
+#[cfg(any(feature = "embedded", feature = "producer", test))]
 mod writing;
 
-pub(crate) use batch::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
-pub(crate) use record::RawRecord;
+pub(crate) use header::BatchHeader;
+#[cfg(any(feature = "embedded", feature = "producer", test))]
+pub(crate) use header::HEADER_BYTES;
 #[cfg(feature = "consumer")]
 pub(crate) use record::Records;
 #[cfg(feature = "producer")]
-pub(crate) use writing::split_records;
+pub(crate) use splitting::split_records;
+#[cfg(any(feature = "consumer", feature = "embedded"))]
+pub(crate) use {batch::Batch, fault::BatchFault, record::RawRecord};

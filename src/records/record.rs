@@ -1,6 +1,7 @@
 //! Reads the records of a batch.
 
-use super::{BatchFault, BatchHeader};
+use super::fault::BatchFault;
+use super::header::BatchHeader;
 
 /// A record that borrows from its batch's payload.
 #[derive(Clone, Copy, Debug)]
@@ -11,13 +12,6 @@ pub(crate) struct RawRecord<'a> {
     pub(crate) value: Option<&'a [u8]>,
     /// Their count and then each header, already checked.
     pub(crate) headers: &'a [u8],
-}
-
-impl<'a> RawRecord<'a> {
-    pub(crate) fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
-        let mut rest = self.headers;
-        (0..varint(&mut rest).unwrap_or(0)).map_while(move |_| header(&mut rest))
-    }
 }
 
 /// Gives as many records as the header counts, and a fault if the payload has other bytes.
@@ -89,7 +83,7 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
-fn header<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+pub(super) fn header<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
     Some((nullable(bytes)??, nullable(bytes)?))
 }
 
@@ -104,7 +98,7 @@ fn nullable<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 
 /// At most five bytes: Java's consumer fails on more, whatever their value.
 #[inline(always)]
-fn varint(bytes: &mut &[u8]) -> Option<i64> {
+pub(super) fn varint(bytes: &mut &[u8]) -> Option<i64> {
     zigzag::<32>(bytes)
 }
 

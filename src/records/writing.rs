@@ -1,94 +1,67 @@
-//! What a producer does to a batch: compressing, sealing and splitting it.
+//! Makes a batch's header, with the checksum over its records.
 
-use bytes::Bytes;
+use bytes::BufMut;
 
-use super::batch::{CHECKED_FROM, MAGIC_AT};
-use super::record::Records;
-use super::{BatchHeader, HEADER_BYTES, RawRecord};
+use super::header::{BatchHeader, CHECKED_FROM, HEADER_BYTES, MAGIC, UNCOUNTED_BYTES};
 use crate::Compression;
-use crate::wire::varint::{put_field, put_varint};
 
 impl BatchHeader {
+    /// For `count` records that take `payload_bytes`, from no particular producer.
+    pub(crate) fn unsent(
+        count: i32,
+        payload_bytes: usize,
+        codec: Compression,
+        base_timestamp: i64,
+        max_timestamp: i64,
+    ) -> Self {
+        Self {
+            size: HEADER_BYTES + payload_bytes,
+            leader_epoch: -1,
+            attributes: codec as i16,
+            last_offset_delta: count - 1,
+            base_timestamp,
+            max_timestamp,
+            producer_id: -1,
+            producer_epoch: -1,
+            base_sequence: -1,
+            count,
+            ..Self::default()
+        }
+    }
+
+    /// Writes the header over the start of `batch`, leaving the checksum as it says.
+    pub(crate) fn write(&self, batch: &mut [u8]) {
+        let mut fields = &mut batch[..HEADER_BYTES];
+        fields.put_i64(self.base_offset);
+        fields.put_i32((self.size - UNCOUNTED_BYTES) as i32);
+        fields.put_i32(self.leader_epoch);
+        fields.put_u8(MAGIC);
+        fields.put_u32(self.crc);
+        fields.put_i16(self.attributes);
+        fields.put_i32(self.last_offset_delta);
+        fields.put_i64(self.base_timestamp);
+        fields.put_i64(self.max_timestamp);
+        fields.put_i64(self.producer_id);
+        fields.put_i16(self.producer_epoch);
+        fields.put_i32(self.base_sequence);
+        fields.put_i32(self.count);
+    }
+
     /// Its bytes, with the checksum of a batch that has this payload.
-    pub(crate) fn sealed_over(&self, payload: &[Bytes]) -> [u8; HEADER_BYTES] {
+    pub(crate) fn sealed_over(&mut self, payload: &[impl AsRef<[u8]>]) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];
         self.write(&mut bytes);
-        let crc = payload
-            .iter()
-            .fold(crc32c::crc32c(&bytes[CHECKED_FROM..]), |crc, piece| crc32c::crc32c_append(crc, piece));
-        bytes[MAGIC_AT + 1..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
+        let of_header = crc32c::crc32c(&bytes[CHECKED_FROM..]);
+        self.crc = payload.iter().fold(of_header, |crc, piece| crc32c::crc32c_append(crc, piece.as_ref()));
+        self.write(&mut bytes);
         bytes
     }
-}
 
-impl Compression {
-    pub(crate) fn check_available(self) -> Result<(), String> {
-        let is_built = [
-            true,
-            cfg!(feature = "gzip"),
-            cfg!(feature = "snappy"),
-            cfg!(feature = "lz4"),
-            cfg!(feature = "zstd"),
-        ];
-        if is_built[self as usize] { Ok(()) } else { Err(self.feature_is_off()) }
+    /// As [`write`](Self::write), with the size and checksum that `batch` then has.
+    #[cfg(any(feature = "embedded", test))]
+    pub(crate) fn seal(&mut self, batch: &mut [u8]) {
+        self.size = batch.len();
+        let (header, payload) = batch.split_at_mut(HEADER_BYTES);
+        header.copy_from_slice(&self.sealed_over(&[payload]));
     }
-
-    /// `None` if it doesn't compress.
-    #[allow(unused_variables, unreachable_code, reason = "only with no codec")]
-    pub(crate) fn compress(self, pieces: &[Bytes]) -> Option<Vec<u8>> {
-        let joined = || if let [piece] = pieces { piece.clone() } else { Bytes::from(pieces.concat()) };
-        let compressed: std::io::Result<Vec<u8>> = match self {
-            #[cfg(feature = "gzip")]
-            Self::Gzip => {
-                write_all(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default()), pieces)
-                    .and_then(|encoder| encoder.finish())
-            }
-            #[cfg(feature = "snappy")]
-            Self::Snappy => super::snappy::compress(&joined()),
-            #[cfg(feature = "lz4")]
-            Self::Lz4 => {
-                let frame = lz4_flex::frame::FrameInfo::new().block_size(lz4_flex::frame::BlockSize::Max64KB);
-                write_all(lz4_flex::frame::FrameEncoder::with_frame_info(frame, Vec::new()), pieces)
-                    .and_then(|encoder| Ok(encoder.finish()?))
-            }
-            #[cfg(feature = "zstd")]
-            Self::Zstd => {
-                // Setting a context up takes longer than compressing a batch.
-                thread_local!(static CONTEXT: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default());
-                CONTEXT.with_borrow_mut(|context| context.compress(&joined()))
-            }
-            _ => return None,
-        };
-        compressed.inspect_err(|error| tracing::warn!(%error, "sending a batch uncompressed")).ok()
-    }
-}
-
-#[cfg(any(feature = "gzip", feature = "lz4"))]
-fn write_all<W: std::io::Write>(mut encoder: W, pieces: &[Bytes]) -> std::io::Result<W> {
-    pieces.iter().try_for_each(|piece| encoder.write_all(piece)).map(|()| encoder)
-}
-
-/// The plain payload and the greatest timestamp of each half; the first has `count / 2` records.
-/// Both keep the base timestamp. `None` if there is only one record.
-pub(crate) fn split_records(header: &BatchHeader, payload: &[u8]) -> Option<[(Vec<u8>, i64); 2]> {
-    let plain = header.compression().ok()?.decompress(payload, usize::MAX).ok()?;
-    let records: Vec<_> = Records::new(header, &plain).collect::<Result<_, _>>().ok()?;
-    let (first, second) = Some(records.split_at(records.len() / 2)).filter(|(first, _)| !first.is_empty())?;
-    Some([first, second].map(|half| {
-        let mut bytes = Vec::new();
-        half.iter().zip(0..).for_each(|(record, index)| {
-            rewrite(record, record.timestamp - header.base_timestamp, index, &mut bytes)
-        });
-        (bytes, half.iter().map(|record| record.timestamp).max().unwrap_or(header.base_timestamp))
-    }))
-}
-
-fn rewrite(record: &RawRecord<'_>, time_delta: i64, index: i64, out: &mut Vec<u8>) {
-    let mut fields = vec![0];
-    put_varint(&mut fields, time_delta);
-    put_varint(&mut fields, index);
-    put_field(&mut fields, record.key);
-    put_field(&mut fields, record.value);
-    fields.extend_from_slice(record.headers);
-    put_field(out, Some(&fields));
 }

@@ -15,15 +15,16 @@ const API_KEY: i16 = 18;
 const NEWEST_VERSION: i16 = 5;
 const FIRST_FLEXIBLE_VERSION: i16 = 3;
 
-/// The versions of each request that one connection's broker speaks.
-#[derive(Clone, Debug)]
+/// The versions of each request that one connection's broker speaks, as a [`Handshake`] learns them.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiVersions {
     ranges: Vec<(i16, RangeInclusive<i16>)>,
     throttle: Duration,
 }
 
 impl ApiVersions {
-    /// The versions that the broker speaks of the request with this API key.
+    /// The versions that the broker speaks of the request with this API key, for a driver that
+    /// sends requests of its own on the connection. `None` if it doesn't serve that request.
     pub fn range(&self, api_key: i16) -> Option<RangeInclusive<i16>> {
         self.ranges.iter().find(|(key, _)| *key == api_key).map(|(_, range)| range.clone())
     }
@@ -66,6 +67,38 @@ impl ApiVersions {
 ///
 /// Send [`request`](Self::request) and pass the answer to [`response`](Self::response), until that
 /// gives the versions. An older broker takes a second round.
+///
+/// ```
+/// # #[cfg(feature = "embedded")] {
+/// use std::io::{Read, Write};
+/// use std::net::TcpStream;
+/// use kmeta::{Config, FrameDecoder, Metadata};
+///
+/// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).start()?;
+/// # let servers = cluster.bootstrap_servers();
+/// let config = Config::new(servers);
+/// let mut frames = FrameDecoder::new(&config);
+/// let metadata = Metadata::new(config)?;
+/// let broker = metadata.snapshot().nodes()[0].clone();
+///
+/// let mut socket = TcpStream::connect((broker.host(), broker.port()))?;
+/// let mut handshake = metadata.handshake(&broker);
+/// socket.write_all(&handshake.request(1))?;
+/// let versions = loop {
+///     let mut bytes = [0; 4096];
+///     let count = socket.read(&mut bytes)?;
+///     assert!(count > 0, "the broker hung up");
+///     frames.push(&bytes[..count]);
+///     let Some(frame) = frames.next_frame()? else { continue };
+///     match handshake.response(&frame)? {
+///         Some(versions) => break versions,
+///         None => socket.write_all(&handshake.request(2))?,
+///     }
+/// };
+/// assert_eq!(versions.metadata_version()?, 13);
+/// # }
+/// # Ok::<(), kmeta::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Handshake {
     client_id: String,

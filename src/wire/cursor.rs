@@ -139,7 +139,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// As [`count`](Self::count), for an array that may be null.
-    #[cfg(any(feature = "broker", feature = "producer"))]
+    #[cfg(any(feature = "broker", feature = "consumer", feature = "producer"))]
     pub(crate) fn nullable_count(
         &mut self,
         field: &'static str,

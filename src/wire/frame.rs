@@ -1,5 +1,7 @@
 //! Cuts a stream of bytes into response frames.
 
+use std::fmt;
+
 use bytes::{Buf, Bytes, BytesMut};
 
 use crate::{Config, Error, ErrorKind};
@@ -7,7 +9,17 @@ use crate::{Config, Error, ErrorKind};
 /// Cuts the bytes of one connection into frames.
 ///
 /// Memory grows only with the bytes that arrive, never with the size that a peer claims.
-#[derive(Debug)]
+///
+/// ```
+/// use kmeta::{Config, FrameDecoder};
+///
+/// let mut frames = FrameDecoder::new(&Config::default());
+/// frames.push(&[0, 0, 0, 3, b'a']);
+/// assert_eq!(frames.next_frame()?, None);
+/// frames.push(b"bc");
+/// assert_eq!(frames.next_frame()?.as_deref(), Some(&b"abc"[..]));
+/// # Ok::<(), kmeta::Error>(())
+/// ```
 pub struct FrameDecoder {
     buffer: BytesMut,
     limit: usize,
@@ -65,6 +77,16 @@ impl FrameDecoder {
             self.buffer = BytesMut::new();
         }
         Ok(Some(frame))
+    }
+}
+
+/// Without the bytes, which may be many, or a SASL token.
+impl fmt::Debug for FrameDecoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FrameDecoder")
+            .field("buffered", &self.buffer.len())
+            .field("limit", &self.limit)
+            .finish_non_exhaustive()
     }
 }
 

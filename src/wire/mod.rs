@@ -4,9 +4,9 @@ mod api_versions;
 mod cursor;
 mod fingerprint;
 mod frame;
-#[cfg(any(feature = "controller", feature = "producer"))]
+#[cfg(any(feature = "consumer", feature = "controller", feature = "producer"))]
 #[cfg_attr(
-    not(all(feature = "embedded", feature = "consumer")),
+    not(all(feature = "consumer", feature = "embedded", feature = "producer")),
     allow(dead_code, reason = "each side uses a part")
 )]
 pub(crate) mod messages;
@@ -17,13 +17,16 @@ pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
 #[cfg(feature = "producer")]
 pub(crate) mod produce_request;
+#[cfg(any(feature = "consumer", feature = "producer", all(test, loom)))]
+#[cfg_attr(loom, allow(dead_code, reason = "the models send no headers"))]
+mod record_header;
 mod request;
 #[cfg(feature = "client")]
 #[cfg_attr(not(feature = "sasl"), expect(dead_code))]
 pub(crate) mod sasl;
 #[cfg(feature = "broker")]
 pub(crate) mod update_metadata;
-#[cfg(any(feature = "producer", feature = "embedded", all(test, loom)))]
+#[cfg(any(feature = "embedded", feature = "producer", test))]
 #[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "only the producer needs sizes"))]
 pub(crate) mod varint;
 mod writer;
@@ -33,9 +36,11 @@ use std::time::Duration;
 pub use api_versions::{ApiVersions, Handshake};
 pub(crate) use fingerprint::Fingerprint;
 pub use frame::FrameDecoder;
+#[cfg(any(feature = "consumer", feature = "producer", all(test, loom)))]
+pub use record_header::Header;
 pub(crate) use request::RequestHeader;
 
 /// How long to leave a broker alone. In older versions it delayed the response itself (KIP-219).
-fn throttle(millis: i32, client_waits: bool) -> Duration {
+pub(crate) fn throttle(millis: i32, client_waits: bool) -> Duration {
     Duration::from_millis(if client_waits { millis.try_into().unwrap_or(0) } else { 0 })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 
 use super::RequestHeader;
-use super::messages::Api;
+use super::messages::{Api, millis};
 use super::writer::Writer;
 use crate::TopicId;
 
@@ -27,7 +27,7 @@ impl ProduceWriter {
         // No transactional id.
         writer.string(None);
         writer.bytes.put_i16(acks);
-        writer.bytes.put_i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
+        writer.bytes.put_i32(millis(timeout));
         writer.count(Some(topics));
         Self { writer, version: header.version, inserts: Vec::new() }
     }

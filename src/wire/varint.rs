@@ -31,3 +31,22 @@ pub(crate) fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     put_varint(out, field.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(field.unwrap_or_default());
 }
+
+/// A whole record, at `index` in its batch. `headers` has their count first, so `[0]` stands for none.
+pub(crate) fn put_record(
+    out: &mut Vec<u8>,
+    time_delta: i64,
+    index: i64,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: &[u8],
+) {
+    // No attributes are defined.
+    let mut fields = vec![0];
+    put_varint(&mut fields, time_delta);
+    put_varint(&mut fields, index);
+    put_field(&mut fields, key);
+    put_field(&mut fields, value);
+    fields.extend_from_slice(headers);
+    put_field(out, Some(&fields));
+}

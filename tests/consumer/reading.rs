@@ -56,7 +56,7 @@ fn a_record_has_all_its_fields() {
         ("t", batch.records[0].timestamp, Some(0))
     );
     assert_eq!((full.key(), full.value()), (Some(&b"key"[..]), Some(&b"value"[..])));
-    assert_eq!(Vec::from_iter(full.headers()), [(&b"a"[..], Some(&b"1"[..])), (b"b", None)]);
+    assert_eq!(Vec::from_iter(full.headers()), [kmeta::Header::new("a", "1"), kmeta::Header::null("b")]);
     assert_eq!((bare.key(), bare.value(), bare.headers().count()), (None, None, 0));
 }
 

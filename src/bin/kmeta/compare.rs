@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::thread;
 
-use kmeta::{Cluster, Partition, Response, Topic};
+use kmeta::{Cluster, Partition, QueryResponse, Topic};
 use serde_json::{Value, json};
 
 use crate::args::Describe;
@@ -51,7 +51,7 @@ pub fn run(asker: &Asker, cluster: &Cluster, args: &Describe, out: &mut impl Wri
 }
 
 /// The controller is left out, because a KRaft broker names one at random.
-fn disagreements(responses: &[&Response]) -> Vec<Disagreement> {
+fn disagreements(responses: &[&QueryResponse]) -> Vec<Disagreement> {
     let mut found = Vec::new();
     let mut compare = |subject: String, view: &dyn Fn(&Cluster) -> Option<String>| {
         let mut views = BTreeMap::<_, Vec<_>>::new();

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use kmeta::{Cluster, Node, NodeId, Partition, Response, Topic};
+use kmeta::{Cluster, Node, NodeId, Partition, QueryResponse, Topic};
 
 use crate::args::Describe;
 use crate::failure::Failure;
@@ -48,7 +48,7 @@ fn check_topics(args: &Describe, cluster: &Cluster) -> Result<(), Failure> {
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("; "))) }
 }
 
-fn save(response: &Response, path: &Path) -> Result<(), Failure> {
+fn save(response: &QueryResponse, path: &Path) -> Result<(), Failure> {
     fs::write(path, response.body())
         .map_err(|error| Failure::Failed(format!("{}: {error}", path.display())))?;
     let path = path.to_string_lossy();

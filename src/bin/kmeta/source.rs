@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use kmeta::zookeeper::Observer;
-use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, Response, Topic};
+use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, QueryResponse, Topic};
 
 use crate::args::{Connect, Source, Store};
 use crate::failure::Failure;
@@ -67,13 +67,13 @@ impl Asker {
         })
     }
 
-    pub fn ask_anyone(&mut self) -> Result<Response, Error> {
+    pub fn ask_anyone(&mut self) -> Result<QueryResponse, Error> {
         self.started = Some(Instant::now());
         self.client.query(self.query.clone(), self.timeout)
     }
 
     /// Asks a broker that the first answer listed.
-    pub fn ask(&self, broker: &Node) -> Result<Response, Error> {
+    pub fn ask(&self, broker: &Node) -> Result<QueryResponse, Error> {
         let spent =
             Duration::from_millis(self.started.map_or(0, |started| started.elapsed().as_millis() as u64));
         let answer =

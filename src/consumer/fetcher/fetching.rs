@@ -3,25 +3,28 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Asked, Batch, Fetcher};
-use crate::client::Link;
-use crate::consumer::mailbox::{Held, News};
-use crate::consumer::types::{Place, Start, TopicPartition, by_topic};
+use crate::client::{Link, follow_hints};
+use crate::consumer::mailbox::News;
+use crate::consumer::place::{Place, Start};
+use crate::consumer::prefetch::Held;
+use crate::consumer::types::{TopicPartition, by_topic};
 use crate::records::{BatchFault, BatchHeader};
 use crate::time::{FAR_FUTURE, after};
-use crate::wire::messages::Endpoint;
 use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
 };
-use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, LeaderHint};
+use crate::wire::messages::millis;
+use crate::wire::throttle;
+use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, LeaderHint, Node};
 
 const FIRST_WITH_IDS: i16 = 13;
 /// Before this version, a broker that throttles delays the response itself.
 const FIRST_WITH_CLIENT_THROTTLE: i16 = 8;
 
-fn capped(count: impl TryInto<i32>) -> i32 {
+fn capped(count: usize) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
 
@@ -31,10 +34,7 @@ fn skim(mut bytes: &[u8], mut place: Place) -> (Place, bool) {
     loop {
         match BatchHeader::parse(bytes) {
             Ok(header) if header.size <= bytes.len() => {
-                if header.last_offset() >= place.offset {
-                    place = Place { offset: header.last_offset() + 1, epoch: header.leader_epoch };
-                }
-                (bytes, is_sound) = (&bytes[header.size..], true);
+                (bytes, place, is_sound) = (&bytes[header.size..], place.past(&header), true);
             }
             Ok(_) | Err(BatchFault::CutOff) => return (place, is_sound),
             Err(_) => return (place, false),
@@ -62,7 +62,7 @@ impl Fetcher {
             ..Default::default()
         };
         let request = FetchRequest {
-            max_wait_ms: capped(config.fetch_max_wait.as_millis()),
+            max_wait_ms: millis(config.fetch_max_wait),
             min_bytes: capped(config.fetch_min_bytes.min(max_bytes)),
             max_bytes: capped(max_bytes),
             isolation_level: config.isolation_level as i8,
@@ -74,18 +74,19 @@ impl Fetcher {
             ..Default::default()
         };
         let reserved = self.prefetch.hold(max_bytes);
-        self.ask(link, request, batch, move |fetcher, batch, response, version| {
-            fetcher.on_fetched(batch, &response, version);
+        self.ask(link, request, batch, move |fetcher, batch, response, broker, version| {
+            fetcher.on_fetched(batch, &response, broker, version);
             drop(reserved);
         });
     }
 
-    fn on_fetched(&mut self, batch: &Batch, response: &FetchResponse, version: i16) {
+    fn on_fetched(&mut self, batch: &Batch, response: &FetchResponse, broker: &Node, version: i16) {
         let all = response.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(move |fetched| ((&*topic.name, topic.id, fetched.partition), fetched))
         });
         let (fetched, mut hints): (BTreeMap<_, _>, _) = (all.collect(), Vec::new());
         let held = Arc::new(self.prefetch.hold(fetched.values().map(|fetched| fetched.records.len()).sum()));
+        let pause = throttle(response.throttle_ms, version >= FIRST_WITH_CLIENT_THROTTLE);
         self.responses += 1;
         for (key, asked) in batch {
             let place = if version >= FIRST_WITH_IDS {
@@ -109,7 +110,7 @@ impl Fetcher {
                     self.report(
                         key,
                         asked,
-                        Error::new(ErrorKind::Corrupt, message).with_code(Some(fetched.error)),
+                        Error::new(ErrorKind::Corrupt, message).with_code(Some(fetched.error)).at(broker),
                     );
                 }
                 Some(FetchedPartition { error, current_leader: leader, .. }) => {
@@ -117,27 +118,17 @@ impl Fetcher {
                         LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch)
                             .topic_id(asked.topic_id)
                     }));
-                    self.refuse(key, asked, Some(*error));
+                    self.refuse(key, asked, broker, Some(*error));
                 }
                 // A throttled response is empty.
                 None if response.throttle_ms > 0 && response.error == ErrorCode::NONE => {}
-                None => self.refuse(key, asked, response.error.unless_none()),
+                None => self.refuse(key, asked, broker, response.error.unless_none()),
             }
-            if let Some(feed) = self
-                .feed(key, asked)
-                .filter(|_| response.throttle_ms > 0 && version >= FIRST_WITH_CLIENT_THROTTLE)
-            {
-                feed.retry = feed.retry.max(Some((
-                    Instant::now() + Duration::from_millis(response.throttle_ms as u64),
-                    asked.leader_epoch,
-                )));
+            if let Some(feed) = self.feed(key, asked).filter(|_| !pause.is_zero()) {
+                feed.retry = feed.retry.max(Some((after(Instant::now(), pause), asked.leader_epoch)));
             }
         }
-        if !hints.is_empty() {
-            let endpoints: Vec<_> = response.endpoints.iter().filter_map(Endpoint::to_node).collect();
-            // If the metadata is closed, this thread is about to end.
-            let _ = self.metadata.apply_leader_hints(&hints, &endpoints);
-        }
+        follow_hints(&self.metadata, &hints, &response.endpoints);
     }
 
     fn on_records(

@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 use super::{Asked, Batch, Fetcher};
 use crate::client::Link;
 use crate::consumer::mailbox::{Errand, News};
-use crate::consumer::types::{Place, Start, TopicPartition, by_topic};
+use crate::consumer::place::{Place, Start};
+use crate::consumer::types::{TopicPartition, by_topic};
 use crate::wire::messages::leader_epoch::{EpochToCheck, OffsetForLeaderEpochRequest, TopicToCheck};
 use crate::wire::messages::list_offsets::{
     EARLIEST, LATEST, ListOffsetsRequest, PartitionToList, TopicToList,
@@ -49,7 +50,7 @@ impl Fetcher {
                 tracing::warn!("{key}: {why}, so auto.offset.reset applies");
             }
             feed.start = Start::Lookup(end);
-            self.prefetch.alarm.0.notify_one();
+            self.prefetch.alarm.ring();
         }
     }
 
@@ -88,7 +89,7 @@ impl Fetcher {
             isolation_level: self.config().isolation_level as i8,
             topics,
         };
-        self.ask(link, request, batch, |fetcher, batch, response, _| {
+        self.ask(link, request, batch, |fetcher, batch, response, broker, _| {
             let listed = response.topics.iter().flat_map(|topic| {
                 topic.partitions.iter().map(move |listed| ((&*topic.name, listed.partition), listed))
             });
@@ -108,7 +109,9 @@ impl Fetcher {
                             .into_iter()
                             .for_each(|feed| feed.start = Start::Lookup(LATEST));
                     }
-                    other => fetcher.refuse(key, asked, other.and_then(|found| found.error.unless_none())),
+                    other => {
+                        fetcher.refuse(key, asked, broker, other.and_then(|found| found.error.unless_none()))
+                    }
                 }
             }
         });
@@ -125,7 +128,7 @@ impl Fetcher {
             replica_id: -1,
             topics: by_topic(&batch, wanted, |name, _, partitions| TopicToCheck { name, partitions }),
         };
-        self.ask(link, request, batch, |fetcher, batch, response, _| {
+        self.ask(link, request, batch, |fetcher, batch, response, broker, _| {
             let checked = response.topics.iter().flat_map(|topic| {
                 topic.partitions.iter().map(move |checked| ((&*topic.name, checked.partition), checked))
             });
@@ -137,7 +140,7 @@ impl Fetcher {
                         asked,
                         Place { offset: found.end_offset, epoch: found.leader_epoch },
                     ),
-                    other => fetcher.refuse(key, asked, other.map(|found| found.error)),
+                    other => fetcher.refuse(key, asked, broker, other.map(|found| found.error)),
                 }
             }
         });

@@ -13,12 +13,14 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 use tokio::time::sleep_until;
 
-use super::mailbox::{Errand, Mailbox, News, Order, Prefetch, Token};
-use super::types::{Start, TopicPartition};
+use super::mailbox::{Errand, Mailbox, News, Order, Token};
+use super::place::Start;
+use super::prefetch::Prefetch;
+use super::types::TopicPartition;
 use crate::client::{Alarm, Context, Link, Pool};
 use crate::time::{Backoff, FAR_FUTURE, after};
 use crate::wire::messages::{Api, Request};
-use crate::{Cluster, Config, Error, ErrorCode, Metadata, NodeId, TopicHandle, TopicId};
+use crate::{Cluster, Config, Error, ErrorCode, Metadata, Node, NodeId, TopicHandle, TopicId};
 
 /// The pause after a failure that the caller has been told of.
 const FAILURE_BACKOFF: Duration = Duration::from_secs(1);
@@ -84,8 +86,8 @@ pub(super) async fn run(
     mailbox: Arc<Mailbox>,
     mut orders: UnboundedReceiver<Order>,
     member: UnboundedSender<Errand>,
-    alarm: Arc<Alarm>,
 ) {
+    let alarm = Arc::<Alarm>::default();
     let (metadata, (sequels, mut results)) = (context.metadata.clone(), unbounded_channel::<Sequel>());
     let (mut updates, prefetch) = (metadata.subscribe(), Prefetch::new(alarm.clone()));
     let pools = [Pool::new(context.clone()), Pool::new(context)];
@@ -111,7 +113,7 @@ pub(super) async fn run(
             Some(order) = orders.recv() => fetcher.obey(order),
             Some(sequel) = results.recv() => sequel(&mut fetcher),
             Ok(_) = updates.next_update_async(Duration::MAX) => {}
-            () = alarm.0.notified() => {}
+            () = alarm.rung() => {}
             () = sleep_until(wake_at.into()) => {}
         }
     }
@@ -266,15 +268,15 @@ impl Fetcher {
         link: Rc<Link>,
         request: R,
         batch: Batch,
-        on_response: impl FnOnce(&mut Self, &Batch, R::Response, i16) + 'static,
+        on_response: impl FnOnce(&mut Self, &Batch, R::Response, &Node, i16) + 'static,
     ) {
         let slot = (link.broker().id(), R::API == Api::Fetch);
         self.busy.insert(slot);
-        let work = async move { link.call(&request).await.map_err(|error| error.at(link.broker())) };
-        self.spawn(batch, work, move |fetcher, batch, outcome| {
+        let work = async move { (link.call(&request).await, link) };
+        self.spawn(batch, work, move |fetcher, batch, (outcome, link)| {
             fetcher.busy.remove(&slot);
             match outcome {
-                Ok((response, _, version)) => on_response(fetcher, batch, response, version),
+                Ok((response, _, version)) => on_response(fetcher, batch, response, link.broker(), version),
                 Err(error) => {
                     fetcher.metadata.report_disconnect();
                     batch.iter().for_each(|(key, asked)| fetcher.fail(key, asked, error.clone()));
@@ -284,10 +286,10 @@ impl Fetcher {
     }
 
     /// `None` if the response left the partition out.
-    fn refuse(&mut self, key: &TopicPartition, asked: &Asked, code: Option<ErrorCode>) {
+    fn refuse(&mut self, key: &TopicPartition, asked: &Asked, broker: &Node, code: Option<ErrorCode>) {
         let code = code.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         self.metadata.report_error(code);
-        self.fail(key, asked, Error::from_broker(code, format!("{key}: {code}")));
+        self.fail(key, asked, Error::from_broker(code, format!("{key}: {code}")).at(broker));
     }
 
     /// Tries again later. The caller is told only of what a retry can't cure.

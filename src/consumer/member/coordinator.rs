@@ -94,6 +94,7 @@ impl Coordinator {
             .filter(|_| code.is_none());
         let node = node.ok_or_else(|| {
             self.refusal(FindCoordinatorRequest::API, code.unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE))
+                .at(anyone.broker())
         })?;
         Ok(if node.id() == anyone.broker().id() && node.address() == anyone.broker().address() {
             anyone
@@ -102,8 +103,10 @@ impl Coordinator {
         })
     }
 
+    /// It names the coordinator, if that is known.
     pub(super) fn refusal(&self, what: impl std::fmt::Display, code: ErrorCode) -> Error {
-        Error::from_broker(code, format!("{what} for group {:?}: {code}", self.group))
+        let error = Error::from_broker(code, format!("{what} for group {:?}: {code}", self.group));
+        self.link.iter().map(|link| link.broker()).fold(error, Error::at)
     }
 }
 
@@ -111,5 +114,5 @@ async fn exchange<R: Request>(link: &Rc<Link>, request: &R) -> Result<R::Respons
     let mut unanswered = Unanswered(Some(link.clone()));
     let outcome = link.call(request).await;
     unanswered.0 = None;
-    outcome.map(|(response, ..)| response).map_err(|error| error.at(link.broker()))
+    outcome.map(|(response, ..)| response)
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::{Member, millis};
+use super::Member;
 use crate::consumer::types::TopicPartition;
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::membership::{JoinGroupRequest, JoinGroupResponse, Named, SyncGroupRequest};
+use crate::wire::messages::millis;
 use crate::wire::messages::offsets::TopicPartitions;
 use crate::wire::messages::payloads::{Assignment, Payload, Subscription};
 use crate::{Error, ErrorCode, TopicHandle};

@@ -50,10 +50,6 @@ struct Member<'a> {
     last_poll: (u64, Instant),
 }
 
-fn millis(duration: Duration) -> i32 {
-    duration.as_millis().try_into().unwrap_or(i32::MAX)
-}
-
 /// Returns once the consumer is closed.
 pub(super) async fn run(
     context: &Arc<Context>,

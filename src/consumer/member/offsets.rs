@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use super::Member;
 use crate::consumer::mailbox::Places;
-use crate::consumer::types::{Place, TopicPartition, by_topic};
+use crate::consumer::place::Place;
+use crate::consumer::types::{TopicPartition, by_topic};
 use crate::wire::messages::offsets::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit,
     TopicPartitions, TopicToCommit,

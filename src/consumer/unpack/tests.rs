@@ -1,7 +1,7 @@
 use super::*;
 use crate::Compression;
 use crate::records::HEADER_BYTES;
-use crate::wire::varint::{put_field, put_varint};
+use crate::wire::varint::put_record;
 
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5 | TRANSACTIONAL;
@@ -10,12 +10,7 @@ const CONTROL: i16 = 1 << 5 | TRANSACTIONAL;
 fn compacted(first: i64, last: i64, kept: &[i64], attributes: i16, producer_id: i64) -> Vec<u8> {
     let mut bytes = vec![0; HEADER_BYTES];
     for offset in kept {
-        let mut record = vec![0, 0];
-        put_varint(&mut record, (offset - first) as _);
-        put_field(&mut record, None);
-        put_field(&mut record, Some(b"value"));
-        put_varint(&mut record, 0);
-        put_field(&mut bytes, Some(&record));
+        put_record(&mut bytes, 0, offset - first, None, Some(b"value"), &[0]);
     }
     let header = BatchHeader::unsent(kept.len() as i32, 0, Compression::None, 0, 0);
     let last_offset_delta = (last - first) as i32;

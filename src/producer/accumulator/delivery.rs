@@ -1,6 +1,5 @@
 //! How a record's fate reaches its sender. All records of a batch share one outcome.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -9,32 +8,15 @@ use std::{fmt, mem};
 
 use event_listener::{Event, EventListener, Listener};
 
-use crate::sync::{Arc, Mutex, thread_local};
+use super::blocking::may_block;
+use crate::sync::{Arc, Mutex};
 use crate::{Error, ErrorKind};
 
 type Fate = Result<Delivered, Error>;
 type Callback = Box<dyn FnOnce(Fate) + Send>;
 
-thread_local! {
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no such form")]
-    static IS_IO_THREAD: Cell<bool> = Cell::new(false);
-}
-
-/// Marks the thread that runs callbacks. If it waited for the producer, it would wait for itself.
-pub(crate) fn forbid_blocking() {
-    IS_IO_THREAD.with(|flag| flag.set(true));
-}
-
-pub(crate) fn may_block() -> Result<(), Error> {
-    if IS_IO_THREAD.with(Cell::get) {
-        Err(Error::invalid_input("a delivery callback can't wait for a producer"))
-    } else {
-        Ok(())
-    }
-}
-
 /// Where a record was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Delivered {
     topic: std::sync::Arc<str>,
     partition: i32,
@@ -111,7 +93,12 @@ impl Delivery {
         })
     }
 
-    /// Blocks until the record is written or has failed.
+    /// Blocks until the record is written or has failed. Its async twin is `.await`.
+    ///
+    /// # Errors
+    /// The record's own: [`Rejected`](ErrorKind::Rejected) by a broker, [`Topic`](ErrorKind::Topic) if that is
+    /// denied, [`TimedOut`](ErrorKind::TimedOut) with the last cause, or [`Closed`](ErrorKind::Closed).
+    /// In a callback, where it can't wait, [`InvalidInput`](ErrorKind::InvalidInput) while the record goes on.
     pub fn wait(self) -> Result<Delivered, Error> {
         loop {
             match self.check() {
@@ -122,7 +109,8 @@ impl Delivery {
     }
 
     /// Calls `callback` once with the fate: here if that is known already, and otherwise on the
-    /// producer's I/O thread, which it must not hold up. There a send doesn't wait for memory.
+    /// producer's I/O thread, which it must not hold up. There a send doesn't wait for memory,
+    /// and a panic is caught.
     pub fn on_done(self, callback: impl FnOnce(Result<Delivered, Error>) + Send + 'static) {
         let mut state = self.outcome.state.lock();
         let Some(fate) = self.outcome.known_fate(&state, self.index) else {

@@ -4,6 +4,7 @@
 //! inbox, which are lock-free. Locks nest in this order: a topic's waiting list, the registry, a partition.
 
 mod batch;
+mod blocking;
 mod budget;
 mod delivery;
 mod inbox;
@@ -16,13 +17,14 @@ use std::task::Waker;
 
 use crate::sync::{Arc, Mutex};
 pub(crate) use batch::{BATCH_HEADER_BYTES, OpenBatch};
+pub(crate) use blocking::{forbid_blocking, may_block};
 pub(crate) use budget::{Budget, Charge};
+pub(crate) use delivery::Promise;
 pub use delivery::{Delivered, Delivery};
-pub(crate) use delivery::{Promise, forbid_blocking, may_block};
 pub(crate) use inbox::{Inbox, Notice, Notices, Urgency};
 pub(crate) use queue::{Appended, Head, PartitionQueue};
+pub use record::Record;
 pub(crate) use record::Stamped;
-pub use record::{Header, Record};
 pub(crate) use topic::{TopicQueues, Waiting};
 
 /// Why a record wasn't taken.

@@ -1,17 +1,26 @@
 //! A record on its way in, and its bytes in a batch.
 
+use crate::wire::Header;
 use crate::wire::varint::{field_bytes, put_field, put_varint, varint_bytes};
 
 /// What to send. It borrows everything, and is copied when it is sent.
 ///
 /// ```
+/// # #[cfg(feature = "embedded")] {
 /// use kmeta::{Header, Record};
 ///
+/// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).topic("orders", 6, 1).start()?;
+/// # let producer = kmeta::Producer::connect(kmeta::Config::new(cluster.bootstrap_servers()))?;
 /// let headers = [Header::new("trace", "4bf92f35")];
 /// let order = Record::new("orders").key("customer-42").value(b"two apples").headers(&headers);
-/// let tombstone = Record::new("orders").key("customer-7");
+/// let tombstone = Record::new("orders").key("customer-42");
+///
+/// let (first, second) = (producer.send(order)?.wait()?, producer.send(tombstone)?.wait()?);
+/// assert_eq!((second.partition(), second.offset()), (first.partition(), Some(1)));
+/// # }
+/// # Ok::<(), kmeta::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Record<'a> {
     pub(crate) topic: &'a str,
@@ -47,35 +56,16 @@ impl<'a> Record<'a> {
         Self { headers, ..self }
     }
 
-    /// In milliseconds since 1970. Otherwise it is the time of the send.
+    /// In milliseconds since 1970. Otherwise it is the time of the send, which refuses a negative one.
     #[inline]
     pub fn timestamp(self, timestamp: i64) -> Self {
         Self { timestamp: Some(timestamp), ..self }
     }
 
-    /// Sends it to this partition, whatever its key.
+    /// Sends it to this partition, whatever its key. One beyond the topic's count waits for the topic to grow.
     #[inline]
     pub fn partition(self, partition: i32) -> Self {
         Self { partition: Some(partition), ..self }
-    }
-}
-
-/// A header of a [`Record`].
-#[derive(Clone, Copy, Debug)]
-pub struct Header<'a> {
-    pub(super) key: &'a str,
-    pub(super) value: Option<&'a [u8]>,
-}
-
-impl<'a> Header<'a> {
-    /// A header with a value.
-    pub fn new(key: &'a str, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { key, value: Some(value.as_ref()) }
-    }
-
-    /// A header whose value is null.
-    pub fn null(key: &'a str) -> Self {
-        Self { key, value: None }
     }
 }
 
@@ -91,8 +81,7 @@ pub(crate) struct Stamped<'a> {
 impl<'a> Stamped<'a> {
     #[inline(always)]
     pub(crate) fn new(record: &'a Record<'a>, timestamp: i64) -> Self {
-        let header_bytes =
-            |header: &Header<'_>| field_bytes(Some(header.key.as_bytes())) + field_bytes(header.value);
+        let header_bytes = |header: &Header<'_>| field_bytes(Some(header.key)) + field_bytes(header.value);
         let headers = varint_bytes(record.headers.len() as i64)
             + record.headers.iter().map(header_bytes).sum::<usize>();
         Self { record, timestamp, body_bytes: field_bytes(record.key) + field_bytes(record.value) + headers }
@@ -121,7 +110,7 @@ impl<'a> Stamped<'a> {
         put_field(out, self.record.value);
         put_varint(out, self.record.headers.len() as i64);
         for header in self.record.headers {
-            put_field(out, Some(header.key.as_bytes()));
+            put_field(out, Some(header.key));
             put_field(out, header.value);
         }
     }

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::{Accumulator, Charge, Delivery, Header, Notice, Promise, Record, Refused, Stamped, Urgency};
+use super::{Accumulator, Charge, Delivery, Notice, Promise, Record, Refused, Stamped, Urgency};
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use crate::sync::{Arc, Mutex};
+use crate::wire::Header;
 
 pub(crate) struct TopicQueues {
     pub(crate) name: std::sync::Arc<str>,
@@ -26,7 +27,7 @@ pub(crate) struct Waiting {
     partition: Option<i32>,
     key: Field,
     value: Field,
-    headers: Vec<(Box<str>, Field)>,
+    headers: Vec<(Box<[u8]>, Field)>,
     timestamp: i64,
     pub(crate) accepted: Instant,
     pub(crate) promise: Promise,

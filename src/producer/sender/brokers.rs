@@ -150,8 +150,11 @@ impl Sender {
 
     fn version(&self, candidates: &[Candidate], versions: &ApiVersions) -> Result<i16, Error> {
         let (oldest, newest) = Api::Produce.versions().into_inner();
-        let oldest =
-            if self.shared.settings.compression() == Compression::Zstd { FIRST_WITH_ZSTD } else { oldest };
+        let oldest = if self.shared.settings.config.compression == Compression::Zstd {
+            FIRST_WITH_ZSTD
+        } else {
+            oldest
+        };
         let newest = if candidates.iter().all(|candidate| candidate.topic_id.is_some()) {
             newest
         } else {
@@ -203,7 +206,7 @@ impl Sender {
                 of_topic.len(),
             );
             for Candidate { topic_id, lane, route, .. } in of_topic {
-                let (header, batch) = self.lane(*lane).launch(*route, *topic_id, granted, &shared, now);
+                let (mut header, batch) = self.lane(*lane).launch(*route, *topic_id, granted, &shared, now);
                 writer.partition(route.partition(), &header.sealed_over(&batch.payload), &batch.payload);
             }
             writer.end_topic();

@@ -9,6 +9,7 @@ use super::{Event, Sender};
 use crate::client::Link;
 use crate::time::after;
 use crate::wire::messages::init_producer_id::InitProducerIdRequest;
+use crate::wire::throttle;
 use crate::{Cluster, Error, ErrorCode};
 
 /// An id, and the cluster that gave it.
@@ -106,9 +107,7 @@ impl Sender {
 
 async fn ask(link: &Rc<Link>) -> Result<Identity, Error> {
     let (response, connection, version) = link.call(&InitProducerIdRequest::default()).await?;
-    if version >= 1 {
-        connection.mute(std::time::Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0)));
-    }
+    connection.mute(throttle(response.throttle_ms, version >= 1));
     match response.error {
         ErrorCode::NONE => Ok((response.producer_id, response.producer_epoch)),
         code => Err(Error::from_broker(

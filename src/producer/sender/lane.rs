@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::sealed::Sealed;
-use crate::producer::Shared;
 use crate::producer::accumulator::{Head, PartitionQueue, Promise};
+use crate::producer::shared::Shared;
 use crate::records::BatchHeader;
 use crate::sync::Arc;
 use crate::time::after;
@@ -153,7 +153,8 @@ impl Lane {
         if self.started.len() == self.in_flight {
             let (batch, head) = self.queue.take_up_to(room);
             self.head = head;
-            self.started.push_back(Started::new(Sealed::new(batch?, shared.settings.compression()), None));
+            self.started
+                .push_back(Started::new(Sealed::new(batch?, shared.settings.config.compression), None));
         }
         Some(self.started.get(self.in_flight)?.batch.header.size).filter(|size| *size <= room)
     }
@@ -278,7 +279,7 @@ impl Lane {
         else {
             return;
         };
-        for (offset, half) in batch.split(shared.settings.compression()).into_iter().enumerate() {
+        for (offset, half) in batch.split(shared.settings.config.compression).into_iter().enumerate() {
             let count = half.header.count;
             self.started.insert(
                 position + offset,

@@ -18,9 +18,8 @@ use bytes::Bytes;
 use tokio::task::{spawn_local, yield_now};
 use tokio::time::timeout_at;
 
-use super::Shared;
 use super::accumulator::{Notice, Notices, forbid_blocking};
-use super::placer::Placer;
+use super::shared::Shared;
 use crate::client::{Alarm, Context, Link, Pool};
 use crate::time::{FAR_FUTURE, after};
 use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
@@ -49,7 +48,7 @@ impl Events {
         spawn_local(async move {
             let event = work.await;
             events.queue.borrow_mut().push_back(event);
-            events.alarm.0.notify_one();
+            events.alarm.ring();
         });
     }
 }
@@ -91,7 +90,6 @@ struct Sender {
     shared: Arc<Shared>,
     metadata: Metadata,
     reader: Option<Reader>,
-    placer: Placer,
     pool: Pool,
     events: Events,
     notices: Notices,
@@ -119,13 +117,12 @@ pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices,
     let (mut subscriber, on_update) = (metadata.subscribe(), alarm.clone());
     spawn_local(async move {
         while subscriber.next_update_async(Duration::MAX).await.is_ok() {
-            on_update.0.notify_one();
+            on_update.ring();
         }
     });
     let mut sender = Sender {
         shared: ending.shared.clone(),
         reader: None,
-        placer: Placer::new(metadata.reader()),
         metadata,
         pool: Pool::new(context),
         events: Events { queue: Rc::default(), alarm: alarm.clone() },
@@ -146,7 +143,7 @@ pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices,
         // The alarm may be set already, and the sockets must have their turn.
         yield_now().await;
         // Either way, it is time to look.
-        let _ = timeout_at(sender.wake_at.into(), alarm.0.notified()).await;
+        let _ = timeout_at(sender.wake_at.into(), alarm.rung()).await;
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads Produce responses: each batch's fate, leader hints, and throttling.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ahash::AHashMap;
 use bytes::Bytes;
@@ -8,8 +8,10 @@ use bytes::Bytes;
 use super::Sender;
 use super::brokers::{Candidate, Flight};
 use super::lane::Answer;
+use crate::client::follow_hints;
 use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition};
-use crate::wire::messages::{Endpoint, read_response};
+use crate::wire::messages::read_response;
+use crate::wire::throttle;
 use crate::{Acks, Error, ErrorCode, ErrorKind, LeaderHint, NodeId};
 
 /// Before this version, a broker that throttles delays the response itself.
@@ -48,11 +50,9 @@ impl Sender {
             return Ok(flight.batches.iter().map(|_| Answer::Written(None)).collect());
         }
         let response = read_response::<ProduceRequest>(&frame, flight.correlation_id, flight.version)?;
-        if flight.version >= FIRST_WITH_CLIENT_THROTTLE {
-            flight.connection.mute(Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0)));
-        }
+        flight.connection.mute(throttle(response.throttle_ms, flight.version >= FIRST_WITH_CLIENT_THROTTLE));
         let matched = self.match_up(flight, &response)?;
-        self.follow_hints(flight, &response, &matched);
+        self.report_routes(flight, &response, &matched);
         Ok(flight
             .batches
             .iter()
@@ -97,7 +97,7 @@ impl Sender {
         })
     }
 
-    fn follow_hints(&self, flight: &Flight, response: &ProduceResponse, matched: &[&ProducedPartition]) {
+    fn report_routes(&self, flight: &Flight, response: &ProduceResponse, matched: &[&ProducedPartition]) {
         let mut hints = Vec::new();
         for (batch, produced) in flight.batches.iter().zip(matched) {
             let leader = &produced.current_leader;
@@ -108,11 +108,7 @@ impl Sender {
                 );
             }
         }
-        if !hints.is_empty() {
-            let endpoints: Vec<_> = response.endpoints.iter().filter_map(Endpoint::to_node).collect();
-            // If the metadata is closed, this thread is about to end.
-            let _ = self.metadata.apply_leader_hints(&hints, &endpoints);
-        }
+        follow_hints(&self.metadata, &hints, &response.endpoints);
     }
 
     fn answer(&mut self, flight: &Flight, batch: &Candidate, produced: &ProducedPartition) -> Answer {

@@ -74,10 +74,9 @@ impl Sender {
     }
 
     /// Why the topic has no route, and whether waiting is hopeless.
-    fn why_no_route(&self, name: &str, topic: Option<&Topic>) -> (Option<Error>, bool) {
-        if let Some(code) = topic.and_then(Topic::error) {
-            let error = Error::new(ErrorKind::Topic, format!("topic {name:?}: {code}")).with_code(Some(code));
-            let fails_fast = code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+    fn why_no_route(&self, topic: Option<&Topic>) -> (Option<Error>, bool) {
+        if let Some(error) = topic.and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?))) {
+            let fails_fast = error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
                 && self.shared.settings.config.fail_on_unknown_topic;
             let is_final = fails_fast || !error.is_retriable();
             return (Some(error), is_final);
@@ -92,11 +91,17 @@ impl Sender {
         let queues = Some(self.topic(index)).filter(|topic| topic.is_holding)?.queues.clone();
         let topic = cluster.topic(&queues.name);
         let ((cause, is_final), cutoff, shared) =
-            (self.why_no_route(&queues.name, topic), self.expiry_cutoff(now), self.shared.clone());
+            (self.why_no_route(topic), self.expiry_cutoff(now), self.shared.clone());
         let place = |waiting: &Waiting| {
             let release = || {
                 waiting.with_record(|record| {
-                    self.placer.release(&shared, &queues.name, record, waiting.accepted)
+                    shared.placer(&self.metadata)?.release(
+                        &shared.accumulator,
+                        &shared.settings,
+                        &queues.name,
+                        record,
+                        waiting.accepted,
+                    )
                 })
             };
             // A custom partitioner runs here, and must not take the other records down with it.
@@ -223,8 +228,7 @@ impl Sender {
         } else {
             ErrorCode::LEADER_NOT_AVAILABLE
         };
-        let (cause, is_final) =
-            if count == 0 { self.why_no_route(&queue.topic.name, topic) } else { (None, false) };
+        let (cause, is_final) = if count == 0 { self.why_no_route(topic) } else { (None, false) };
         let lane = self.lane(index);
         match cause {
             Some(error) if is_final => lane.fail_up_to(now, &error, &shared),

@@ -8,6 +8,7 @@ use crate::Compression;
 use crate::producer::accumulator::{BATCH_HEADER_BYTES, Charge, OpenBatch, Promise};
 use crate::records::{BatchHeader, HEADER_BYTES, split_records};
 
+// The accumulator has its own, since loom builds it without `records`.
 const _: () = assert!(BATCH_HEADER_BYTES == HEADER_BYTES);
 
 pub(super) struct Sealed {
@@ -50,8 +51,7 @@ impl Sealed {
 
     /// Two halves, or itself if it has only one record.
     pub(super) fn split(mut self, codec: Compression) -> Vec<Self> {
-        let Some([(first, first_max), (second, second_max)]) =
-            split_records(&self.header, &self.payload.concat())
+        let Some([(first, first_max), (second, second_max)]) = split_records(self.header, &self.payload)
         else {
             return vec![self];
         };

@@ -19,6 +19,8 @@ pub(crate) mod payloads;
 pub(crate) mod produce;
 pub(crate) mod topics;
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::RequestHeader;
@@ -75,6 +77,11 @@ impl Endpoint {
     pub(crate) fn to_node(&self) -> Option<Node> {
         Some(Node::new(self.id.into(), &self.host, self.port.try_into().ok()?, self.rack.as_deref()))
     }
+}
+
+/// A timeout as requests carry it, saturating.
+pub(crate) fn millis(duration: Duration) -> i32 {
+    duration.as_millis().try_into().unwrap_or(i32::MAX)
 }
 
 /// The frame, with its size prefix.

@@ -1,9 +1,9 @@
-//! Kafka's four codecs, each behind its own feature.
+//! Reads Kafka's four codecs, each behind its own feature.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::BatchFault;
+use super::fault::BatchFault;
 use crate::Compression;
 
 impl Compression {
