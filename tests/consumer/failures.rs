@@ -163,6 +163,7 @@ fn assert_denied_while_it_lasts(api: Api, code: ErrorCode) {
     rig.inject(Fault::fail_request(api, code));
     let (mut consumer, _) = rig.member(rig.grouped());
     assert_eq!([(); 2].map(|()| failure(&mut consumer).code()), [Some(code); 2]);
+    assert!(failure(&mut consumer).broker().is_some());
     rig.clear_faults();
     let record = (0..60).find_map(|_| consumer.poll(PATIENCE).ok()).flatten();
     assert_eq!(record.as_ref().map(number), Some(0));

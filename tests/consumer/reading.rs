@@ -208,3 +208,11 @@ fn mistakes_are_refused() {
     assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::InvalidInput; 9]);
     assert_eq!(partitions(&consumer), [0]);
 }
+
+#[test]
+fn a_consumer_and_its_records_can_be_shared_whatever_its_callback_is() {
+    fn shareable<T: Send + Sync + 'static>() {}
+    shareable::<(kmeta::Consumer, kmeta::ConsumedRecord)>();
+    let (rig, rebalances) = (Rig::new(1, 1), std::cell::Cell::new(0));
+    rig.reader(rig.config()).on_rebalance(move |_, _| rebalances.set(rebalances.get() + 1));
+}

@@ -149,3 +149,36 @@ fn a_record_that_the_broker_finds_too_large_fails_alone() {
         }
     }
 }
+
+#[test]
+fn a_batch_that_is_split_after_a_lost_reply_is_never_doubled() {
+    for was_written in [false, true] {
+        let rig = Rig::new(1, 1);
+        let producer = rig.warm(lingering(rig.tapped()));
+        let lower_limit = || rig.set_topic_config("t", "max.message.bytes", "1000").unwrap();
+        if !was_written {
+            lower_limit();
+        }
+        rig.inject(Fault::delay_reply(Api::Produce, HOUR));
+        rig.tap.edit(Edit::Lose);
+        let deliveries = Vec::from_iter(
+            (1..9).map(|number| producer.send(Record::new("t").value(&noise(number, 300))).unwrap()),
+        );
+        producer.flush(ms(0)).unwrap_err();
+        if was_written {
+            eventually("the batch is written", || rig.numbers("t", 0).len() == 9);
+            lower_limit();
+        }
+        rig.clear_faults();
+        if was_written {
+            let in_doubt = (ErrorKind::Rejected, Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
+            assert_eq!(Vec::from_iter(deliveries.into_iter().map(failure)), [in_doubt; 8]);
+        } else {
+            assert_eq!(offsets(deliveries), Vec::from_iter(1..9));
+        }
+        let next = send(&producer, 0, 9);
+        assert_eq!(producer.flush(PATIENCE).is_err(), was_written);
+        assert_eq!(offset(next), 9);
+        rig.assert_log(0, 0..10);
+    }
+}

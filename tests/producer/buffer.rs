@@ -104,6 +104,20 @@ fn records_for_an_unknown_topic_count_too() {
 }
 
 #[test]
+fn records_that_have_waited_do_not_count_twice_as_they_move_into_their_batch() {
+    let (rig, (tell, told)) = (Rig::new(1, 1), std::sync::mpsc::channel());
+    let config = rig.config().buffer_memory(10 * MEMORY).batch_size(10 * MEMORY);
+    let producer = rig.meddling(config, move |own| tell.send(own.stats().buffered_bytes()).unwrap());
+    let record = Record::new("later").value(&[0; 5000]);
+    let accepted = std::iter::from_fn(|| producer.try_send(record).ok()).count();
+    rig.create_topic("later", 1, 1).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    let counts = Vec::from_iter(told.try_iter());
+    assert_eq!(counts.len(), accepted);
+    assert!(counts.iter().all(|count| *count <= 10 * MEMORY + 5000), "{counts:?}");
+}
+
+#[test]
 fn batches_stop_lingering_when_a_send_needs_their_memory() {
     let rig = Rig::new(1, 50);
     let producer = rig.producer(lingering(rig.config()).buffer_memory(MEMORY));

@@ -107,3 +107,18 @@ fn each_thread_sticks_to_a_partition_of_its_own_choice() {
     assert!(choices.iter().all(|[first, second]| first == second), "{choices:?}");
     assert!(choices.iter().any(|choice| *choice != choices[0]), "{choices:?}");
 }
+
+#[test]
+fn a_partitioner_that_sends_to_its_own_producer_is_refused_on_every_thread() {
+    let (rig, (tell, told)) = (Rig::new(1, 1), std::sync::mpsc::channel());
+    rig.inject(Fault::delay_request(Api::Metadata, HOUR));
+    let producer = rig.meddling(rig.config(), move |own| {
+        tell.send(own.send(Record::new("t").partition(0)).err().map(|error| error.kind())).unwrap();
+    });
+    // The I/O thread places the first, and this thread the second.
+    let waited = producer.send(Record::new("t")).unwrap();
+    rig.clear_faults();
+    assert_eq!(offset(waited), 0);
+    assert_eq!(offset(producer.send(Record::new("t")).unwrap()), 1);
+    assert_eq!(Vec::from_iter(told.try_iter()), [Some(ErrorKind::InvalidInput); 2]);
+}

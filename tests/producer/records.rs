@@ -223,3 +223,14 @@ fn acks_0_finds_a_new_leader_when_the_old_one_hangs_up() {
         rig.numbers("t", 0).contains(&1)
     });
 }
+
+#[test]
+fn a_producer_and_its_futures_can_move_between_threads() {
+    fn shareable<T: Send + Sync + 'static>() {}
+    fn movable(_: impl Send) {}
+    shareable::<(kmeta::Producer, kmeta::Delivery, kmeta::Delivered)>();
+    let rig = Rig::new(1, 1);
+    let producer = rig.producer(rig.config());
+    movable((producer.send_async(Record::new("t")), producer.partitions_for_async("t")));
+    movable((producer.flush_async(PATIENCE), producer.close_async(PATIENCE)));
+}

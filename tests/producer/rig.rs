@@ -1,12 +1,13 @@
 //! A cluster with a topic "t", and producers for it.
 
 use std::ops::{Deref, Range};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use kmeta::embedded::{Api, EmbeddedCluster, EmbeddedClusterBuilder, Fault, LoggedRequest};
 use kmeta::{
-    Compression, Config, Delivered, Delivery, Error, ErrorCode, ErrorKind, Metadata, Producer, Record,
+    Cluster, Compression, Config, Delivered, Delivery, Error, ErrorCode, ErrorKind, Metadata, Partitioner,
+    Producer, Record, Topic,
 };
 
 pub use crate::support::fake_broker::{PATIENCE, eventually};
@@ -55,6 +56,18 @@ impl Rig {
 
     pub fn producer(&self, config: Config) -> Producer {
         self.adopt(Producer::connect(config).unwrap())
+    }
+
+    /// A producer whose partitioner calls `meddle` for each record.
+    pub fn meddling(
+        &self,
+        config: Config,
+        meddle: impl Fn(&Producer) + Clone + Send + Sync + 'static,
+    ) -> Producer {
+        let own = Arc::new(OnceLock::new());
+        let for_partitioner = own.clone();
+        let new = move || Meddler(for_partitioner.clone(), meddle.clone());
+        own.get_or_init(|| self.adopt(Producer::with_partitioner(config, new).unwrap())).clone()
     }
 
     /// It ends before the cluster does, whose ports other tests will get.
@@ -174,4 +187,14 @@ pub fn offsets(deliveries: Vec<Delivery>) -> Vec<i64> {
 pub fn failure(delivery: Delivery) -> (ErrorKind, Option<ErrorCode>) {
     let error = fate(delivery).unwrap_err();
     (error.kind(), error.code())
+}
+
+/// Chooses partition 0, after a call that is given its own producer.
+struct Meddler<F>(Arc<OnceLock<Producer>>, F);
+
+impl<F: FnMut(&Producer)> Partitioner for Meddler<F> {
+    fn partition(&mut self, _: &Topic, _: Option<&[u8]>, _: Option<&[u8]>, _: &Cluster) -> i32 {
+        self.1(self.0.get().unwrap());
+        0
+    }
 }

@@ -76,6 +76,8 @@ impl TopicQueues {
         while let Some(outcome) = waiting.front().and_then(&mut place) {
             let mut record = waiting.pop_front().expect("there was a front");
             (record.key, record.value, record.headers) = (None, None, Vec::new());
+            // At once, or all the records would count twice until the last is placed.
+            record.charge = record.charge.split_off(Waiting::OVERHEAD);
             released.push((record, outcome));
         }
         if waiting.is_empty() {

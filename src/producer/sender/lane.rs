@@ -2,6 +2,7 @@
 //!
 //! A batch keeps its numbers for as long as it may be in the log, so a retry can't double it. Only
 //! when a broker says that the oldest batch is out of order is none of them there, and they start anew.
+//! The exception is a part of a split batch: see `Doubt`.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -24,6 +25,16 @@ pub(super) enum Answer {
     Failed(Error, bool),
 }
 
+/// Whether an attempt whose outcome isn't known may have put a batch's records in the log.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    None,
+    /// As this very batch, which a broker would recognise.
+    Whole,
+    /// Within a batch that has been split since. A broker that has that one finds this out of order.
+    Part,
+}
+
 struct Started {
     batch: Sealed,
     sequence: Option<i32>,
@@ -31,6 +42,7 @@ struct Started {
     /// The attempts that don't count against `retries`.
     excused: usize,
     is_in_flight: bool,
+    doubt: Doubt,
 }
 
 pub(super) struct Lane {
@@ -144,7 +156,7 @@ impl Lane {
 
     /// For another cluster, which has seen none of this.
     pub(super) fn forget_identity(&mut self) {
-        self.started.iter_mut().for_each(|started| started.sequence = None);
+        self.started.iter_mut().for_each(Started::forget_sequence);
         (self.identity, self.is_steady) = (None, false);
     }
 
@@ -213,6 +225,11 @@ impl Lane {
         self.started[position].is_in_flight = false;
         let (error, has_log_start) = match answer {
             Answer::Written(offset) => {
+                if self.started[position].doubt == Doubt::Part {
+                    // It was in order, so the batch that it came from isn't in the log.
+                    let parts = self.started.iter_mut().filter(|started| started.doubt == Doubt::Part);
+                    parts.for_each(|started| started.doubt = Doubt::None);
+                }
                 self.end(position, Ok(offset), shared);
                 self.is_steady = !self.has_gap
                     && self.started.iter().all(|started| started.is_in_flight && started.attempts == 1);
@@ -234,9 +251,15 @@ impl Lane {
         if is_too_large && batch.promise.len() > 1 {
             return self.split(position, shared);
         }
-        let must_renumber = is_lost_track
-            && position == 0
-            && (has_log_start || error.code() == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
+        let is_out_of_order = error.code() == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        let must_renumber = is_lost_track && position == 0 && (has_log_start || is_out_of_order);
+        match self.started[position].doubt {
+            Doubt::Part if must_renumber && is_out_of_order && !self.has_gap => {
+                return self.fail_parts(&error, shared);
+            }
+            Doubt::None if !is_lost_track => self.started[position].doubt = Doubt::Whole,
+            _ => {}
+        }
         // Being turned away for another batch's failure costs neither a retry nor a wait.
         let is_blameless = (is_lost_track && position > 0) || (must_renumber && self.has_gap);
         self.started[position].excused += usize::from(is_blameless);
@@ -256,7 +279,7 @@ impl Lane {
                 );
             }
             self.has_gap = true;
-            self.started.iter_mut().for_each(|started| started.sequence = None);
+            self.started.iter_mut().for_each(Started::forget_sequence);
         }
         tracing::debug!(
             topic = &*self.queue.topic.name,
@@ -275,17 +298,35 @@ impl Lane {
 
     /// The halves keep their records' sequence numbers, and the attempt doesn't count.
     fn split(&mut self, position: usize, shared: &Shared) {
-        let Some(Started { batch, mut sequence, attempts, excused, .. }) = self.started.remove(position)
+        let Some(Started { batch, mut sequence, attempts, excused, doubt, .. }) =
+            self.started.remove(position)
         else {
             return;
         };
+        let doubt = if doubt == Doubt::None { Doubt::None } else { Doubt::Part };
         for (offset, half) in batch.split(shared.settings.config.compression).into_iter().enumerate() {
             let count = half.header.count;
             self.started.insert(
                 position + offset,
-                Started { attempts: attempts - 1, excused, ..Started::new(half, sequence) },
+                Started { attempts: attempts - 1, excused, doubt, ..Started::new(half, sequence) },
             );
             sequence = sequence.map(|first| advance(first, count));
+        }
+    }
+
+    /// New numbers would double their records. They aren't called delivered, since a broker that has
+    /// lost earlier records gives the same answer.
+    fn fail_parts(&mut self, cause: &Error, shared: &Shared) {
+        let message = format!(
+            "the record is likely in the log already, from an attempt before its batch was split: {cause}"
+        );
+        let error = Error::new(cause.kind(), message).with_code(cause.code());
+        while self
+            .started
+            .front()
+            .is_some_and(|started| started.doubt == Doubt::Part && !started.is_in_flight)
+        {
+            self.end(0, Err(error.clone()), shared);
         }
     }
 
@@ -340,7 +381,12 @@ pub(super) fn end(promise: &mut Promise, written: Result<(i32, Option<i64>), Err
 
 impl Started {
     fn new(batch: Sealed, sequence: Option<i32>) -> Self {
-        Self { batch, sequence, attempts: 0, excused: 0, is_in_flight: false }
+        Self { batch, sequence, attempts: 0, excused: 0, is_in_flight: false, doubt: Doubt::None }
+    }
+
+    /// For a batch that is known not to be in the log.
+    fn forget_sequence(&mut self) {
+        (self.sequence, self.doubt) = (None, Doubt::None);
     }
 }
 

@@ -118,9 +118,9 @@ impl Sender {
         let (released, oldest) = queues.release_while(place);
         self.topic(index).is_holding = oldest.is_some();
         self.may_have_freed |= !released.is_empty();
-        for (Waiting { mut promise, mut charge, .. }, outcome) in released {
+        for (Waiting { mut promise, charge, .. }, outcome) in released {
             match outcome {
-                Ok(delivery) => promise.follow(delivery, charge.split_off(Waiting::OVERHEAD)),
+                Ok(delivery) => promise.follow(delivery, charge),
                 Err(error) => lane::end(&mut promise, Err(error), &shared),
             }
         }
