@@ -128,7 +128,7 @@ impl Unpacker {
                 Cow::Borrowed(bytes) => rest.slice_ref(bytes),
                 Cow::Owned(bytes) => bytes.into(),
             };
-            let left = (payload.len(), header.count);
+            let left = batch.records(&payload).left();
             self.batch = Some(OpenBatch {
                 header,
                 data: Arc::new(BatchData {
