@@ -10,7 +10,8 @@ use bytes::Bytes;
 use criterion::{Bencher, Criterion, criterion_group, criterion_main};
 use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::protocol::Decodable;
-use kmeta::{Cluster, LeaderHint, NodeId, Sticky, TopicHandle, murmur2};
+use kmeta::driver::LeaderHint;
+use kmeta::{Cluster, NodeId, Sticky, TopicHandle, murmur2};
 
 use support::model::Reply;
 use support::sim::{Sim, config};

@@ -32,7 +32,7 @@ fn failover(c: &mut Criterion) {
         .for_each(|topic| cluster.create_topic(&format!("payments.events.{topic:011}"), 100, 3).unwrap());
     let mut victims = (1..=30).map(NodeId::new).cycle();
     let mut fail = |is_controller: bool| {
-        let controller = cluster.controller().unwrap();
+        let controller = cluster.controller_id().unwrap();
         let victim = victims.find(|id| (*id == controller) == is_controller).unwrap();
         let started = Instant::now();
         cluster.kill_broker(victim).unwrap();

@@ -47,7 +47,7 @@ fn route_until(end: Instant, mut reader: Reader, topic: &TopicHandle) -> Result<
         for key in 0..1000_u32 {
             // A producer would append the record to this partition's batch. Without a leader, the batch waits.
             let route = reader.route(topic, &key.to_be_bytes())?;
-            routed += u64::from(route.leader().is_some());
+            routed += u64::from(route.leader_id().is_some());
         }
         thread::sleep(Duration::from_millis(1));
     }

@@ -10,7 +10,8 @@ use std::task::Wake;
 use std::time::{Duration, Instant};
 use std::{env, error};
 
-use kmeta::{Config, Error, ErrorKind, Fetch, FrameDecoder, Handshake, Metadata, Node, Step, Topic};
+use kmeta::driver::{Fetch, FrameDecoder, Handshake, Step};
+use kmeta::{Config, Error, ErrorKind, Metadata, Node, Topic};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
 

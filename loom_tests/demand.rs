@@ -3,7 +3,8 @@
 use loom::thread;
 
 use super::{FOREVER, Rig, epoch_of, model};
-use crate::{ErrorCode, FetchReason, LeaderHint, LookupError, Metadata, NodeId};
+use crate::metadata::LeaderHint;
+use crate::{ErrorCode, FetchReason, LookupError, Metadata, NodeId};
 
 /// The driver ends one fetch and goes to sleep while another thread asks.
 fn brings_another_fetch(ask: fn(&Metadata), reason: FetchReason) {

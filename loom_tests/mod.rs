@@ -22,7 +22,8 @@ use std::time::{Duration, Instant};
 
 use loom::future::block_on;
 
-use crate::{Config, ErrorKind, Fetch, Metadata, Route, Step, Topic};
+use crate::metadata::{Fetch, Step};
+use crate::{Config, ErrorKind, Metadata, Route, Topic};
 
 /// Timed waits need real threads.
 const FOREVER: Duration = Duration::MAX;
@@ -115,7 +116,7 @@ fn response(topics: &[(&str, u8)]) -> Vec<u8> {
 /// The route's epoch, which must have come with its leader.
 fn epoch_of(route: Route) -> i32 {
     assert_eq!(
-        route.leader().map(|leader| leader.get()),
+        route.leader_id().map(|leader| leader.get()),
         route.leader_epoch(),
         "a leader with another update's epoch"
     );

@@ -53,6 +53,8 @@ pub enum ErrorKind {
     Storage,
     /// The topic is denied, badly named, missing or forgotten; see [`Error::code`].
     Topic,
+    /// A lookup came before any broker had answered for its topic.
+    Pending,
 }
 
 impl Error {
@@ -72,7 +74,7 @@ impl Error {
 
     #[cfg(any(feature = "consumer", feature = "producer"))]
     pub(crate) fn from_broker(code: ErrorCode, message: String) -> Self {
-        Self::new(if code.is_transient() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
+        Self::new(if code.is_retriable() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
             .with_code(Some(code))
     }
 
@@ -130,6 +132,7 @@ impl Error {
             | ErrorKind::AdvertisedAddress
             | ErrorKind::Malformed
             | ErrorKind::BufferFull
+            | ErrorKind::Pending
             | ErrorKind::Broker => true,
             ErrorKind::Topic => self.code.is_some_and(|code| !code.rejects_topic()),
             _ => false,
@@ -151,7 +154,8 @@ impl std::error::Error for Error {}
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let kind = match error.kind() {
-            io::ErrorKind::TimedOut => ErrorKind::TimedOut,
+            // The second is how a blocking socket's timeout shows on Unix.
+            io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => ErrorKind::TimedOut,
             _ => ErrorKind::Connection,
         };
         Self::new(kind, error.to_string())
@@ -190,3 +194,17 @@ impl fmt::Display for LookupError {
 }
 
 impl std::error::Error for LookupError {}
+
+impl From<LookupError> for Error {
+    fn from(error: LookupError) -> Self {
+        let (kind, code) = match error {
+            LookupError::Pending => (ErrorKind::Pending, None),
+            LookupError::Unavailable(code) => (ErrorKind::Topic, Some(code)),
+            LookupError::ForeignHandle => (ErrorKind::InvalidInput, None),
+            LookupError::Untracked | LookupError::NoSuchPartition | LookupError::Forgotten => {
+                (ErrorKind::Topic, None)
+            }
+        };
+        Self::new(kind, error.to_string()).with_code(code)
+    }
+}

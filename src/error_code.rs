@@ -107,9 +107,8 @@ impl ErrorCode {
         matches!(self.0, 3 | 5 | 6 | 9 | 13 | 56 | 72 | 74 | 100 | 103)
     }
 
-    /// Whether the same request may succeed later.
-    #[cfg(any(feature = "consumer", feature = "producer"))]
-    pub(crate) fn is_transient(self) -> bool {
+    /// Whether a request for metadata, records or offsets that got this code may succeed later as it is.
+    pub const fn is_retriable(self) -> bool {
         self.is_stale_route() || matches!(self.0, 2 | 7 | 8 | 14..=16 | 19 | 20 | 75 | 78 | 88 | 89)
     }
 

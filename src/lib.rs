@@ -15,8 +15,8 @@
 //!
 //! let mut reader = client.metadata().reader(); // one for each thread
 //! let route = reader.route(&orders, b"customer-42")?;
-//! println!("partition {}, leader {:?}", route.partition(), route.leader());
-//! # assert_eq!(route.leader(), cluster.leader("orders", route.partition())?);
+//! println!("partition {}, leader {:?}", route.partition(), route.leader_id());
+//! # assert_eq!(route.leader_id(), cluster.leader_id("orders", route.partition())?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -24,7 +24,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | the core, driven by your own sockets through [`Metadata::poll`]; no tokio and no C compiler |
+//! | none | the core, driven by [your own sockets](driver); no tokio and no C compiler |
 //! | `client` | `Client`, whose one I/O thread keeps a `Metadata` fresh |
 //! | `producer` (default) | `Producer`, on the client |
 //! | `consumer` | `Consumer`, with groups and offsets |
@@ -38,6 +38,7 @@
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each module uses only those above it.
 #[macro_use]
@@ -62,6 +63,8 @@ mod wire;
 mod publish;
 
 mod metadata;
+
+pub mod driver;
 
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 mod records;
@@ -135,9 +138,13 @@ struct Readme;
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingPage;
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "properties"))]
 #[doc = include_str!("../docs/security.md")]
 struct SecurityPage;
+
+#[cfg(all(doctest, feature = "broker"))]
+#[doc = include_str!("../docs/broker-side.md")]
+struct BrokerSidePage;
 
 #[cfg(all(doctest, feature = "embedded"))]
 #[doc = include_str!("../docs/embedded-cluster.md")]
@@ -163,12 +170,11 @@ pub use consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;
 pub use metadata::{
-    Accepted, ConnectionState, Fetch, FetchReason, LeaderHint, Listener, Metadata, Reader, Snapshot, Stats,
-    Step, Subscriber, TopicHandle, TopicRef, Update,
+    ConnectionState, FetchReason, Listener, Metadata, Reader, Snapshot, Stats, Subscriber, TopicHandle,
+    TopicRef, Update,
 };
-pub use partitioner::{Partitioner, RoundRobin, StandardPartitioner, Sticky, murmur2};
+pub use partitioner::{Partitioner, StandardPartitioner, Sticky, murmur2};
 #[cfg(feature = "producer")]
 pub use producer::{Delivered, Delivery, Producer, ProducerStats, Record};
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use wire::Header;
-pub use wire::{ApiVersions, FrameDecoder, Handshake};

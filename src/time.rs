@@ -10,6 +10,11 @@ pub(crate) fn after(start: Instant, delay: Duration) -> Instant {
     start.checked_add(delay.min(FAR_FUTURE)).unwrap_or(start)
 }
 
+/// A time from the wire, where a negative one means none.
+pub(crate) fn from_millis(count: i32) -> Duration {
+    Duration::from_millis(count.try_into().unwrap_or(0))
+}
+
 /// The wall clock, as Kafka counts it.
 #[cfg(any(feature = "controller", feature = "producer"))]
 #[inline]

@@ -4,7 +4,8 @@
 #[path = "support/mod.rs"]
 mod support;
 
-use kmeta::{LeaderHint, NodeId};
+use kmeta::NodeId;
+use kmeta::driver::LeaderHint;
 
 use support::counting::{Counting, count};
 use support::sim::{Sim, config};

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use futures_lite::future::block_on;
-use kmeta::{ErrorKind, LeaderHint, LookupError, Metadata, NodeId, Topic};
+use kmeta::driver::LeaderHint;
+use kmeta::{ErrorKind, LookupError, Metadata, NodeId, Topic};
 
 use support::count;
 use support::fake_broker::PATIENCE;

@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::context::Context;
 use super::io_thread;
 use super::link::Link;
+use crate::metadata::LeaderHint;
 use crate::net::Connection;
+use crate::time::from_millis;
 use crate::wire::messages::{Endpoint, Request, read_response, write_request};
-use crate::{Config, Error, LeaderHint, Metadata};
+use crate::{Config, Error, Metadata};
 
 /// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
 pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
@@ -40,7 +41,7 @@ impl Link {
             let version = versions.highest_shared(&R::API.to_string(), R::API.key(), request.versions())?;
             let header = connection.header(version, &self.config().client_id);
             sent_as = (header.correlation_id, version);
-            connection.expect_hold(Duration::from_millis(request.held_ms().try_into().unwrap_or(0)));
+            connection.expect_hold(from_millis(request.held_ms()));
             Ok(write_request(request, header))
         });
         let ((connection, frame), (correlation_id, version)) =

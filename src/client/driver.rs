@@ -14,8 +14,9 @@ use super::asking::{self, Job};
 use super::context::Context;
 use super::link::Link;
 use super::pool::Pool;
+use crate::metadata::{Fetch, Step};
 use crate::net::Connection;
-use crate::{Error, ErrorKind, Fetch, FetchReason, Metadata, Step};
+use crate::{Error, ErrorKind, FetchReason, Metadata};
 
 pub(super) async fn run(context: Arc<Context>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let Context { metadata, alarm, .. } = &*context;

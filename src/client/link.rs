@@ -12,7 +12,8 @@ use super::context::Context;
 use super::load::Load;
 use crate::net::{Connection, Dialer, SystemResolver};
 use crate::time::{Backoff, after};
-use crate::{ApiVersions, Config, Error, ErrorKind, Node};
+use crate::wire::ApiVersions;
+use crate::{Config, Error, ErrorKind, Node};
 
 pub(crate) struct Link {
     context: Arc<Context>,
@@ -99,7 +100,7 @@ impl Link {
 
     fn setup_timeout(&self) -> Duration {
         let config = self.config();
-        Backoff::new(config.connection_setup_timeout, config.connection_setup_timeout_max)
+        Backoff::new(config.socket_connection_setup_timeout, config.socket_connection_setup_timeout_max)
             .delay(self.failures.get())
     }
 

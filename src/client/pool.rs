@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::context::Context;
 use super::link::Link;
 use super::load::Load;
-use crate::{Cluster, Fetch, Node, NodeId, Version};
+use crate::metadata::Fetch;
+use crate::{Cluster, Node, NodeId, Version};
 
 pub(crate) struct Pool {
     context: Arc<Context>,

@@ -26,7 +26,7 @@ pub enum Change<'a> {
     /// are passed over, because a KRaft cluster names a random broker in each response.
     #[non_exhaustive]
     ControllerChanged { from: Option<NodeId>, to: Option<NodeId> },
-    /// A topic has partitions, and had none.
+    /// A topic has partitions, and had none. No other change is given for them.
     #[non_exhaustive]
     TopicAdded { topic: &'a Topic },
     /// A topic lost its partitions: it was deleted, denied or forgotten, or it idled out.

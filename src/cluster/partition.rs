@@ -25,9 +25,10 @@ impl Route {
         self.partition
     }
 
-    /// The leader, or `None` if there is none or it is missing from the broker list.
+    /// The leader's id, or `None` if there is none or it is missing from the broker list.
+    /// [`Topic::leader`] gives its address.
     #[inline]
-    pub fn leader(self) -> Option<NodeId> {
+    pub fn leader_id(self) -> Option<NodeId> {
         NodeId::unless_negative(self.leader)
     }
 
@@ -42,7 +43,7 @@ impl fmt::Debug for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Route")
             .field("partition", &self.partition)
-            .field("leader", &self.leader())
+            .field("leader_id", &self.leader_id())
             .field("leader_epoch", &self.leader_epoch())
             .finish()
     }

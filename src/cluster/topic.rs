@@ -60,7 +60,7 @@ impl Topic {
     }
 
     /// The error in the last answer for this topic. During
-    /// [the grace period](crate::Config::topic_error_grace) a topic has both an error and routes.
+    /// [the grace period](crate::Config::topic_metadata_propagation_max) a topic has both an error and routes.
     pub fn error(&self) -> Option<ErrorCode> {
         self.head.error.unless_none()
     }
@@ -92,7 +92,7 @@ impl Topic {
     /// The broker that leads this partition, if the partition exists and its leader is listed.
     #[inline]
     pub fn leader(&self, partition: i32) -> Option<&Node> {
-        self.node(self.route_to(partition).ok()?.leader()?)
+        self.node(self.route_to(partition).ok()?.leader_id()?)
     }
 
     /// A broker from the same view as this topic's routes.

@@ -19,6 +19,15 @@ impl Config {
     /// Sets what a Java `client.properties` or a librdkafka configuration file says; see
     /// [`properties`](Self::properties).
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("client.properties");
+    /// std::fs::write(&path, "bootstrap.servers=kafka-1:9092\nlinger.ms=20")?;
+    /// let config = kmeta::Config::default().properties_file(&path)?;
+    /// assert!(config.warnings().is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// If the file can't be read, or as for `properties`.
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {

@@ -116,7 +116,7 @@ impl Consumer {
     }
 
     fn commits_itself(&self) -> bool {
-        self.config().auto_commit && self.config().group_id.is_some() && !self.is_closed
+        self.config().enable_auto_commit && self.config().group_id.is_some() && !self.is_closed
     }
 
     /// It doesn't wait. A failure is logged, and the next commit makes up for it.

@@ -93,7 +93,7 @@ impl Consumer {
     /// # Errors
     /// If the settings are unusable, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        let assignors = Assignor::parse_list(&config.assignment_strategy)?;
+        let assignors = Assignor::parse_list(&config.partition_assignment_strategy)?;
         if config.group_id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
             return Err(Error::invalid_input("group.id: must have 1 to 32767 bytes"));
         }

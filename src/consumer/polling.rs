@@ -74,7 +74,7 @@ impl Consumer {
                 }
             }
             let Some((key, token, news)) = self.mailbox.take_news()? else { return Ok(None) };
-            let limit = self.config().inflated_max_bytes;
+            let limit = self.config().fetch_max_inflated_bytes;
             let Some(tracked) = self.partitions.get_mut(&key).filter(|tracked| tracked.token == token) else {
                 continue;
             };

@@ -9,6 +9,7 @@ use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::Moment;
 use crate::ErrorCode;
+use crate::time::from_millis;
 use crate::wire::messages::groups::{DescribedGroup, DescribedMember};
 use crate::wire::messages::membership::{JoinGroupRequest, JoinGroupResponse, Named, SyncGroupRequest};
 use crate::wire::messages::payloads::{GroupKey, GroupValue, OffsetValue, Payload, StoredMember};
@@ -33,13 +34,9 @@ struct Member {
     syncing: Option<Sender<Synced>>,
 }
 
-fn millis(count: i32) -> Duration {
-    Duration::from_millis(count.try_into().unwrap_or(0))
-}
-
 impl Member {
     fn heard_from(&mut self, now: Instant) {
-        self.expires_at = now + millis(self.stored.session_timeout_ms);
+        self.expires_at = now + from_millis(self.stored.session_timeout_ms);
     }
 
     fn offer(&self, protocol: &str) -> Option<&Bytes> {
@@ -101,7 +98,7 @@ impl Group {
             (stored.protocol.unwrap_or_default(), stored.leader.unwrap_or_default());
         let member = |stored: StoredMember| {
             let protocols = vec![Named { name: self.protocol.clone(), bytes: stored.subscription.clone() }];
-            let expires_at = now + millis(stored.session_timeout_ms);
+            let expires_at = now + from_millis(stored.session_timeout_ms);
             (stored.member.clone(), Member { stored, protocols, expires_at, joining: None, syncing: None })
         };
         self.members = stored.members.into_iter().map(member).collect();
@@ -173,7 +170,7 @@ impl Group {
         match &*request.member {
             "" if joiner.must_echo_id => {
                 self.promised
-                    .insert(joiner.fresh_id.clone(), moment.now + millis(request.session_timeout_ms));
+                    .insert(joiner.fresh_id.clone(), moment.now + from_millis(request.session_timeout_ms));
                 Err(ErrorCode::MEMBER_ID_REQUIRED)
             }
             "" => Ok(joiner.fresh_id.clone()),
@@ -247,7 +244,7 @@ impl Group {
     }
 
     fn rebalance_deadline(&self, now: Instant) -> Instant {
-        now + millis(
+        now + from_millis(
             self.members.values().map(|member| member.stored.rebalance_timeout_ms).max().unwrap_or(0),
         )
     }

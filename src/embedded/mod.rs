@@ -57,9 +57,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// let cluster = EmbeddedCluster::builder().topic("orders", 6, 3).start()?;
 /// assert!(cluster.bootstrap_servers().starts_with("127.0.0.1:"));
 ///
-/// let leader = cluster.leader("orders", 0)?.expect("all brokers are up");
+/// let leader = cluster.leader_id("orders", 0)?.expect("all brokers are up");
 /// cluster.kill_broker(leader)?;
-/// assert!(cluster.leader("orders", 0)?.is_some_and(|successor| successor != leader));
+/// assert!(cluster.leader_id("orders", 0)?.is_some_and(|successor| successor != leader));
 /// # Ok::<(), kmeta::Error>(())
 /// ```
 ///
@@ -100,7 +100,7 @@ impl EmbeddedCluster {
     }
 
     /// The broker that is controller, if any runs.
-    pub fn controller(&self) -> Option<NodeId> {
+    pub fn controller_id(&self) -> Option<NodeId> {
         self.as_controller(|active| Ok(NodeId::new(active.id()))).ok()
     }
 

@@ -56,7 +56,7 @@ impl EmbeddedCluster {
     ///
     /// # Errors
     /// If there is no such partition.
-    pub fn leader(&self, topic: &str, partition: i32) -> Result<Option<NodeId>, Error> {
+    pub fn leader_id(&self, topic: &str, partition: i32) -> Result<Option<NodeId>, Error> {
         self.with_partition(topic, partition, |partition| Ok(partition.leader_id()))
     }
 

@@ -72,14 +72,15 @@ impl Writer {
         let body = response_body(frame, correlation_id, api_version)?;
         let (head, mut decoder) = ResponseDecoder::open(body, api_version, &self.current.nodes)?;
         let changed_id = self.current.id().zip(head.cluster_id).filter(|(known, given)| known != given);
-        let refusal = changed_id.filter(|_| !(plan.broker.is_seed() && shared.config.adopt_new_cluster));
+        let refusal =
+            changed_id.filter(|_| !(plan.broker.is_seed() && shared.config.metadata_adopt_new_cluster));
         let refusal = refusal.map(|(known, given)| {
             Error::new(
                 ErrorKind::ClusterChanged,
                 format!("belongs to cluster {given:?}, not to {known:?} as before"),
             )
         });
-        let grace = shared.config.topic_error_grace;
+        let grace = shared.config.topic_metadata_propagation_max;
         let mut application = Application {
             shared,
             plan,
@@ -236,9 +237,13 @@ impl Application<'_> {
         let (mut signs, mut expired) = (Signs::default(), Vec::new());
         for state in writer.tracked.iter_mut() {
             let is_idle = state.sweep(now, config.metadata_max_idle);
-            let is_absent = config.all_topics && state.seen_in != self.plan.id && state.is_answered();
-            let is_unwanted =
-                if config.all_topics { is_absent && (is_idle || !state.was_ever_used) } else { is_idle };
+            let is_absent =
+                config.metadata_all_topics && state.seen_in != self.plan.id && state.is_answered();
+            let is_unwanted = if config.metadata_all_topics {
+                is_absent && (is_idle || !state.was_ever_used)
+            } else {
+                is_idle
+            };
             if is_unwanted
                 && let Some(entry) =
                     self.shared.registry.remove_if(state.entry.label.name(), |entry| !entry.has_handles())

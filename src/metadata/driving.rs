@@ -11,12 +11,15 @@ use super::{Accepted, Fetch, FetchReason, Metadata, Shared};
 use crate::cluster::Nodes;
 use crate::config::parse_seeds;
 use crate::time::{FAR_FUTURE, after};
-use crate::{Error, ErrorCode, ErrorKind, Handshake, Node};
+use crate::wire::Handshake;
+use crate::{Error, ErrorCode, ErrorKind, Node};
 
 /// How soon to poll again while retired snapshots wait to be freed.
 const RECLAIM_TICK: Duration = Duration::from_secs(1);
 
 /// What the driver should do next.
+///
+/// A later release gives a new kind of step only to drivers that ask for it, so a wildcard arm can just stop.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Step {
@@ -42,7 +45,8 @@ impl Metadata {
     ///
     /// ```
     /// use std::time::Instant;
-    /// use kmeta::{Config, Error, ErrorKind, Metadata, Step};
+    /// use kmeta::driver::Step;
+    /// use kmeta::{Config, Error, ErrorKind, Metadata};
     ///
     /// let (metadata, now) = (Metadata::new(Config::new("kafka-1:9092,kafka-2:9092"))?, Instant::now());
     /// let Step::Fetch(first) = metadata.poll(now) else { panic!("a first fetch is due at once") };
@@ -54,8 +58,6 @@ impl Metadata {
     /// assert_ne!(*second.broker(), failed);
     /// # Ok::<(), Error>(())
     /// ```
-    ///
-    /// The package's examples `own_socket` and `own_producer` are whole drivers.
     pub fn poll(&self, now: Instant) -> Step {
         let shared = &*self.shared;
         // Taken before the check for closing, so that a `close` after that check wakes the driver.
@@ -88,7 +90,8 @@ impl Metadata {
         let config = &self.shared.config;
         let snapshot = self.snapshot();
         // The broker answers a mismatch by demanding a rebootstrap, so ask only if that is allowed.
-        let is_checked = config.cluster_check && config.may_rebootstrap() && !broker.is_seed();
+        let is_checked =
+            config.metadata_cluster_check_enable && config.may_rebootstrap() && !broker.is_seed();
         Handshake::new(&config.client_id, snapshot.id().filter(|_| is_checked).map(|id| (id, broker.id())))
     }
 
@@ -123,13 +126,13 @@ impl Metadata {
         }
     }
 
-    /// Says that a connection broke that no fetch was using. That asks for a full update, since the
+    /// Says that a connection broke, or couldn't be made, that no fetch was using. That asks for a full update, since the
     /// broker may have died. It never waits for an update in progress.
     pub fn report_disconnect(&self) {
         self.shared.demand.raise(Want::DISCONNECT);
     }
 
-    /// Starts again from the seeds, whatever [`Config::recovery_strategy`](crate::Config::recovery_strategy) says.
+    /// Starts again from the seeds, whatever [`Config::metadata_recovery_strategy`](crate::Config::metadata_recovery_strategy) says.
     pub fn rebootstrap(&self) {
         self.shared.demand.raise(Want::REBOOTSTRAP);
     }
@@ -198,7 +201,7 @@ impl Writer {
 
     fn begin_fetch(&mut self, metadata: &Metadata, ticket: u64, now: Instant) -> Option<Fetch> {
         let (candidates, broker) = self.rotation.begin(&self.current, now)?;
-        let all_topics = metadata.shared.config.all_topics;
+        let all_topics = metadata.shared.config.metadata_all_topics;
         let (unanswered, to_create) = (self.tracked.unanswered(), self.tracked.awaiting_creation());
         let reason = self.schedule.begin(!unanswered.is_empty(), !to_create.is_empty(), all_topics, now);
         let (topics, serves) = match reason {

@@ -119,7 +119,7 @@ impl Fetch {
     }
 
     /// The request, with its size prefix. Take `api_version` from
-    /// [`ApiVersions::metadata_version`](crate::ApiVersions::metadata_version).
+    /// [`ApiVersions::metadata_version`](crate::driver::ApiVersions::metadata_version).
     ///
     /// # Errors
     /// If that version is unknown, or can't express this request: before v4, naming a topic may create it.

@@ -17,7 +17,7 @@ use crate::{LookupError, Route, Topic};
 #[doc = example!()]
 /// let orders = metadata.await_topic("orders", timeout)?;
 /// let route = std::thread::scope(|scope| scope.spawn(|| orders.route(b"customer-42")).join().unwrap())?;
-/// assert!(route.leader().is_some());
+/// assert!(route.leader_id().is_some());
 ///
 /// metadata.forget("orders");
 /// assert_eq!(orders.route(b"customer-42"), Err(kmeta::LookupError::Forgotten));

@@ -41,7 +41,7 @@ impl<'a> LeaderHint<'a> {
 
 impl Metadata {
     /// Applies the leader hints of one response at once, with the broker endpoints that came with
-    /// them, and asks for a full update. Returns how many partitions got a new entry.
+    /// them, and asks for a full update unless none names a leader. Returns how many partitions got a new entry.
     ///
     /// A hint counts only if its epoch is above the known one, its partition is known, and its
     /// leader's address is known or in `endpoints`. Endpoints never remove a broker. It waits for
@@ -51,7 +51,10 @@ impl Metadata {
     /// If the metadata is closed.
     pub fn apply_leader_hints(&self, hints: &[LeaderHint<'_>], endpoints: &[Node]) -> Result<usize, Error> {
         let applied = self.shared.writer()?.apply_hints(&self.shared, hints, endpoints);
-        self.shared.demand.raise(Want::STALE_ROUTE);
+        // Every response has the field. Refreshes that bring no news would only grow the backoff.
+        if hints.iter().any(|hint| hint.leadership.leader >= 0) {
+            self.shared.demand.raise(Want::STALE_ROUTE);
+        }
         Ok(applied)
     }
 

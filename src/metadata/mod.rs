@@ -53,14 +53,16 @@ use writer::Writer;
 /// | `Metadata` itself | any thread, by name | wait-free, but for arc-swap's rare cases |
 /// | [`TopicHandle`] | any thread, one topic | lock-free |
 ///
-/// It owns no socket. A `Client` keeps it fresh, or your own code does, through [`poll`](Self::poll).
+/// It owns no socket. A `Client` keeps it fresh, or [your own code](crate::driver) does. Most programs need
+/// only [`await_topic`](Self::await_topic) or [`track`](Self::track), [`reader`](Self::reader), and
+/// [`subscribe`](Self::subscribe).
 ///
 #[doc = example!()]
 /// // A lookup never waits, and never starts a fetch.
 /// assert_eq!(metadata.route("orders", b"customer-42"), Err(kmeta::LookupError::Untracked));
 ///
 /// metadata.await_topic("orders", timeout)?;
-/// assert!(metadata.route("orders", b"customer-42")?.leader().is_some());
+/// assert!(metadata.route("orders", b"customer-42")?.leader_id().is_some());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
@@ -94,7 +96,8 @@ impl Versioned for Cluster {
 }
 
 impl Metadata {
-    /// Metadata that knows only its seeds, with a first fetch due.
+    /// Metadata that knows only its seeds, with a first fetch due. Connecting is the [driver](crate::driver)'s
+    /// job, so the settings for timeouts, TLS and SASL have no effect here.
     ///
     /// # Errors
     /// If a setting is unusable, such as an empty bootstrap list.

@@ -54,7 +54,7 @@ impl Rotation {
             unreachable: Vec::new(),
             last_answer: None,
             answering_seed: None,
-            trigger: config.may_rebootstrap().then_some(config.rebootstrap_trigger),
+            trigger: config.may_rebootstrap().then_some(config.metadata_recovery_rebootstrap_trigger),
             rebootstrap_at: None,
             rebootstrap_wanted: false,
         }

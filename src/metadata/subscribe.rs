@@ -40,7 +40,7 @@ impl Update {
 ///
 /// metadata.await_topic("orders", timeout)?;
 /// let mut subscriber = metadata.subscribe();
-/// # let old = cluster.leader("orders", 0)?.ok_or("no leader")?;
+/// # let old = cluster.leader_id("orders", 0)?.ok_or("no leader")?;
 /// # let new = kmeta::NodeId::new(old.get() % 3 + 1);
 /// # cluster.move_leader("orders", 0, new)?;
 /// metadata.refresh(timeout)?;
@@ -67,7 +67,7 @@ impl Subscriber {
         &self.seen
     }
 
-    /// Waits for a newer snapshot. Failed fetches don't end the wait.
+    /// Waits for a newer snapshot. Failed fetches don't end the wait, and `Duration::MAX` waits for ever.
     ///
     /// # Errors
     /// [`TimedOut`](ErrorKind::TimedOut), or [`Closed`](ErrorKind::Closed) after the last update.
@@ -140,7 +140,7 @@ impl Metadata {
     }
 
     /// Calls `callback` with the cluster id as soon as it is known, which may be now, and again if
-    /// another cluster is [adopted](crate::Config::adopt_new_cluster). It runs as in [`on_update`](Self::on_update).
+    /// another cluster is [adopted](crate::Config::metadata_adopt_new_cluster). It runs as in [`on_update`](Self::on_update).
     ///
     /// # Errors
     /// If the thread can't be started.

@@ -90,7 +90,7 @@ impl TopicGoal {
         if self.asked_at.replace(cluster.version) != Some(cluster.version) {
             metadata.shared.demand.raise(Want::WAITER);
         }
-        let fails_fast = metadata.shared.config.fail_on_unknown_topic;
+        let fails_fast = metadata.shared.config.metadata_fail_on_unknown_topic;
         let is_final = |code: &ErrorCode| {
             code.rejects_topic() || (fails_fast && *code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
         };
@@ -197,7 +197,7 @@ impl Metadata {
     ///
     /// A denied or badly named topic fails at once. A missing one is asked for until the timeout,
     /// whose [`code`](Error::code) is then the topic's last error; see also
-    /// [`Config::fail_on_unknown_topic`](crate::Config::fail_on_unknown_topic).
+    /// [`Config::metadata_fail_on_unknown_topic`](crate::Config::metadata_fail_on_unknown_topic).
     pub fn await_topic(&self, name: &str, timeout: Duration) -> Result<TopicHandle, Error> {
         self.await_partition(name, 0, timeout)
     }

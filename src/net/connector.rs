@@ -12,7 +12,8 @@ use super::sasl::Sasl;
 #[cfg(feature = "tls")]
 use super::tls::Tls;
 use crate::wire::sasl;
-use crate::{ApiVersions, Config, Error, ErrorCode, ErrorKind, Handshake};
+use crate::wire::{ApiVersions, Handshake};
+use crate::{Config, Error, ErrorCode, ErrorKind};
 
 pub(crate) struct Connector {
     pub(crate) config: Config,

@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::{Connection, Connector};
-use crate::{ApiVersions, Error, ErrorKind, Handshake, Node};
+use crate::wire::{ApiVersions, Handshake};
+use crate::{Error, ErrorKind, Node};
 
 pub(crate) trait Resolve {
     async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>>;

@@ -34,12 +34,14 @@ impl Sticky {
     /// The route for a record of `record_bytes` bytes. A partition that loses its leader is left
     /// at once, unless no partition has one.
     ///
+    /// Unlike `route_with`, it works on a [`Topic`] that you hold already, and counts the size that you give.
+    ///
     /// # Errors
     /// If the topic has no partitions.
     #[inline]
     pub fn route(&mut self, topic: &Topic, record_bytes: usize) -> Result<Route, LookupError> {
         let route = match topic.route_to(self.partition) {
-            Ok(route) if self.bytes_left > 0 && route.leader().is_some() => route,
+            Ok(route) if self.bytes_left > 0 && route.leader_id().is_some() => route,
             _ => self.move_on(topic)?,
         };
         // Even empty records must use up the batch.
@@ -72,29 +74,18 @@ impl Partitioner for Sticky {
     }
 }
 
-/// Takes the partitions that have a leader in turn, whatever the key. Keep one for each topic.
+/// Takes the partitions that have a leader in turn, whatever the key.
 #[derive(Clone, Debug, Default)]
-pub struct RoundRobin {
+pub(super) struct RoundRobin {
     turn: usize,
 }
 
 impl RoundRobin {
-    /// The route for the next record.
-    ///
-    /// # Errors
-    /// If the topic has no partitions.
     #[inline]
-    pub fn route(&mut self, topic: &Topic) -> Result<Route, LookupError> {
+    pub(super) fn next(&mut self, topic: &Topic) -> i32 {
         let partition = nth_usable(topic, self.turn);
         self.turn = self.turn.wrapping_add(1);
-        topic.route_to(partition)
-    }
-}
-
-impl Partitioner for RoundRobin {
-    #[inline]
-    fn partition(&mut self, topic: &Topic, _: Option<&[u8]>, _: Option<&[u8]>, _: &Cluster) -> i32 {
-        self.route(topic).map_or(0, Route::partition)
+        partition
     }
 }
 

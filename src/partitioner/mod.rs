@@ -7,7 +7,8 @@ use std::str::FromStr;
 
 use crate::{Cluster, Error, LookupError, Route, Topic};
 pub use hash::murmur2;
-pub use keyless::{RoundRobin, Sticky};
+use keyless::RoundRobin;
+pub use keyless::Sticky;
 
 impl Topic {
     /// The route for a key, to the partition that Java's producer would choose.
@@ -103,8 +104,9 @@ impl StandardPartitioner {
     }
 
     /// Whether a record with this key is placed by the sticky choice, for a producer that has its own.
+    #[cfg(feature = "producer")]
     #[inline]
-    pub fn is_sticky(&self, key: Option<&[u8]>) -> bool {
+    pub(crate) fn is_sticky(&self, key: Option<&[u8]>) -> bool {
         match self.scheme {
             Scheme::Murmur2Random | Scheme::Fnv1aRandom => key.is_none(),
             Scheme::ConsistentRandom => key.is_none_or(<[u8]>::is_empty),
@@ -145,7 +147,7 @@ impl Partitioner for StandardPartitioner {
             Scheme::Fnv1aRandom => key.map(hash::absolute_fnv1a),
             Scheme::Fnv1a => Some(hash::absolute_fnv1a(key.unwrap_or_default())),
             Scheme::Random => None,
-            Scheme::RoundRobin => return self.round_robin.partition(topic, key, value, cluster),
+            Scheme::RoundRobin => return self.round_robin.next(topic),
         };
         match hash {
             Some(hash) => topic.partition_of_hash(hash),

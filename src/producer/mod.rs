@@ -79,7 +79,7 @@ impl Producer {
     ///
     /// # Errors
     /// As [`connect`](Self::connect).
-    pub fn with_partitioner<P: Partitioner + Send + 'static>(
+    pub fn connect_with_partitioner<P: Partitioner + Send + 'static>(
         config: Config,
         new: impl Fn() -> P + Send + Sync + 'static,
     ) -> Result<Self, Error> {

@@ -34,11 +34,11 @@ impl Settings {
             return invalid("transactional.id: kmeta's producer has no transactions");
         }
         config
-            .compression
+            .compression_type
             .check_available()
             .or_else(|problem| invalid(format!("compression.type: {problem}")))?;
         for (key, value, least) in [
-            ("max.in.flight.requests.per.connection", config.max_in_flight, 1),
+            ("max.in.flight.requests.per.connection", config.max_in_flight_requests_per_connection, 1),
             ("buffer.memory", config.buffer_memory, 1024),
             ("max.request.size", config.max_request_size, 128),
         ] {
@@ -86,11 +86,11 @@ fn is_idempotent(config: &Config) -> Result<bool, Error> {
         (config.acks == Acks::All, "acks=all"),
         (config.retries > 0, "retries above 0"),
         (
-            config.max_in_flight <= MAX_IDEMPOTENT_IN_FLIGHT,
+            config.max_in_flight_requests_per_connection <= MAX_IDEMPOTENT_IN_FLIGHT,
             "max.in.flight.requests.per.connection of at most 5",
         ),
     ];
-    match (config.idempotence, needs.iter().find(|(is_met, _)| !is_met)) {
+    match (config.enable_idempotence, needs.iter().find(|(is_met, _)| !is_met)) {
         (Some(true), Some((_, need))) => invalid(format!("enable.idempotence: needs {need}")),
         (None, Some((_, need))) => {
             tracing::info!("idempotence is off, since it needs {need}");
@@ -110,6 +110,8 @@ fn partitioner(config: &Config) -> Result<StandardPartitioner, Error> {
         None | Some(Ok("internals.DefaultPartitioner")) => config.partitioner.parse(),
         Some(Ok("RoundRobinPartitioner")) => "round_robin".parse(),
         Some(Ok("UniformStickyPartitioner")) => "random".parse(),
-        Some(_) => invalid("partitioner.class: kmeta can't run a Java class; see Producer::with_partitioner"),
+        Some(_) => {
+            invalid("partitioner.class: kmeta can't run a Java class; see Producer::connect_with_partitioner")
+        }
     }
 }

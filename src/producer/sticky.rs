@@ -26,7 +26,7 @@ impl AdaptiveSticky {
         let can_stay = |number: &i32| {
             topic
                 .route_to(*number)
-                .is_ok_and(|route| route.leader().is_some() || topic.available_partitions().is_empty())
+                .is_ok_and(|route| route.leader_id().is_some() || topic.available_partitions().is_empty())
         };
         self.partition.filter(can_stay).unwrap_or_else(|| self.draw(topic, settings, longest(), &backlog))
     }
@@ -69,7 +69,7 @@ impl AdaptiveSticky {
         };
         // Keeping a draw with these odds gives each the weight `longest + 1 - own`, without a pass over all.
         let is_kept = |number: &i32| {
-            !config.partitioner_adaptive
+            !config.partitioner_adaptive_partitioning_enable
                 || fastrand::u32(..=longest) >= backlog(*number).unwrap_or(longest).min(longest)
         };
         let number = std::iter::repeat_with(any).take(MAX_DRAWS).find(is_kept).unwrap_or_else(any);
@@ -112,7 +112,10 @@ mod tests {
     fn shorter_queues_are_drawn_more_often() {
         assert_eq!(shares(Config::default(), [Some(0), Some(3), Some(1)]), [12, 3, 9]);
         assert_eq!(
-            shares(Config::default().partitioner_adaptive(false), [Some(0), Some(3), Some(1)]),
+            shares(
+                Config::default().partitioner_adaptive_partitioning_enable(false),
+                [Some(0), Some(3), Some(1)]
+            ),
             [8, 8, 8]
         );
     }

@@ -89,7 +89,3 @@ impl Server {
         }
     }
 }
-
-fn millis(count: i32) -> Duration {
-    Duration::from_millis(count.try_into().unwrap_or(0))
-}

@@ -72,7 +72,8 @@ impl ApiVersions {
 /// # #[cfg(feature = "embedded")] {
 /// use std::io::{Read, Write};
 /// use std::net::TcpStream;
-/// use kmeta::{Config, FrameDecoder, Metadata};
+/// use kmeta::driver::FrameDecoder;
+/// use kmeta::{Config, Metadata};
 ///
 /// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).start()?;
 /// # let servers = cluster.bootstrap_servers();

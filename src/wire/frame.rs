@@ -11,7 +11,8 @@ use crate::{Config, Error, ErrorKind};
 /// Memory grows only with the bytes that arrive, never with the size that a peer claims.
 ///
 /// ```
-/// use kmeta::{Config, FrameDecoder};
+/// use kmeta::driver::FrameDecoder;
+/// use kmeta::Config;
 ///
 /// let mut frames = FrameDecoder::new(&Config::default());
 /// frames.push(&[0, 0, 0, 3, b'a']);
@@ -27,11 +28,11 @@ pub struct FrameDecoder {
 }
 
 impl FrameDecoder {
-    /// A decoder for a new connection, limited by [`Config::max_frame_bytes`].
+    /// A decoder for a new connection, limited by [`Config::receive_message_max_bytes`].
     pub fn new(config: &Config) -> Self {
         Self {
             buffer: BytesMut::new(),
-            limit: config.max_frame_bytes.min(i32::MAX as usize),
+            limit: config.receive_message_max_bytes.min(i32::MAX as usize),
             saw_frame: false,
         }
     }

@@ -42,5 +42,5 @@ pub(crate) use request::RequestHeader;
 
 /// How long to leave a broker alone. In older versions it delayed the response itself (KIP-219).
 pub(crate) fn throttle(millis: i32, client_waits: bool) -> Duration {
-    Duration::from_millis(if client_waits { millis.try_into().unwrap_or(0) } else { 0 })
+    crate::time::from_millis(if client_waits { millis } else { 0 })
 }

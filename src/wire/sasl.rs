@@ -7,7 +7,8 @@ use bytes::BufMut;
 use super::cursor::{Cursor, Fault};
 use super::request::{RequestHeader, response_body};
 use super::writer::Writer;
-use crate::{ApiVersions, Error, ErrorCode};
+use crate::wire::ApiVersions;
+use crate::{Error, ErrorCode};
 
 const HANDSHAKE_KEY: i16 = 17;
 const AUTHENTICATE_KEY: i16 = 36;

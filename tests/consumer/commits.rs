@@ -7,7 +7,7 @@ use crate::rig::*;
 #[test]
 fn a_commit_covers_what_was_handed_out_and_the_next_consumer_starts_there() {
     let rig = Rig::filled(10);
-    let mut consumer = rig.reader(rig.grouped().auto_commit(false));
+    let mut consumer = rig.reader(rig.grouped().enable_auto_commit(false));
     expect(&mut consumer, 0..4);
     assert_eq!(rig.committed(0), -1);
     consumer.commit(PATIENCE).unwrap();
@@ -81,7 +81,7 @@ fn switching_between_subscribing_and_assigning_commits() {
 #[test]
 fn a_callback_may_seek_and_commit_but_not_poll() {
     let rig = Rig::filled(10);
-    let mut consumer = rig.consumer(rig.grouped().auto_commit(false));
+    let mut consumer = rig.consumer(rig.grouped().enable_auto_commit(false));
     consumer.on_rebalance(|consumer, change| {
         assert_eq!(failure(consumer).kind(), ErrorKind::InvalidInput);
         match change {

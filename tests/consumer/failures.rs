@@ -141,7 +141,7 @@ fn a_batch_that_inflates_past_the_limit_fails_until_it_is_sought_past() {
         let rig = Rig::filled(2);
         rig.append(0, &Batch::of([vec![0; 60_000]]).codec(codec));
         rig.write(0, 3..4);
-        let mut consumer = rig.reader(rig.config().inflated_max_bytes(50_000));
+        let mut consumer = rig.reader(rig.config().fetch_max_inflated_bytes(50_000));
         expect(&mut consumer, 0..2);
         assert_corrupt(&mut consumer, "50000 bytes");
         consumer.seek(T0, Position::Offset(3)).unwrap();

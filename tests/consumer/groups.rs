@@ -16,7 +16,7 @@ fn roundrobin_deals_in_turn_if_it_is_what_all_offer() {
     let rig = Rig::new(1, 5);
     let javas = "org.apache.kafka.clients.consumer.RoundRobinAssignor";
     let [(mut a, _), (mut b, _)] =
-        ["range,roundrobin", javas].map(|list| rig.member(rig.grouped().assignment_strategy(list)));
+        ["range,roundrobin", javas].map(|list| rig.member(rig.grouped().partition_assignment_strategy(list)));
     assert_eq!(share(&mut [&mut a, &mut b], 5), [vec![0, 2, 4], vec![1, 3]]);
 }
 
@@ -34,9 +34,9 @@ fn members_get_only_the_topics_that_they_subscribe_to() {
 #[test]
 fn a_member_that_shares_no_assignor_is_told_so() {
     let rig = Rig::new(1, 1);
-    let (mut first, _) = rig.member(rig.grouped().assignment_strategy("range"));
+    let (mut first, _) = rig.member(rig.grouped().partition_assignment_strategy("range"));
     reach_end(&mut first);
-    let (mut second, _) = rig.member(rig.grouped().assignment_strategy("roundrobin"));
+    let (mut second, _) = rig.member(rig.grouped().partition_assignment_strategy("roundrobin"));
     assert_eq!(failure(&mut second).code(), Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
 }
 
@@ -189,7 +189,7 @@ fn one_long_poll_counts_as_polling() {
 fn no_record_is_missed_while_members_and_brokers_come_and_go() {
     let rig = Rig::new(3, 4);
     let config = rig.grouped().session_timeout(ms(3000)).auto_commit_interval(ms(3));
-    let join = || rig.member(config.clone().partition_fetch_max_bytes(200)).0;
+    let join = || rig.member(config.clone().max_partition_fetch_bytes(200)).0;
     let (mut members, mut missing) = (vec![join(), join()], BTreeSet::new());
     let mut read_until = |members: &mut [Consumer], written: std::ops::Range<i64>, left| {
         missing.extend(written);
@@ -210,7 +210,7 @@ fn no_record_is_missed_while_members_and_brokers_come_and_go() {
             0 => members.push(join()),
             1 => rig.restart_broker(rig.coordinator()).unwrap(),
             2 => drop(members.remove(0)),
-            _ => rig.restart_broker(rig.leader("t", 0).unwrap().unwrap()).unwrap(),
+            _ => rig.restart_broker(rig.leader_id("t", 0).unwrap().unwrap()).unwrap(),
         }
     }
     read_until(&mut members, 0..0, 0);

@@ -170,7 +170,7 @@ fn cut_off_and_oversized_batches_lose_nothing() {
     (0..20).for_each(|batch| rig.write(batch as i32 % 2, batch * 3..batch * 3 + 3));
     let size = Batch::of(["10", "11", "12"]).encode().len();
     for limit in [1, size + 5, size + 20, 2 * size - 1] {
-        for config in [rig.config().partition_fetch_max_bytes(limit), rig.config().fetch_max_bytes(limit)] {
+        for config in [rig.config().max_partition_fetch_bytes(limit), rig.config().fetch_max_bytes(limit)] {
             let mut consumer = rig.consumer(config);
             consumer.assign([T0, T1]).unwrap();
             assert_eq!(take(&mut consumer, 60), Vec::from_iter(0..60));
@@ -182,7 +182,7 @@ fn cut_off_and_oversized_batches_lose_nothing() {
 fn prefetching_stops_at_its_limit_until_the_caller_goes_on() {
     let rig = Rig::new(1, 1);
     (0..60).for_each(|number| rig.append(0, &Batch::of([format!("{number:10000}")])));
-    let mut consumer = rig.reader(rig.config().prefetch_max_bytes(50_000).partition_fetch_max_bytes(11_000));
+    let mut consumer = rig.reader(rig.config().prefetch_max_bytes(50_000).max_partition_fetch_bytes(11_000));
     expect(&mut consumer, 0..1);
     std::thread::sleep(ms(200));
     let fetches = rig.take_requests().iter().filter(|request| request.api() == Api::Fetch).count();
@@ -202,8 +202,8 @@ fn mistakes_are_refused() {
         consumer.seek(T0, Position::Offset(-1)),
         consumer.seek(T0, Position::Timestamp(-2)),
         consumer.pause(T1),
-        Consumer::connect(rig.config().assignment_strategy("cooperative-sticky")).map(drop),
-        Consumer::connect(rig.config().assignment_strategy("range,lottery")).map(drop),
+        Consumer::connect(rig.config().partition_assignment_strategy("cooperative-sticky")).map(drop),
+        Consumer::connect(rig.config().partition_assignment_strategy("range,lottery")).map(drop),
     ];
     assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::InvalidInput; 9]);
     assert_eq!(partitions(&consumer), [0]);

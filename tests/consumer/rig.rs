@@ -107,7 +107,7 @@ impl Rig {
         let topic = TopicProduceData::default().with_name(topic_name("t")).with_partition_data(vec![data]);
         let request =
             ProduceRequest::default().with_acks(1).with_timeout_ms(60_000).with_topic_data(vec![topic]);
-        let leader = self.address(self.leader("t", partition).unwrap().unwrap()).unwrap();
+        let leader = self.address(self.leader_id("t", partition).unwrap().unwrap()).unwrap();
         assert_eq!(
             RawClient::connect(leader).call(&request, 9).responses[0].partition_responses[0].error_code,
             0
@@ -123,7 +123,7 @@ impl Rig {
     pub fn coordinator(&self) -> i32 {
         let (request, mut found) = (FindCoordinatorRequest::default().with_key(text("g")), -1);
         eventually("the group has a coordinator", || {
-            let anyone = self.address(self.controller().unwrap()).unwrap();
+            let anyone = self.address(self.controller_id().unwrap()).unwrap();
             found = RawClient::connect(anyone).call(&request, 3).node_id.0;
             found >= 0
         });

@@ -254,7 +254,7 @@ fn an_unknown_broker_setting_is_stored_but_never_shown() {
 #[test]
 fn an_election_says_why_it_was_not_held() {
     let cluster = three();
-    let controller = cluster.controller().unwrap().get();
+    let controller = cluster.controller_id().unwrap().get();
     let code = |broker, request: ElectLeadersRequest| {
         at(&cluster, broker).call(&request, 2).replica_election_results[0].partition_result[0].error_code
     };

@@ -40,9 +40,9 @@ fn a_killed_or_stopped_leader_is_replaced_and_rejoins_as_a_follower() {
 fn the_controller_is_replaced_each_time_it_dies() {
     let cluster = three();
     for round in 0..6 {
-        let old = cluster.controller().unwrap();
+        let old = cluster.controller_id().unwrap();
         cluster.kill_broker(old).unwrap();
-        let new = cluster.controller().unwrap();
+        let new = cluster.controller_id().unwrap();
         assert_ne!(new, old);
         cluster.create_topic(&format!("n{round}"), 1, 2).unwrap();
         cluster.restart_broker(old).unwrap();
@@ -67,7 +67,7 @@ fn after_all_brokers_were_down_the_last_in_sync_leads_again() {
     let cluster = three();
     at(&cluster, 1).append(&Batch::of(["a"]));
     (1..=3).for_each(|broker| cluster.kill_broker(broker).unwrap());
-    assert_eq!(cluster.controller(), None);
+    assert_eq!(cluster.controller_id(), None);
     for error in [cluster.metadata().unwrap_err(), cluster.create_topic("new", 1, 1).unwrap_err()] {
         assert!(error.to_string().contains("no broker is running") && !error.is_retriable(), "{error}");
     }
@@ -150,7 +150,7 @@ fn a_wrong_control_is_invalid_input_and_says_what_is_wrong() {
         (cluster.grow_topic("t", 1), "already has"),
         (cluster.delete_topic("missing"), "no topic"),
         (cluster.set_topic_config("t", "retention.ms", "soon"), "retention.ms"),
-        (cluster.leader("t", 1).map(drop), "no partition 1"),
+        (cluster.leader_id("t", 1).map(drop), "no partition 1"),
         (cluster.records("missing", 0).map(drop), "no partition 0"),
         (cluster.move_leader("t", -1, 1), "no partition -1"),
         (cluster.move_leader("t", 0, 3), "not a live, in-sync replica"),
@@ -200,7 +200,7 @@ async fn a_cluster_is_started_controlled_and_dropped_inside_tokio() {
     cluster.add_broker(None).unwrap();
     cluster.move_leader("t", 0, 3).unwrap();
     client.metadata().refresh_async(PATIENCE).await.unwrap();
-    assert_eq!(topic.route(b"").unwrap().leader(), Some(NodeId::new(3)));
+    assert_eq!(topic.route(b"").unwrap().leader_id(), Some(NodeId::new(3)));
     drop(cluster);
 }
 

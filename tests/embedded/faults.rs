@@ -27,7 +27,7 @@ fn a_fault_of_the_request_stops_the_write_and_one_of_the_reply_does_not() {
 fn every_kind_of_request_can_be_failed_and_then_changes_nothing() {
     let cluster = three();
     cluster.move_leader("t", 0, 2).unwrap();
-    let mut client = at(&cluster, cluster.controller().unwrap().get());
+    let mut client = at(&cluster, cluster.controller_id().unwrap().get());
     let mut check = |api, code: fn(&mut RawClient) -> i16| {
         cluster.inject(Fault::fail_request(api, DENIED).times(1));
         assert_eq!(code(&mut client), 29, "{api}");

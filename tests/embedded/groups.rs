@@ -27,7 +27,7 @@ fn builder() -> EmbeddedClusterBuilder {
 fn coordinator(cluster: &EmbeddedCluster) -> RawClient {
     let (request, mut found) = (FindCoordinatorRequest::default().with_key(text("test")), -1);
     eventually("there is a coordinator", || {
-        found = at(cluster, cluster.controller().unwrap().get()).call(&request, 3).node_id.0;
+        found = at(cluster, cluster.controller_id().unwrap().get()).call(&request, 3).node_id.0;
         found >= 0 && cluster.metadata_at(found).unwrap().cluster().topic(OFFSETS).is_some()
     });
     at(cluster, found)
@@ -350,7 +350,7 @@ fn groups_and_offsets_follow_the_coordinator_and_its_held_joins_end() {
     for offset in 0..4 {
         let mut old = coordinator(&cluster);
         assert_eq!(old.commit(&member.commit(offset)), 0);
-        let next = cluster.leader(OFFSETS, PARTITION).unwrap().unwrap().get() % 3 + 1;
+        let next = cluster.leader_id(OFFSETS, PARTITION).unwrap().unwrap().get() % 3 + 1;
         cluster.move_leader(OFFSETS, PARTITION, next).unwrap();
         assert_eq!(
             (old.beat(member), old.commit(&member.commit(9)), old.call(&offset_fetch(), 7).error_code),
@@ -366,7 +366,7 @@ fn groups_and_offsets_follow_the_coordinator_and_its_held_joins_end() {
     let mut held = coordinator(&cluster);
     held.send(&join("", &["range"]), 3).unwrap();
     coordinator(&cluster).await_state("PreparingRebalance");
-    let next = cluster.leader(OFFSETS, PARTITION).unwrap().unwrap().get() % 3 + 1;
+    let next = cluster.leader_id(OFFSETS, PARTITION).unwrap().unwrap().get() % 3 + 1;
     cluster.move_leader(OFFSETS, PARTITION, next).unwrap();
     assert_eq!(held.receive::<JoinGroupRequest>(3).unwrap().error_code, 16);
 }
@@ -391,6 +391,6 @@ fn offsets_go_with_their_topic() {
     cluster.delete_topic("t").unwrap();
     cluster.create_topic("t", 1, 3).unwrap();
     assert_eq!(client.committed(), -1);
-    cluster.kill_broker(cluster.leader(OFFSETS, PARTITION).unwrap().unwrap()).unwrap();
+    cluster.kill_broker(cluster.leader_id(OFFSETS, PARTITION).unwrap().unwrap()).unwrap();
     assert_eq!(coordinator(&cluster).committed(), -1);
 }

@@ -39,7 +39,7 @@ pub fn at(cluster: &EmbeddedCluster, broker: i32) -> RawClient {
 }
 
 pub fn leader(cluster: &EmbeddedCluster) -> Option<i32> {
-    cluster.leader("t", 0).unwrap().map(NodeId::get)
+    cluster.leader_id("t", 0).unwrap().map(NodeId::get)
 }
 
 pub fn epoch(cluster: &EmbeddedCluster) -> i32 {

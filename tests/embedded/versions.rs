@@ -85,7 +85,7 @@ fn an_api_versions_request_from_the_future_is_told_the_range_in_v0() {
 #[test]
 fn the_cluster_is_described_at_every_version() {
     let cluster = EmbeddedCluster::builder().racks(["a", "b"]).topic("t", 2, 3).start().unwrap();
-    let (mut client, controller) = (at(&cluster, 2), cluster.controller().unwrap().get());
+    let (mut client, controller) = (at(&cluster, 2), cluster.controller_id().unwrap().get());
     let id = cluster.metadata().unwrap().cluster().id().unwrap().to_owned();
     let addresses = |all: Vec<String>| assert_eq!(all.join(","), cluster.bootstrap_servers());
     for version in versions::<MetadataRequest>(&mut client) {
@@ -174,7 +174,7 @@ fn topics_are_created_expanded_and_deleted_at_every_version() {
 #[test]
 fn settings_are_changed_and_leaders_elected_at_every_version() {
     let cluster = three();
-    let mut client = at(&cluster, cluster.controller().unwrap().get());
+    let mut client = at(&cluster, cluster.controller_id().unwrap().get());
     for altering in versions::<IncrementalAlterConfigsRequest>(&mut client) {
         let value = format!("1000{altering}");
         let request = alter_config(TOPIC, "t", 0, "retention.ms", &value);

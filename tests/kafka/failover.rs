@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::cluster::{Kafka, fresh_name};
 use crate::support::fake_broker::{PATIENCE, eventually};
-use crate::support::process::{Running, run};
+use crate::support::process::Running;
 use crate::support::sim::{ms, secs};
 
 const KEYS: u32 = 200;
@@ -61,7 +61,7 @@ fn await_routes(routers: &[Router], client: &Client, name: &str) -> BTreeSet<(i3
     eventually("the routes follow", || {
         routers.iter().all(|router| *router.latest.lock().unwrap() == expected)
     });
-    expected.iter().flatten().map(|route| (route.partition(), route.leader().unwrap().get())).collect()
+    expected.iter().flatten().map(|route| (route.partition(), route.leader_id().unwrap().get())).collect()
 }
 
 /// Hands over changes until `is_last` says so.
@@ -81,9 +81,10 @@ fn await_change(subscriber: &mut Subscriber, mut is_last: impl FnMut(Change<'_>)
 fn readers_follow_a_death_an_expansion_a_recreation_and_a_deletion() {
     let (kafka, name) = (Kafka::take(), fresh_name("follow"));
     kafka.create(&name, 6);
-    let client =
-        Client::connect(Config::new(&kafka.bootstrap).metadata_max_age(ms(300)).topic_error_grace(secs(8)))
-            .unwrap();
+    let client = Client::connect(
+        Config::new(&kafka.bootstrap).metadata_max_age(ms(300)).topic_metadata_propagation_max(secs(8)),
+    )
+    .unwrap();
     let topic = client.metadata().await_topic(&name, PATIENCE).unwrap();
     let (routers, mut subscriber) =
         (Router::all_ways(client.metadata(), &topic), client.metadata().subscribe());
@@ -141,36 +142,4 @@ fn readers_follow_a_death_an_expansion_a_recreation_and_a_deletion() {
     kafka.topics(&["--delete", "--topic", &name]);
     await_change(&mut subscriber, |change| matches!(change, Change::TopicRemoved { .. }));
     assert!(await_routes(&routers, &client, &name).is_empty());
-}
-
-fn start_example(name: &str, flags: &[&str], kafka: &Kafka, topic: &str) -> Running {
-    let build = ["build", "--message-format=json", "--example", name];
-    let messages =
-        run(Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).args(build).args(flags), "");
-    let mut messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let program = messages.find_map(|message| message["executable"].as_str().map(String::from)).unwrap();
-    Running::start(Command::new(program).args([&kafka.bootstrap, topic, "300"]))
-}
-
-#[test]
-#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
-fn both_examples_survive_a_brokers_death() {
-    let (kafka, name) = (Kafka::take(), fresh_name("examples"));
-    kafka.create(&name, 3);
-    let embed = start_example("embed", &["--all-features"], &kafka, &name);
-    let own_socket = start_example("own_socket", &["--no-default-features"], &kafka, &name);
-    embed.line_where("the start", |line| line.starts_with("routing keys"));
-    let connected = own_socket.line_where("a connection", |line| line.starts_with("connecting to broker"));
-    let victim: i32 = connected.split(' ').nth(3).unwrap().parse().unwrap();
-
-    let client = kafka.client();
-    let view = || client.query(Query::default().topics([&name]), PATIENCE).unwrap();
-    let orphan = view().cluster().partitions_on(NodeId::new(victim)).next().unwrap().id();
-    kafka.kill(victim);
-    let expected =
-        format!("partition {orphan} is led by {}", view().cluster().leader(&name, orphan).unwrap());
-    for mut example in [embed, own_socket] {
-        example.line_where(&expected, |line| line == expected);
-        assert!(example.is_alive());
-    }
 }

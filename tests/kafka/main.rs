@@ -12,6 +12,7 @@ mod agreement;
 mod cluster;
 mod consumer;
 mod embedded;
+mod examples;
 mod failover;
 mod java;
 mod members;

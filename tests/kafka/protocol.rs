@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Instant;
 
-use kmeta::{Config, ErrorCode, ErrorKind, FrameDecoder, Metadata, Node, NodeId, Query, Step};
+use kmeta::driver::{FrameDecoder, Step};
+use kmeta::{Config, ErrorCode, ErrorKind, Metadata, Node, NodeId, Query};
 
 use crate::cluster::{Kafka, fresh_name};
 use crate::support::fake_broker::PATIENCE;
@@ -45,7 +46,8 @@ fn every_metadata_version_gives_the_same_topic_and_v13_is_negotiated() {
 
     for version in 0..=13 {
         for all_topics in [true, false].into_iter().filter(|all_topics| *all_topics || version >= 4) {
-            let metadata = Metadata::new(Config::new(&kafka.bootstrap).all_topics(all_topics)).unwrap();
+            let metadata =
+                Metadata::new(Config::new(&kafka.bootstrap).metadata_all_topics(all_topics)).unwrap();
             let handle = metadata.track(&name).unwrap();
             let Step::Fetch(mut fetch) = metadata.poll(Instant::now()) else { panic!("no fetch is due") };
             let request = fetch.request(version, 5).unwrap();
@@ -81,7 +83,8 @@ fn a_broker_that_is_not_the_expected_one_demands_a_rebootstrap() {
 #[ignore = "needs real Kafka: scripts/kafka/cluster start"]
 fn topics_are_created_only_on_request_and_each_name_gets_its_own_verdict() {
     let (kafka, wanted) = (Kafka::take(), fresh_name("wanted"));
-    let client = kmeta::Client::connect(Config::new(&kafka.bootstrap).fail_on_unknown_topic(true)).unwrap();
+    let client =
+        kmeta::Client::connect(Config::new(&kafka.bootstrap).metadata_fail_on_unknown_topic(true)).unwrap();
     let mut names: Vec<_> = (0..4999).map(|n| format!("{wanted}-{n}")).collect();
     names.push("bad name".into());
     let codes: Vec<_> = client

@@ -81,7 +81,7 @@ fn no_leader_and_no_epoch_keeps_the_known_epoch() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn epochs_go_when_their_partitions_go() {
-    let mut replay = Replay::new(config().topic_error_grace(ms(0)), 9);
+    let mut replay = Replay::new(config().topic_metadata_propagation_max(ms(0)), 9);
     replay.track("t");
     assert_eq!(replay.gets(t(&[(1, 5)])).gets(failed_topic("t", 3)).gets(t(&[(2, 0)])).routes(), ["2/0", ""]);
 

@@ -32,7 +32,7 @@ impl History {
             (1..).zip(NAMES).map(|(id, name)| topic(name, &vec![(1, 0); random.usize(1..4)]).with_id(id)),
         );
         // Without a grace period, a topic error drops the routes as in Java.
-        let replay = Replay::new(config().topic_error_grace(ms(0)), api_version);
+        let replay = Replay::new(config().topic_metadata_propagation_max(ms(0)), api_version);
         let observes_epochs = random.u8(..4) == 0;
         let mut history = Self {
             random,

@@ -2,10 +2,8 @@
 
 use std::fmt::Write;
 
-use kmeta::{
-    Cluster, Config, Error, ErrorCode, ErrorKind, FetchReason, LeaderHint, NodeId, Topic, TopicHandle,
-    TopicId,
-};
+use kmeta::driver::LeaderHint;
+use kmeta::{Cluster, Config, Error, ErrorCode, ErrorKind, FetchReason, NodeId, Topic, TopicHandle, TopicId};
 
 use crate::support::model::{Broker, Reply, Request};
 use crate::support::process::kafka_script;

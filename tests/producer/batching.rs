@@ -51,7 +51,11 @@ fn no_request_carries_more_than_max_request_size() {
 fn one_batch_is_in_flight_until_the_first_answer_and_then_as_many_as_allowed() {
     for allowed in [5, 2] {
         let rig = Rig::new(1, 1);
-        let config = if allowed == 5 { rig.tapped() } else { rig.tapped().max_in_flight(allowed) };
+        let config = if allowed == 5 {
+            rig.tapped()
+        } else {
+            rig.tapped().max_in_flight_requests_per_connection(allowed)
+        };
         let producer = rig.producer(config.batch_size(0));
         for (numbers, expected) in [(0..10, 1), (10..20, 10 + allowed)] {
             rig.stall();
@@ -80,7 +84,7 @@ fn a_throttled_broker_is_sent_nothing_until_the_time_has_passed() {
 fn a_slow_or_dead_broker_holds_up_no_other() {
     for silent_to in [Some(Api::Produce), Some(Api::InitProducerId), None] {
         let rig = Rig::of(builder(2).topic("t", 2, 1));
-        let victim = rig.leader("t", 0).unwrap().unwrap();
+        let victim = rig.leader_id("t", 0).unwrap().unwrap();
         let producer = rig.producer(rig.config().batch_size(0).request_timeout(HOUR).delivery_timeout(HOUR));
         producer.partitions_for("t").unwrap();
         match silent_to {
@@ -122,9 +126,16 @@ fn a_record_that_the_broker_finds_too_large_fails_alone() {
     for (codec, is_idempotent) in CODECS.into_iter().flat_map(|codec| [(codec, true), (codec, false)]) {
         let rig = Rig::new(1, 1);
         rig.set_topic_config("t", "max.message.bytes", "2000").unwrap();
-        let config = lingering(rig.config()).compression(codec).idempotence(is_idempotent).batch_size(8000);
+        let config = lingering(rig.config())
+            .compression_type(codec)
+            .enable_idempotence(is_idempotent)
+            .batch_size(8000);
         // Splitting must spend none of the retries.
-        let config = if is_idempotent { config.retries(1) } else { config.retries(0).max_in_flight(1) };
+        let config = if is_idempotent {
+            config.retries(1)
+        } else {
+            config.retries(0).max_in_flight_requests_per_connection(1)
+        };
         let (producer, is_large) = (rig.warm(config), |number: &u32| [3, 4, 20, 39].contains(number));
         let headers = [kmeta::Header::new("h", "v")];
         let deliveries = Vec::from_iter((1..40).map(|number| {

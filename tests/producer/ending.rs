@@ -170,7 +170,7 @@ fn a_record_expires_wherever_it_waits_and_its_error_says_why() {
     expires("t", 0, Some(ErrorCode::NOT_ENOUGH_REPLICAS));
     rig.stall();
     expires("silent", 0, None);
-    rig.kill_broker(rig.leader("t", 1).unwrap().unwrap()).unwrap();
+    rig.kill_broker(rig.leader_id("t", 1).unwrap().unwrap()).unwrap();
     expires("t", 1, Some(ErrorCode::LEADER_NOT_AVAILABLE));
     eventually("the memory is free", || producer.stats().buffered_bytes() == 0);
 }

@@ -62,7 +62,7 @@ fn retries_back_off_and_run_out() {
 fn a_lost_reply_doubles_a_record_only_without_idempotence() {
     for (is_idempotent, log) in [(true, &[0, 1][..]), (false, &[0, 1, 1])] {
         let rig = Rig::new(1, 1);
-        let producer = rig.warm(rig.config().idempotence(is_idempotent));
+        let producer = rig.warm(rig.config().enable_idempotence(is_idempotent));
         rig.inject(Fault::drop_reply(Api::Produce).times(1));
         assert_eq!(offset(send(&producer, 0, 1)), log.len() as i64 - 1);
         assert_eq!(rig.numbers("t", 0), log);

@@ -35,7 +35,7 @@ fn queued_records_go_to_a_recreated_topic_whose_epochs_start_again() {
         let rig = Rig::new(2, 1);
         rig.cap_version(Api::Produce, version);
         (0..10).for_each(|turn| rig.move_leader("t", 0, 2 - turn % 2).unwrap());
-        let producer = rig.warm(rig.tapped().topic_error_grace(grace));
+        let producer = rig.warm(rig.tapped().topic_metadata_propagation_max(grace));
         rig.delete_topic("t").unwrap();
         assert_eq!(topic_error(&producer), Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
         let queued = send(&producer, 0, 1);
@@ -64,7 +64,7 @@ fn a_reply_that_names_the_old_topic_id_still_ends_its_batch_once() {
 #[test]
 fn sequences_outlive_a_topic_error_a_forgotten_topic_and_a_rebootstrap() {
     let rig = Rig::new(1, 1);
-    let producer = rig.warm(rig.tapped().topic_error_grace(ms(0)));
+    let producer = rig.warm(rig.tapped().topic_metadata_propagation_max(ms(0)));
     rig.inject(Fault::fail_request(Api::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
     assert_eq!(topic_error(&producer), Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
     let delivery = send(&producer, 0, 1);
@@ -120,7 +120,7 @@ fn a_deleted_topic_does_not_come_back_without_a_send_and_idles_out() {
     eventually("the topic leaves the requests", || {
         rig.requests(Api::Metadata).iter().any(|request| request.topics().is_empty())
     });
-    assert!(rig.leader("t", 0).is_err());
+    assert!(rig.leader_id("t", 0).is_err());
     assert_eq!(offset(send(&producer, 0, 1)), 0);
 }
 
@@ -169,9 +169,9 @@ fn produce_names_its_topics_if_metadata_gives_no_ids() {
 fn losing_a_broker_costs_refreshes_by_the_backoff_and_not_by_the_partition() {
     let rig = Rig::of(builder(2).topic("t", 2000, 1));
     let producer = rig.warm(rig.config().retry_backoff(ms(100)).retry_backoff_max(ms(100)));
-    let victim = rig.leader("t", 0).unwrap().unwrap();
+    let victim = rig.leader_id("t", 0).unwrap().unwrap();
     let led =
-        producer.partitions_for("t").unwrap().into_iter().filter(|route| route.leader() == Some(victim));
+        producer.partitions_for("t").unwrap().into_iter().filter(|route| route.leader_id() == Some(victim));
     rig.stall();
     assert_eq!(Vec::from_iter(led.map(|route| send(&producer, route.partition(), 1))).len(), 1000);
     let started = Instant::now();

@@ -24,7 +24,7 @@ fn a_key_is_hashed_as_in_java_unless_another_hash_or_a_partition_is_chosen() {
 fn a_keyed_record_waits_for_its_leader_while_keyless_ones_go_elsewhere() {
     let rig = Rig::of(builder(2).topic("t", 2, 1));
     let home = (murmur2(b"k") % 2) as i32;
-    let leader = rig.leader("t", home).unwrap().unwrap();
+    let leader = rig.leader_id("t", home).unwrap().unwrap();
     rig.kill_broker(leader).unwrap();
     let producer = rig.producer(rig.config().batch_size(0));
     let keyed = producer.send(Record::new("t").key("k")).unwrap();
@@ -39,7 +39,7 @@ fn keyless_records_stay_for_a_batch_and_reach_every_partition() {
         let rig = Rig::new(1, 4);
         let config = lingering(rig.config()).batch_size(1000).partitioner_ignore_keys(ignores_keys);
         // Records that wait for their topic are placed by the I/O thread, which has a choice of its own.
-        let producer = rig.warm(config.partitioner_adaptive(false));
+        let producer = rig.warm(config.partitioner_adaptive_partitioning_enable(false));
         let record = Record::new("t").value(&[0; 100]);
         let record = if ignores_keys { record.key("k") } else { record };
         let deliveries = Vec::from_iter((0..1600).map(|_| producer.send(record).unwrap()));
@@ -78,7 +78,7 @@ impl Partitioner for ByValue {
 fn a_custom_partitioner_comes_before_the_key_and_its_mistakes_fail_only_their_records() {
     let rig = Rig::new(1, 3);
     rig.inject(Fault::delay_request(Api::Metadata, HOUR));
-    let producer = rig.adopt(Producer::with_partitioner(rig.config(), || ByValue).unwrap());
+    let producer = rig.adopt(Producer::connect_with_partitioner(rig.config(), || ByValue).unwrap());
     let t = Record::new("t").key("k");
     let [beyond, panics, fine] =
         [t.value(&[3]), t, t.value(&[2])].map(|record| producer.send(record).unwrap());

@@ -132,7 +132,7 @@ fn many_threads_and_tasks_each_keep_their_order() {
 fn each_codec_is_read_by_the_broker_and_by_another_decoder() {
     for codec in CODECS {
         let rig = Rig::new(1, 1);
-        let producer = rig.producer(lingering(rig.tapped()).batch_size(500_000).compression(codec));
+        let producer = rig.producer(lingering(rig.tapped()).batch_size(500_000).compression_type(codec));
         // Several blocks of snappy and of lz4.
         let values: Vec<_> = (0..200).map(|number| noise(number, 50).repeat(20)).collect();
         let headers = [Header::new("h", "v")];
@@ -181,7 +181,7 @@ fn a_broker_too_old_for_the_request_or_the_codec_fails_the_records() {
     for (version, codec) in [(2, Compression::None), (6, Compression::Zstd)] {
         let rig = Rig::new(1, 1);
         rig.cap_version(Api::Produce, version);
-        let producer = rig.producer(rig.config().compression(codec));
+        let producer = rig.producer(rig.config().compression_type(codec));
         assert_eq!(failure(send(&producer, 0, 0)).0, ErrorKind::UnsupportedVersion);
     }
 }

@@ -67,7 +67,7 @@ impl Rig {
         let own = Arc::new(OnceLock::new());
         let for_partitioner = own.clone();
         let new = move || Meddler(for_partitioner.clone(), meddle.clone());
-        own.get_or_init(|| self.adopt(Producer::with_partitioner(config, new).unwrap())).clone()
+        own.get_or_init(|| self.adopt(Producer::connect_with_partitioner(config, new).unwrap())).clone()
     }
 
     /// It ends before the cluster does, whose ports other tests will get.

@@ -143,10 +143,10 @@ fn run(seed: u64) -> Reached {
     let may_recreate = version == 13 || in_flight == 1;
     let config = rig
         .tapped()
-        .max_in_flight(in_flight)
+        .max_in_flight_requests_per_connection(in_flight)
         .batch_size(rng.choice([0, 200, 1000, 16384]).unwrap())
         .linger(ms(rng.choice([0, 0, 1, 3]).unwrap()))
-        .compression(CODECS[rng.usize(..if version < 7 { 4 } else { 5 })]);
+        .compression_type(CODECS[rng.usize(..if version < 7 { 4 } else { 5 })]);
     let producer = rig.producer(config);
     let threads: Vec<_> = (0..rng.u32(1..=3)).map(|thread| (thread * PER_THREAD, rng.fork())).collect();
     let (dead, earlier_logs, reached) = Default::default();

@@ -26,7 +26,7 @@ fn only_a_waiting_record_creates_a_topic_and_only_if_that_is_allowed() {
     assert_eq!(producer.partitions_for("t").unwrap_err().kind(), ErrorKind::TimedOut);
     wary.metadata().refresh(PATIENCE).unwrap();
     producer.metadata().refresh(PATIENCE).unwrap();
-    assert!(rig.leader("t", 0).is_err());
+    assert!(rig.leader_id("t", 0).is_err());
     let mut both = offsets(vec![send(&producer, 0, 1), waiting]);
     both.sort();
     assert_eq!(both, [0, 1]);
@@ -35,7 +35,7 @@ fn only_a_waiting_record_creates_a_topic_and_only_if_that_is_allowed() {
 #[test]
 fn an_unknown_topic_can_fail_fast_and_works_once_it_exists() {
     let rig = Rig::of(builder(1));
-    let producer = rig.producer(rig.config().fail_on_unknown_topic(true));
+    let producer = rig.producer(rig.config().metadata_fail_on_unknown_topic(true));
     assert_eq!(
         failure(send(&producer, 0, 0)),
         (ErrorKind::Topic, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
@@ -51,7 +51,7 @@ fn partitions_for_gives_each_partition_with_its_leader() {
     let producer = rig.producer(rig.config());
     let routes = producer.partitions_for("t").unwrap();
     let leaders =
-        Vec::from_iter(routes.iter().map(|route| (route.partition(), route.leader().unwrap().get())));
+        Vec::from_iter(routes.iter().map(|route| (route.partition(), route.leader_id().unwrap().get())));
     assert_eq!(leaders, [(0, 1), (1, 2), (2, 3)]);
     assert_eq!(futures_lite::future::block_on(producer.partitions_for_async("t")).unwrap(), routes);
 }

@@ -1,6 +1,7 @@
 //! How much memory snapshots keep, and how often updates allocate.
 
-use kmeta::{LeaderHint, NodeId};
+use kmeta::NodeId;
+use kmeta::driver::LeaderHint;
 
 use crate::support::counting::count;
 use crate::support::model::Reply;

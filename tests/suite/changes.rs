@@ -2,7 +2,8 @@
 
 use std::sync::mpsc;
 
-use kmeta::{Change, Cluster, ErrorKind, LeaderHint, NodeId};
+use kmeta::driver::LeaderHint;
+use kmeta::{Change, Cluster, ErrorKind, NodeId};
 
 use crate::support::fake_broker::PATIENCE;
 use crate::support::model::{Reply, failed_topic, ids, reply, topic};
@@ -107,7 +108,7 @@ fn a_listener_runs_after_publishing_may_call_anything_and_stalls_nobody() {
 
 #[test]
 fn a_cluster_id_listener_hears_each_id_once_however_late_it_comes() {
-    let mut sim = Sim::new(config().adopt_new_cluster(true));
+    let mut sim = Sim::new(config().metadata_adopt_new_cluster(true));
     let listen = |sim: &Sim| {
         let (report, reports) = mpsc::channel();
         (sim.metadata.on_cluster_id(move |id| report.send(id.to_owned()).unwrap()).unwrap(), reports)

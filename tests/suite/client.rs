@@ -1,6 +1,7 @@
 //! The client's I/O thread, against scripted brokers and the embedded cluster.
 
-use kmeta::{Client, Config, ErrorKind, LeaderHint, NodeId, Query};
+use kmeta::driver::LeaderHint;
+use kmeta::{Client, Config, ErrorKind, NodeId, Query};
 
 use crate::support::fake_broker::{FakeBroker, PATIENCE, cluster, eventually};
 use crate::support::model::{Reply, reply, topic};
@@ -37,7 +38,7 @@ fn bootstraps_past_dead_silent_and_foreign_seeds() {
     http.state().raw_answer = Some(b"HTTP/1.1 400 Bad Request\r\n\r\n".into());
     let seeds =
         [dead.seed(), silent.seed(), http.seed(), format!("localhost:{}", good.address.port())].join(",");
-    let client = Client::connect(quick(seeds).connection_setup_timeout_max(secs(1))).unwrap();
+    let client = Client::connect(quick(seeds).socket_connection_setup_timeout_max(secs(1))).unwrap();
     let topic = client.metadata().await_topic("t", PATIENCE).unwrap();
     assert_eq!(topic.with_topic(|topic| topic.leader(0).unwrap().port()), Ok(good.address.port()));
     assert_eq!(client.query(Query::default(), PATIENCE).unwrap().broker().id(), NodeId::new(1));
@@ -202,7 +203,7 @@ mod with_a_cluster {
         cluster.move_leader("t", 0, successor).unwrap();
         cluster.kill_broker(connected).unwrap();
         eventually("the route moves", || {
-            client.metadata().route("t", b"").unwrap().leader() == Some(successor)
+            client.metadata().route("t", b"").unwrap().leader_id() == Some(successor)
         });
     }
 

@@ -18,8 +18,8 @@ fn keys_set_what_the_builder_sets() {
     let built = Config::new("a:1")
         .metadata_max_age(ms(5))
         .allow_auto_create_topics(false)
-        .recovery_strategy(RecoveryStrategy::None)
-        .max_frame_bytes(9);
+        .metadata_recovery_strategy(RecoveryStrategy::None)
+        .receive_message_max_bytes(9);
     assert_eq!(format!("{by_key:?}"), format!("{built:?}"));
 }
 

@@ -104,3 +104,15 @@ fn a_gap_in_the_partition_numbers_fails_only_that_topic() {
     sim.refresh(&answer);
     assert_eq!(sim.leaders(&handles[0]), Ok(vec![(1, 5), (2, 5)]));
 }
+
+#[test]
+fn a_failed_lookup_keeps_its_code_and_its_prospects_as_an_error() {
+    use LookupError::{ForeignHandle, Forgotten, Pending, Unavailable};
+    let (missing, denied) = (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    let errors = [Pending, Unavailable(missing), Unavailable(denied), Forgotten, ForeignHandle]
+        .map(kmeta::Error::from);
+    assert_eq!(
+        errors.map(|error| (error.code(), error.is_retriable())),
+        [(None, true), (Some(missing), true), (Some(denied), false), (None, false), (None, false)]
+    );
+}

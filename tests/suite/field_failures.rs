@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use kmeta::{ErrorCode, FetchReason, LeaderHint, NodeId, TopicId};
+use kmeta::driver::LeaderHint;
+use kmeta::{ErrorCode, FetchReason, NodeId, TopicId};
 
 use crate::support::model::{Reply, broker, failed_topic, reply, topic};
 use crate::support::sim::{FOREVER, Sim, config, leaders, ms, poll_once, secs};
@@ -84,7 +85,8 @@ fn lookups_and_requests_never_wait_for_a_writer() {
 #[test]
 fn a_recreated_topic_is_accepted_whether_or_not_its_old_id_is_remembered() {
     for grace in [secs(30), ms(0)] {
-        let (mut sim, handles) = Sim::following(config().topic_error_grace(grace), &led_by(1, 10));
+        let (mut sim, handles) =
+            Sim::following(config().topic_metadata_propagation_max(grace), &led_by(1, 10));
         sim.refresh(&reply([failed_topic("t", 3)]));
         sim.round(&reply([topic("t", &[(2, 0)]).with_id(2)]));
         assert_eq!(sim.leaders(&handles[0]), Ok(vec![(2, 0)]));
@@ -125,7 +127,7 @@ fn every_lookup_follows_a_new_leader_that_is_then_repeated_unchanged() {
     for _ in 0..3 {
         sim.metadata.report_error(NOT_LEADER);
         sim.round(&led_by(2, 1));
-        assert_eq!(reader.route(&handles[0], b"").unwrap().leader(), Some(NodeId::new(2)));
+        assert_eq!(reader.route(&handles[0], b"").unwrap().leader_id(), Some(NodeId::new(2)));
     }
 }
 
@@ -148,8 +150,10 @@ fn refreshes_do_not_revive_a_deleted_topic_and_it_leaves_the_request() {
 /// librdkafka 5178.
 #[test]
 fn a_healthy_idle_client_never_rebootstraps() {
-    let (mut sim, _handles) =
-        Sim::following(config().metadata_max_age(secs(300)).rebootstrap_trigger(secs(300)), &led_by(1, 0));
+    let (mut sim, _handles) = Sim::following(
+        config().metadata_max_age(secs(300)).metadata_recovery_rebootstrap_trigger(secs(300)),
+        &led_by(1, 0),
+    );
     for _ in 0..10 {
         let sent = sim.send();
         assert!(sim.is_quiet_for(secs(1)));
@@ -162,7 +166,8 @@ fn a_healthy_idle_client_never_rebootstraps() {
 #[test]
 fn a_topic_error_clears_although_no_leader_changed() {
     for grace in [secs(30), ms(0)] {
-        let (mut sim, handles) = Sim::following(config().topic_error_grace(grace), &led_by(1, 0));
+        let (mut sim, handles) =
+            Sim::following(config().topic_metadata_propagation_max(grace), &led_by(1, 0));
         sim.refresh(&reply([failed_topic("t", 3)]));
         sim.round(&led_by(1, 0));
         assert_eq!(handles[0].with_topic(|topic| (topic.error(), leaders(topic))), Ok((None, vec![(1, 0)])));
@@ -260,6 +265,6 @@ fn a_key_keeps_its_partition_in_whatever_order_they_are_listed() {
         shuffled.partitions.rotate_left(rotation);
         sim.refresh(&reply([shuffled]));
         let (route, expected) = (handles[0].route(b"kafka").unwrap(), 0x5067_cf64 % 3);
-        assert_eq!((route.partition(), route.leader()), (expected, Some(NodeId::new(expected + 1))));
+        assert_eq!((route.partition(), route.leader_id()), (expected, Some(NodeId::new(expected + 1))));
     }
 }

@@ -1,6 +1,8 @@
 //! Leader hints.
 
-use kmeta::{FetchReason, LeaderHint, Node, NodeId, TopicId};
+use kmeta::driver::LeaderHint;
+use kmeta::driver::Step;
+use kmeta::{FetchReason, Node, NodeId, TopicId};
 
 use crate::support::model::{Reply, broker, reply, topic};
 use crate::support::sim::{Sim, config, secs};
@@ -74,4 +76,14 @@ fn a_new_hint_is_not_lost_to_earlier_refusals() {
     sim.metadata.apply_leader_hints(&[hint(0, 3, 7)], &[]).unwrap();
     sim.round(&world());
     assert_eq!(sim.leaders(&handles[0]), Ok(vec![(3, 7), (1, 5)]));
+}
+
+#[test]
+fn a_hint_that_names_no_leader_asks_for_nothing() {
+    let (sim, _handles) = Sim::following(config(), &world());
+    let is_due = || matches!(sim.metadata.poll(sim.now + secs(10)), Step::Fetch(_));
+    assert_eq!(sim.metadata.apply_leader_hints(&[hint(0, -1, -1)], &[]).unwrap(), 0);
+    assert!(!is_due());
+    assert_eq!(sim.metadata.apply_leader_hints(&[hint(0, 2, 1)], &[]).unwrap(), 0);
+    assert!(is_due());
 }

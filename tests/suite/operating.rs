@@ -116,7 +116,8 @@ mod with_a_client {
 
         broker.state().silent = false;
         let config = Config::new(broker.seed()).reconnect_backoff(secs(600)).reconnect_backoff_max(secs(600));
-        let client = Client::connect(config.recovery_strategy(kmeta::RecoveryStrategy::None)).unwrap();
+        let client =
+            Client::connect(config.metadata_recovery_strategy(kmeta::RecoveryStrategy::None)).unwrap();
         await_states(&client, &[(1, ConnectionState::Disconnected)]);
         client.metadata().refresh(PATIENCE).unwrap();
         await_states(&client, &[(1, ConnectionState::Ready)]);

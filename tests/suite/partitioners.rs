@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kmeta::{Cluster, LookupError, Partitioner, RoundRobin, StandardPartitioner, Sticky, Topic};
+use kmeta::{Cluster, LookupError, Partitioner, StandardPartitioner, Sticky, Topic};
 
 use crate::support::model::{reply, topic};
 use crate::support::sim::{Sim, config};
@@ -72,9 +72,10 @@ fn keyless_records_go_to_partitions_with_a_leader_or_else_to_all() {
         assert_eq!(spread(name, None, &cluster(&[(1, 0), (-1, 0), (9, 0), (2, 0)])), [0, 3].into());
         assert_eq!(spread(name, None, &cluster(&[(-1, 0); 3])), [0, 1, 2].into());
     }
-    let (cluster, mut round_robin) = (cluster(&[(1, 0), (-1, 0), (2, 0)]), RoundRobin::default());
+    let (cluster, mut round_robin) =
+        (cluster(&[(1, 0), (-1, 0), (2, 0)]), "round_robin".parse::<StandardPartitioner>().unwrap());
     assert_eq!(
-        [(); 4].map(|()| round_robin.route(cluster.topic("t").unwrap()).unwrap().partition()),
+        [(); 4].map(|()| round_robin.partition(cluster.topic("t").unwrap(), Some(b"key"), None, &cluster)),
         [0, 2, 0, 2]
     );
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kmeta::{ErrorKind, FetchReason, LookupError, RecoveryStrategy, Step};
+use kmeta::driver::Step;
+use kmeta::{ErrorKind, FetchReason, LookupError, RecoveryStrategy};
 
 use crate::support::model::{Reply, reply, topic};
 use crate::support::sim::{FOREVER, Sim, at_once, config, secs};
@@ -36,7 +37,8 @@ fn once_all_brokers_have_failed_seeds_and_brokers_take_turns_and_routes_stay() {
 
 #[test]
 fn the_strategy_none_never_returns_to_the_seeds() {
-    let (mut sim, _handles) = Sim::following(config().recovery_strategy(RecoveryStrategy::None), &world());
+    let (mut sim, _handles) =
+        Sim::following(config().metadata_recovery_strategy(RecoveryStrategy::None), &world());
     let sent = sim.send();
     sim.answer(sent, &Reply { error: 129, ..world() }).unwrap_err();
     assert_eq!((failing_ids(&mut sim, 1000), sim.rebootstraps), ([1, 2, 3].into(), 0));
@@ -55,7 +57,8 @@ fn rebootstrap_required_is_obeyed_and_its_response_is_not_applied() {
 
 #[test]
 fn the_trigger_overtakes_a_fetch_that_hangs() {
-    let (mut sim, handles) = Sim::following(config().rebootstrap_trigger(secs(20)), &world());
+    let (mut sim, handles) =
+        Sim::following(config().metadata_recovery_rebootstrap_trigger(secs(20)), &world());
     let hanging = sim.send();
     let next = sim.send();
     assert!(next.fetch.broker().is_seed() && (secs(20)..secs(21)).contains(&next.waited));
@@ -96,7 +99,7 @@ fn another_cluster_is_refused_from_a_broker_and_by_default_from_a_seed() {
 #[test]
 fn adopting_another_cluster_wipes_epochs_and_ids_and_needs_a_seed() {
     let known = reply([topic("t", &[(1, 5), (1, 5)]), topic("only-here", &[(1, 0)])]);
-    let (mut sim, handles) = Sim::following(config().adopt_new_cluster(true), &known);
+    let (mut sim, handles) = Sim::following(config().metadata_adopt_new_cluster(true), &known);
     let other = reply([topic("t", &[(2, 0)]).with_id(0)]).with_cluster_id("two");
     let sent = sim.send();
     sim.answer(sent, &other).unwrap_err();

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::task::Wake;
 use std::time::Duration;
 
-use kmeta::{Error, ErrorCode, ErrorKind, FetchReason, Step, TopicHandle};
+use kmeta::driver::Step;
+use kmeta::{Error, ErrorCode, ErrorKind, FetchReason, TopicHandle};
 
 use crate::support::model::{Reply, reply, topic};
 use crate::support::sim::{Sim, config, ms, secs};

@@ -51,7 +51,7 @@ fn an_unlisted_leader_is_reported_but_is_no_route() {
     let partition = cluster.partition("a", 0).unwrap();
     assert_eq!((partition.leader_id(), partition.leader()), (Some(NodeId::new(9)), None));
     let route = partition.topic().route(b"key").unwrap();
-    assert_eq!((route.partition(), route.leader(), route.leader_epoch()), (0, None, Some(4)));
+    assert_eq!((route.partition(), route.leader_id(), route.leader_epoch()), (0, None, Some(4)));
     assert_eq!((cluster.controller_id(), cluster.controller()), (Some(NodeId::new(9)), None));
 }
 

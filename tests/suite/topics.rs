@@ -41,7 +41,7 @@ fn a_partial_update_replaces_its_topics_and_the_brokers_and_shares_the_rest() {
 
     let _c = sim.metadata.track("c").unwrap();
     sim.round(&world().with_brokers(&[2, 3]));
-    assert_eq!(sim.metadata.route("a", b"").unwrap().leader(), None);
+    assert_eq!(sim.metadata.route("a", b"").unwrap().leader_id(), None);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn an_unchanged_topic_stays_shared_and_follows_the_broker_list() {
 
 #[test]
 fn all_topics_mode_follows_the_cluster_and_nothing_idles_out() {
-    let mut sim = Sim::new(config().all_topics(true));
+    let mut sim = Sim::new(config().metadata_all_topics(true));
     for _ in 0..4 {
         let request = sim.round(&world()).request;
         assert_eq!(
@@ -105,7 +105,8 @@ fn all_topics_mode_follows_the_cluster_and_nothing_idles_out() {
 
 #[test]
 fn in_all_topics_mode_a_handle_outlives_deletion_and_a_denial_is_learned() {
-    let (mut sim, handles) = Sim::following(config().all_topics(true).topic_error_grace(ms(0)), &world());
+    let (mut sim, handles) =
+        Sim::following(config().metadata_all_topics(true).topic_metadata_propagation_max(ms(0)), &world());
     sim.round(&reply([]));
     assert_eq!(sim.leaders(&handles[0]), Err(UNKNOWN));
     sim.round(&world());
@@ -165,7 +166,7 @@ fn a_topic_is_created_although_the_snapshot_has_not_heard_of_its_deletion() {
 
 #[test]
 fn in_all_topics_mode_constant_refreshes_do_not_starve_a_new_topic() {
-    let (mut sim, _) = Sim::following(config().all_topics(true), &reply([]));
+    let (mut sim, _) = Sim::following(config().metadata_all_topics(true), &reply([]));
     let missing = sim.metadata.track("missing").unwrap();
     (0..2).for_each(|_| _ = sim.refresh(&world()));
     assert_eq!(sim.leaders(&missing), Err(UNKNOWN));
@@ -173,7 +174,7 @@ fn in_all_topics_mode_constant_refreshes_do_not_starve_a_new_topic() {
 
 #[test]
 fn in_all_topics_mode_a_topic_in_use_outlives_one_brokers_omission() {
-    let mut sim = Sim::new(config().all_topics(true));
+    let mut sim = Sim::new(config().metadata_all_topics(true));
     sim.round(&world());
     let route = sim.metadata.route("a", b"").unwrap();
     sim.round(&reply([]));

@@ -4,10 +4,8 @@ use std::pin::pin;
 use std::thread;
 
 use futures_lite::future::block_on;
-use kmeta::{
-    ErrorCode, ErrorKind, FetchReason, LeaderHint, Metadata, NodeId, Reader, Snapshot, Step, Subscriber,
-    TopicHandle,
-};
+use kmeta::driver::{LeaderHint, Step};
+use kmeta::{ErrorCode, ErrorKind, FetchReason, Metadata, NodeId, Reader, Snapshot, Subscriber, TopicHandle};
 
 use crate::support::fake_broker::PATIENCE;
 use crate::support::model::{Reply, failed_topic, reply, topic};
@@ -118,7 +116,7 @@ fn a_denied_topic_fails_at_once_and_a_retry_finds_the_denial_lifted() {
 #[test]
 fn an_unknown_topic_fails_fast_on_request() {
     let (sim, _handles) =
-        Sim::following(config().fail_on_unknown_topic(true), &reply([failed_topic("t", 3)]));
+        Sim::following(config().metadata_fail_on_unknown_topic(true), &reply([failed_topic("t", 3)]));
     let error = sim.metadata.await_topic("t", FOREVER).unwrap_err();
     assert_eq!((error.kind(), error.is_retriable()), (ErrorKind::Topic, true));
 }
@@ -232,5 +230,5 @@ fn futures_are_send_and_readers_are_static(metadata: &Metadata, subscriber: &mut
     send((metadata.await_update_async(metadata.version(), FOREVER), metadata.refresh_async(FOREVER)));
     send((metadata.await_topic_async("t", FOREVER), metadata.await_topics_async(&["t"], FOREVER)));
     send(subscriber.next_update_async(FOREVER));
-    shareable::<(Metadata, Reader, TopicHandle, Snapshot, Subscriber, kmeta::Fetch, kmeta::Error)>();
+    shareable::<(Metadata, Reader, TopicHandle, Snapshot, Subscriber, kmeta::driver::Fetch, kmeta::Error)>();
 }

@@ -3,7 +3,8 @@
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable};
-use kmeta::{Cluster, Error, ErrorCode, ErrorKind, FrameDecoder, Handshake};
+use kmeta::driver::{FrameDecoder, Handshake};
+use kmeta::{Cluster, Error, ErrorCode, ErrorKind};
 
 use crate::support::model::{Reply, Request, broker, frame, reply, topic};
 use crate::support::sim::{Sim, config, ms, secs};
@@ -28,7 +29,7 @@ fn requests_say_what_is_meant_in_every_version() {
             }
             Ok(Request::decode(&sim.fetch_within(secs(1)).unwrap().request(version, 77)?[4..]))
         };
-        let all = request(config().all_topics(true).client_id("mine"), &[], false).unwrap();
+        let all = request(config().metadata_all_topics(true).client_id("mine"), &[], false).unwrap();
         assert_eq!(
             (all.version, all.correlation_id, &*all.client_id, all.topics),
             (version, 77, "mine", None)
@@ -93,7 +94,7 @@ fn inconsistent_responses_are_refused() {
         let message = complaint(&bad.body(12), 12);
         assert!(message.contains(expected), "{message}");
         for all_topics in [false, true] {
-            let mut sim = Sim::new(config().all_topics(all_topics));
+            let mut sim = Sim::new(config().metadata_all_topics(all_topics));
             let _tracked = (!all_topics).then(|| sim.metadata.track("t"));
             let sent = sim.send();
             assert!(sim.answer(sent, &bad).unwrap_err().to_string().contains(expected));
@@ -157,10 +158,10 @@ fn oversized_frames_and_other_protocols_are_named() {
         decoder.next_frame().map_err(|error| (error.kind(), error.to_string()))
     };
     assert_eq!(first_frame(config(), &(256_u32 << 20).to_be_bytes()), Ok(None));
-    let unlimited = || config().max_frame_bytes(usize::MAX);
+    let unlimited = || config().receive_message_max_bytes(usize::MAX);
     let cases: [(_, &[u8], _, _); 5] = [
         (config(), &[0x10, 0, 0, 1], ErrorKind::Malformed, "receive.message.max.bytes"),
-        (config().max_frame_bytes(9), &[0, 0, 0, 10], ErrorKind::Malformed, "allows 9"),
+        (config().receive_message_max_bytes(9), &[0, 0, 0, 10], ErrorKind::Malformed, "allows 9"),
         (unlimited(), &[0xff; 4], ErrorKind::Malformed, "claims"),
         (unlimited(), b"HTTP/1.1 400 Bad Request", ErrorKind::WrongProtocol, "speaks HTTP"),
         (unlimited(), &[0x15, 3, 3, 0, 2, 2, 0x50], ErrorKind::WrongProtocol, "speaks TLS"),
@@ -243,6 +244,6 @@ fn only_learned_brokers_are_told_whom_we_expect() {
     let (sim, _) = Sim::following(config(), &reply([]));
     assert!(sim.metadata.handshake(&broker(2).to_node()).request(0).ends_with(broker_two));
     assert!(sim.metadata.handshake(&sim.metadata.seeds()[0]).request(0).ends_with(nobody));
-    let (unchecked, _) = Sim::following(config().cluster_check(false), &reply([]));
+    let (unchecked, _) = Sim::following(config().metadata_cluster_check_enable(false), &reply([]));
     assert!(unchecked.metadata.handshake(&broker(2).to_node()).request(0).ends_with(nobody));
 }

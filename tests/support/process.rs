@@ -40,6 +40,11 @@ impl Running {
         Self { child, lines }
     }
 
+    /// If the command was given a pipe for it.
+    pub fn stdin(&mut self) -> &mut impl Write {
+        self.child.stdin.as_mut().unwrap()
+    }
+
     pub fn next_line(&self) -> String {
         self.line_where("any line", |_| true)
     }

@@ -4,10 +4,8 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use kmeta::{
-    Accepted, Config, Error, ErrorKind, Fetch, FetchReason, LookupError, Metadata, Node, NodeId, Step,
-    TopicHandle,
-};
+use kmeta::driver::{Accepted, Fetch, Step};
+use kmeta::{Config, Error, ErrorKind, FetchReason, LookupError, Metadata, Node, NodeId, TopicHandle};
 
 use super::model::{Reply, Request};
 
@@ -173,7 +171,7 @@ impl Sent {
 pub fn leaders(topic: &kmeta::Topic) -> Vec<(i32, i32)> {
     let routes = (0..topic.partition_count() as i32).map(|partition| topic.route_to(partition).unwrap());
     let leaders: Vec<_> = routes
-        .map(|route| (route.leader().map_or(-1, NodeId::get), route.leader_epoch().unwrap_or(-1)))
+        .map(|route| (route.leader_id().map_or(-1, NodeId::get), route.leader_epoch().unwrap_or(-1)))
         .collect();
     let with_leader: Vec<_> =
         (0..).zip(&leaders).filter(|(_, (leader, _))| *leader >= 0).map(|(id, _)| id).collect();

@@ -66,7 +66,7 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
     let config = args.connect.config(
         Config::default().auto_offset_reset(OffsetReset::Earliest).metadata_max_age(Duration::from_secs(10)),
     )?;
-    let config = args.group.iter().fold(config, Config::group_id).auto_commit(false);
+    let config = args.group.iter().fold(config, Config::group_id).enable_auto_commit(false);
     let mut consumer = Consumer::connect(config)?;
     let topic = consumer.metadata().await_partition(&args.topic, args.partition.unwrap_or(0), timeout)?;
     let output = Arc::new(Mutex::new(Output {

@@ -70,7 +70,7 @@ fn tell_story(
 ) -> Result<(), Failure> {
     let pause = || if interrupt.comes_within(SCENE_LENGTH) { Err(Failure::Quiet) } else { Ok(()) };
     let controller =
-        || cluster.controller().ok_or_else(|| Failure::Failed("the cluster has no controller".into()));
+        || cluster.controller_id().ok_or_else(|| Failure::Failed("the cluster has no controller".into()));
     let (victim, mut subscriber) = (controller()?, metadata.subscribe());
 
     pause()?;

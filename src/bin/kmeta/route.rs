@@ -75,14 +75,14 @@ impl Router<'_> {
         let (shown, address) =
             (String::from_utf8_lossy(given), self.topic.leader(partition).map(Node::address));
         if !self.json {
-            let (leader, address) = (or_dash(route.leader()), escaped(&or_dash(address)));
+            let (leader, address) = (or_dash(route.leader_id()), escaped(&or_dash(address)));
             return Ok(writeln!(
                 out,
                 "{}\tpartition {partition}\tleader {leader}\t{address}",
                 escaped(&shown)
             )?);
         }
-        let mut line = json!({"key": shown, "partition": partition, "leader": json::id(route.leader()), "address": address});
+        let mut line = json!({"key": shown, "partition": partition, "leader": json::id(route.leader_id()), "address": address});
         if shown.as_bytes() != given {
             line["key_hex"] = hex::encode(key).into();
         }

@@ -26,11 +26,11 @@ pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
     }
     let defaults = Config::default()
         .metadata_max_age(Duration::from_secs(1))
-        .all_topics(args.topics.is_empty())
+        .metadata_all_topics(args.topics.is_empty())
         // A watcher wants to hear of a deletion when it happens.
-        .topic_error_grace(Duration::ZERO)
+        .topic_metadata_propagation_max(Duration::ZERO)
         .request_timeout(timeout)
-        .connection_setup_timeout(timeout);
+        .socket_connection_setup_timeout(timeout);
     let client = args.connect.client(defaults)?;
     let metadata = client.metadata();
     let _tracked = args.topics.iter().map(|name| metadata.track(name)).collect::<Result<Vec<_>, _>>()?;

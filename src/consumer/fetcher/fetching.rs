@@ -11,6 +11,7 @@ use crate::consumer::mailbox::News;
 use crate::consumer::place::{Place, Start};
 use crate::consumer::prefetch::Held;
 use crate::consumer::types::{TopicPartition, by_topic};
+use crate::metadata::LeaderHint;
 use crate::records::{BatchFault, BatchHeader};
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::fetch::{
@@ -18,7 +19,7 @@ use crate::wire::messages::fetch::{
 };
 use crate::wire::messages::millis;
 use crate::wire::throttle;
-use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, LeaderHint, Node};
+use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, Node};
 
 const FIRST_WITH_IDS: i16 = 13;
 /// Before this version, a broker that throttles delays the response itself.
@@ -48,7 +49,7 @@ impl Fetcher {
         // Half is for responses under way, in equal shares, so that idle brokers' long polls can't take all.
         let max_bytes = (config.prefetch_max_bytes / 2 / leaders.max(1))
             .min(config.fetch_max_bytes)
-            .min(config.max_frame_bytes / 2)
+            .min(config.receive_message_max_bytes / 2)
             .max(1);
         if used > 0 && used + max_bytes > config.prefetch_max_bytes {
             return;
@@ -58,7 +59,7 @@ impl Fetcher {
             partition,
             current_leader_epoch: asked.leader_epoch,
             offset: asked.place().offset,
-            max_bytes: capped(config.partition_fetch_max_bytes),
+            max_bytes: capped(config.max_partition_fetch_bytes),
             ..Default::default()
         };
         let request = FetchRequest {

@@ -158,7 +158,7 @@ impl Fetcher {
             let route = feed.topic.with_topic(|topic| (topic.route_to(key.partition).ok(), topic.id()));
             let (route, topic_id) = route.unwrap_or_default();
             let (leader, leader_epoch) = (
-                route.and_then(|route| route.leader()),
+                route.and_then(|route| route.leader_id()),
                 route.and_then(|route| route.leader_epoch()).unwrap_or(-1),
             );
             leaders.extend(leader);
@@ -226,7 +226,7 @@ impl Fetcher {
         }
         let of_topic = topic
             .and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?)))
-            .filter(|error| !error.is_retriable() || self.config().fail_on_unknown_topic);
+            .filter(|error| !error.is_retriable() || self.config().metadata_fail_on_unknown_topic);
         if let Some(error) = of_topic.or_else(|| self.metadata.last_failure().filter(Error::is_verdict)) {
             self.report(key, asked, error);
         }

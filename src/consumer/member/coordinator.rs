@@ -78,7 +78,7 @@ impl Coordinator {
         if ![ErrorCode::NOT_COORDINATOR, ErrorCode::COORDINATOR_NOT_AVAILABLE].contains(&code) {
             self.link = Some(link.clone());
         }
-        if code.is_transient() { Err(self.refusal(R::API, code).at(link.broker())) } else { Ok(response) }
+        if code.is_retriable() { Err(self.refusal(R::API, code).at(link.broker())) } else { Ok(response) }
     }
 
     async fn find(&self) -> Result<Rc<Link>, Error> {

@@ -79,7 +79,7 @@ pub(super) async fn run(
         .min(config.session_timeout / 3)
         .min(config.max_poll_interval / 3)
         .max(Duration::from_millis(1));
-    let commit_every = if config.auto_commit && config.group_id.is_some() {
+    let commit_every = if config.enable_auto_commit && config.group_id.is_some() {
         config.auto_commit_interval.max(Duration::from_millis(1))
     } else {
         FAR_FUTURE

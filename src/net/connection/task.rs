@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Command, Reply, State};
 use crate::time::after;
-use crate::{Config, Error, ErrorKind, FrameDecoder};
+use crate::wire::FrameDecoder;
+use crate::{Config, Error, ErrorKind};
 
 /// The most pieces in one write.
 const MAX_PIECES: usize = 256;

@@ -14,8 +14,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Connection;
 use crate::config::Credentials;
 use crate::time::{FAR_FUTURE, after};
+use crate::wire::ApiVersions;
 use crate::wire::sasl;
-use crate::{ApiVersions, Config, Error, ErrorCode, ErrorKind};
+use crate::{Config, Error, ErrorCode, ErrorKind};
 use mechanism::Exchange;
 
 /// A broker closes a connection that authenticates again within a second.
@@ -32,8 +33,12 @@ pub(super) struct Sasl {
 impl Sasl {
     pub(super) fn new(credentials: Credentials, config: &Config) -> Arc<Self> {
         // Short enough to be named as the cause, before connecting as a whole times out.
-        let provider_timeout =
-            config.connection_setup_timeout.min(config.connection_setup_timeout_max).min(FAR_FUTURE) / 4 * 3;
+        let provider_timeout = config
+            .socket_connection_setup_timeout
+            .min(config.socket_connection_setup_timeout_max)
+            .min(FAR_FUTURE)
+            / 4
+            * 3;
         Arc::new(Self {
             credentials,
             client_id: config.client_id.clone(),

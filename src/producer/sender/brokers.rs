@@ -11,9 +11,10 @@ use super::lane::Readiness;
 use super::{Event, Sender};
 use crate::client::Link;
 use crate::net::Connection;
+use crate::wire::ApiVersions;
 use crate::wire::messages::Api;
 use crate::wire::produce_request::ProduceWriter;
-use crate::{Acks, ApiVersions, Cluster, Compression, Error, NodeId, Route, TopicId};
+use crate::{Acks, Cluster, Compression, Error, NodeId, Route, TopicId};
 
 /// The last version of Produce that names topics, and the first that allows zstd.
 const LAST_WITH_NAMES: i16 = 12;
@@ -92,7 +93,7 @@ impl Sender {
         if broker.flights.back().is_some_and(|flight| !flight.connection.is_same(&connection)) {
             return;
         }
-        while broker.flights.len() < self.shared.settings.config.max_in_flight {
+        while broker.flights.len() < self.shared.settings.config.max_in_flight_requests_per_connection {
             if let Err(error) = self.has_producer_id(&broker.candidates, link, cluster, now) {
                 return error.into_iter().for_each(|error| self.blame(&broker.candidates, &error, now));
             }
@@ -150,7 +151,7 @@ impl Sender {
 
     fn version(&self, candidates: &[Candidate], versions: &ApiVersions) -> Result<i16, Error> {
         let (oldest, newest) = Api::Produce.versions().into_inner();
-        let oldest = if self.shared.settings.config.compression == Compression::Zstd {
+        let oldest = if self.shared.settings.config.compression_type == Compression::Zstd {
             FIRST_WITH_ZSTD
         } else {
             oldest
@@ -213,7 +214,7 @@ impl Sender {
         }
 
         self.last_serial += 1;
-        self.may_have_freed |= config.compression != Compression::None;
+        self.may_have_freed |= config.compression_type != Compression::None;
         let (id, serial, pieces) = (link.broker().id(), self.last_serial, writer.finish());
         let (sending, is_answered) = (connection.clone(), config.acks != Acks::None);
         self.events.spawn(async move {

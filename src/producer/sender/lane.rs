@@ -124,7 +124,7 @@ impl Lane {
     ) -> Readiness {
         let last_route = self.last_attempt.map(|(route, _)| route);
         let may_follow = (self.is_steady || !shared.settings.is_idempotent)
-            && last_route.and_then(Route::leader) == route.leader()
+            && last_route.and_then(Route::leader_id) == route.leader_id()
             && !self.is_recreated(topic_id);
         let has_retry = self.started.len() > self.in_flight;
         if self.in_flight > 0 && (has_retry || !may_follow) {
@@ -166,7 +166,7 @@ impl Lane {
             let (batch, head) = self.queue.take_up_to(room);
             self.head = head;
             self.started
-                .push_back(Started::new(Sealed::new(batch?, shared.settings.config.compression), None));
+                .push_back(Started::new(Sealed::new(batch?, shared.settings.config.compression_type), None));
         }
         Some(self.started.get(self.in_flight)?.batch.header.size).filter(|size| *size <= room)
     }
@@ -304,7 +304,7 @@ impl Lane {
             return;
         };
         let doubt = if doubt == Doubt::None { Doubt::None } else { Doubt::Part };
-        for (offset, half) in batch.split(shared.settings.config.compression).into_iter().enumerate() {
+        for (offset, half) in batch.split(shared.settings.config.compression_type).into_iter().enumerate() {
             let count = half.header.count;
             self.started.insert(
                 position + offset,

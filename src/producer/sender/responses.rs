@@ -9,10 +9,11 @@ use super::Sender;
 use super::brokers::{Candidate, Flight};
 use super::lane::Answer;
 use crate::client::follow_hints;
+use crate::metadata::LeaderHint;
 use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition};
 use crate::wire::messages::read_response;
 use crate::wire::throttle;
-use crate::{Acks, Error, ErrorCode, ErrorKind, LeaderHint, NodeId};
+use crate::{Acks, Error, ErrorCode, ErrorKind, NodeId};
 
 /// Before this version, a broker that throttles delays the response itself.
 const FIRST_WITH_CLIENT_THROTTLE: i16 = 6;

@@ -77,7 +77,7 @@ impl Sender {
     fn why_no_route(&self, topic: Option<&Topic>) -> (Option<Error>, bool) {
         if let Some(error) = topic.and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?))) {
             let fails_fast = error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-                && self.shared.settings.config.fail_on_unknown_topic;
+                && self.shared.settings.config.metadata_fail_on_unknown_topic;
             let is_final = fails_fast || !error.is_retriable();
             return (Some(error), is_final);
         }
@@ -165,8 +165,9 @@ impl Sender {
 
         lanes.retain(|&index| {
             let number = self.lane(index).queue.number;
-            let route =
-                topic.and_then(|topic| topic.route_to(number).ok()).filter(|route| route.leader().is_some());
+            let route = topic
+                .and_then(|topic| topic.route_to(number).ok())
+                .filter(|route| route.leader_id().is_some());
             if route.is_none() && !self.lane(index).is_idle() {
                 self.note_no_route(index, topic, now);
                 needs_metadata = true;
@@ -187,7 +188,7 @@ impl Sender {
             lane.is_listed = !lane.is_idle();
             let is_listed = lane.is_listed;
 
-            if let Some((route, leader)) = route.zip(route.and_then(|route| route.leader())) {
+            if let Some((route, leader)) = route.zip(route.and_then(|route| route.leader_id())) {
                 match lane.readiness(route, topic.and_then(Topic::id), &shared, hurry_up_to, now) {
                     Readiness::No => {}
                     Readiness::Backoff(until) => self.wake_by(until),

@@ -5,7 +5,7 @@ use crate::broker::View;
 use crate::log::LogError;
 use crate::records::BatchHeader;
 use crate::server::call::{Call, Handler, Reaction};
-use crate::server::millis;
+use crate::time::from_millis;
 use crate::wire::messages::fetch::{
     EpochEnd, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
 };
@@ -106,7 +106,7 @@ impl Handler for FetchRequest {
             });
         }
         call.reply::<Self>(
-            &call.server.watch(millis(self.max_wait_ms), |view| self.read_all(call, view)).await,
+            &call.server.watch(from_millis(self.max_wait_ms), |view| self.read_all(call, view)).await,
         )
     }
 }

@@ -73,7 +73,8 @@ impl Hints {
     ) -> CurrentLeader {
         let is_hinted = [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::FENCED_LEADER_EPOCH].contains(&error);
         let route = topic.ok().filter(|_| is_hinted).and_then(|topic| topic.route_to(number).ok());
-        let Some((leader, epoch)) = route.and_then(|route| route.leader().zip(route.leader_epoch())) else {
+        let Some((leader, epoch)) = route.and_then(|route| route.leader_id().zip(route.leader_epoch()))
+        else {
             return CurrentLeader::default();
         };
         self.0.insert(leader);

@@ -2,7 +2,7 @@
 
 use crate::controller::Motion;
 use crate::server::call::{Call, Handler, Reaction};
-use crate::server::millis;
+use crate::time::from_millis;
 use crate::wire::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, ElectedPartition, ElectedTopic,
 };
@@ -50,7 +50,7 @@ impl Handler for ElectLeadersRequest {
                 epoch(cluster, name, *number) != epoch(before.cluster(), name, *number)
             })
         };
-        call.server.watch(millis(self.timeout_ms), |view| (is_shown(view.cluster()), ())).await;
+        call.server.watch(from_millis(self.timeout_ms), |view| (is_shown(view.cluster()), ())).await;
 
         let topics = outcomes.chunk_by(|a, b| a.0 == b.0).map(|of_topic| ElectedTopic {
             name: of_topic[0].0.clone(),

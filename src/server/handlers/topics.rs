@@ -10,7 +10,7 @@ use crate::controller::admin::{Placement, Verdict, refuse};
 use crate::controller::catalog::SETTINGS;
 use crate::controller::layout::Overrides;
 use crate::server::call::{Call, Handler, Reaction};
-use crate::server::millis;
+use crate::time::from_millis;
 use crate::wire::messages::topics::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
     CreatedConfig, CreatedTopic, DeleteTopicsRequest, DeleteTopicsResponse, DeletedTopic, ExpandedTopic,
@@ -47,7 +47,7 @@ impl Call<'_> {
         shows: impl Fn(Option<&Topic>) -> bool,
     ) -> Verdict {
         let check = |cluster: &Cluster| timeout_ms <= 0 || shows(cluster.topic(name));
-        let patience = millis(timeout_ms).saturating_sub(started.elapsed());
+        let patience = from_millis(timeout_ms).saturating_sub(started.elapsed());
         let is_shown =
             self.server.watch(patience, |view| (check(view.cluster()), check(view.cluster()))).await;
         if is_shown {
@@ -224,7 +224,7 @@ impl Handler for DeleteTopicsRequest {
 
         // One grace for all, so that a dead replica doesn't cost it once for each topic.
         let (deadline, mut topics) =
-            (Instant::now() + DELETION_GRACE.min(millis(self.timeout_ms)), Vec::new());
+            (Instant::now() + DELETION_GRACE.min(from_millis(self.timeout_ms)), Vec::new());
         for (name, id, verdict) in marked {
             let confirm = async {
                 let name = verdict?;

@@ -10,7 +10,7 @@ macro_rules! apis {
         #[non_exhaustive]
         #[allow(clippy::enum_variant_names, reason = "the names are Kafka's")]
         pub enum Api {
-            $(#[doc = concat!("API key ", $key, ", versions `", stringify!($versions), "`.")] $name,)*
+            $(#[doc = concat!("API key ", $key, ", versions `", stringify!($versions), "`.")] $name = $key,)*
         }
 
         impl Api {
@@ -18,9 +18,7 @@ macro_rules! apis {
 
             /// The number that stands for it on the wire.
             pub const fn key(self) -> i16 {
-                match self {
-                    $(Self::$name => $key,)*
-                }
+                self as i16
             }
 
             pub(crate) fn versions(self) -> RangeInclusive<i16> {

@@ -14,7 +14,7 @@ use crate::support::process::run;
 const ELECTIONS: &str = "org.apache.kafka.tools.LeaderElectionCommand";
 
 fn kill_leader(cluster: &EmbeddedCluster, topic: &str) -> NodeId {
-    let leader = cluster.leader(topic, 0).unwrap().unwrap();
+    let leader = cluster.leader_id(topic, 0).unwrap().unwrap();
     cluster.kill_broker(leader).unwrap();
     leader
 }
@@ -94,7 +94,7 @@ fn the_java_producer_loses_and_doubles_nothing_when_leaders_die_before_they_answ
     producer.tell("2000");
     assert_eq!(producer.output.next_line(), "2000");
     for (start, end) in [(2000, "4000"), (4000, "6000")] {
-        let leader = cluster.leader("t", 0).unwrap().unwrap();
+        let leader = cluster.leader_id("t", 0).unwrap().unwrap();
         cluster.inject(Fault::delay_reply(Api::Produce, PATIENCE).broker(leader));
         producer.tell(end);
         eventually("a batch is written but not answered", || cluster.records("t", 0).unwrap().len() > start);
@@ -143,7 +143,7 @@ fn the_topic_config_and_election_tools_administer_it() {
     for is_degraded in [false, true] {
         if is_degraded {
             // It leads one of the three partitions too.
-            cluster.kill_broker(cluster.controller().unwrap()).unwrap();
+            cluster.kill_broker(cluster.controller_id().unwrap()).unwrap();
         }
         let create = "--create --topic t --partitions 2 --replication-factor 2 --config retention.ms=7200000";
         assert_eq!(tool(TOPICS, create), "Created topic t.");
@@ -174,7 +174,7 @@ fn the_topic_config_and_election_tools_administer_it() {
         cluster.move_leader("t", 0, other).unwrap();
         let elected = tool(ELECTIONS, "--election-type preferred --topic t --partition 0");
         assert!(elected.contains("Successfully completed"), "{elected}");
-        assert_eq!(cluster.leader("t", 0).unwrap(), Some(preferred));
+        assert_eq!(cluster.leader_id("t", 0).unwrap(), Some(preferred));
 
         tool(TOPICS, "--delete --topic t");
         await_partitions(None);

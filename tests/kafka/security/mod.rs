@@ -13,9 +13,11 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kmeta::{Client, Config, ErrorCode, ErrorKind, OAuthToken, Producer, Query, Record};
 
+use crate::examples::secure_service;
 use crate::java::{TOPICS, run_tool};
 use crate::requests::{Brokers, Place};
 use crate::support::fake_broker::PATIENCE;
+use crate::support::process::run;
 use crate::support::raw_client::decode_records;
 use crate::support::sim::secs;
 use broker::{PASSWORD, Port, SCRAM_PASSWORD, SCRAM_USER, STORE_PASSWORD, SecureBroker};
@@ -42,7 +44,8 @@ fn each_mechanism_works_and_each_failure_is_named() {
         sessions,
         acls,
         producing,
-        command_line
+        command_line,
+        example
     );
     let broker = SecureBroker::start();
     let failed = scenarios
@@ -260,7 +263,7 @@ fn tokens(broker: &SecureBroker) {
 
 fn sasl_failures(broker: &SecureBroker) {
     let stuck = oauth(broker)
-        .connection_setup_timeout(secs(2))
+        .socket_connection_setup_timeout(secs(2))
         .oauth_token_provider(|| (thread::sleep(secs(5)), Ok(token(600))).1);
     assert_fails(stuck, ErrorKind::Authentication, "gave no token");
     let scram = login("SCRAM-SHA-256", SCRAM_USER, SCRAM_PASSWORD);
@@ -332,6 +335,17 @@ fn producing(broker: &SecureBroker) {
         "{} records",
         stored.len()
     );
+}
+
+fn example(broker: &SecureBroker) {
+    let settings = format!("{SASL_TLS}{}", login("SCRAM-SHA-512", SCRAM_USER, SCRAM_PASSWORD));
+    let (file, plain) =
+        (broker.file("service.properties"), format!("127.0.0.1:{}", broker.port(Port::Plaintext)));
+    fs::write(&file, broker.client_properties(Port::SaslTls, &settings)).unwrap();
+    let log = run(secure_service().args([&file, "service", "5"]), "");
+    assert!(log.contains("first leader") && log.contains("delivered=5"), "{log}");
+    let stored = run(Command::new("kcat").args(["-b", &plain, "-C", "-e", "-t", "service"]), "");
+    assert_eq!(stored, "order 0\norder 1\norder 2\norder 3\norder 4\n");
 }
 
 /// Kafka's own tool reads the same file, and so shows that it is a real one.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kmeta::{Cluster, FetchReason, LeaderHint, LookupError, NodeId, Reader, Snapshot, TopicHandle};
+use kmeta::driver::LeaderHint;
+use kmeta::{Cluster, FetchReason, LookupError, NodeId, Reader, Snapshot, TopicHandle};
 
 use super::super::dice::Dice;
 use super::super::model::{Broker, Reply, Topic, broker, failed_topic, reply, topic};
@@ -30,7 +31,7 @@ struct History<'a> {
 pub fn history_matches_the_reference(bytes: &[u8]) {
     let mut dice = Dice(bytes);
     let all_topics = dice.one_in(4);
-    let sim = Sim::new(config().all_topics(all_topics));
+    let sim = Sim::new(config().metadata_all_topics(all_topics));
     let (reader, mut older) = (sim.metadata.reader(), sim.metadata.snapshot());
     let reference = Reference { all_topics, head: Reply::of(&older), ..Reference::default() };
     let world = reply(NAMES.map(|name| topic(name, &[(1, 2), (2, 2)])));

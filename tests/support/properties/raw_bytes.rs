@@ -1,7 +1,8 @@
 //! No bytes from a peer cause a panic, or take more memory than a fixed multiple of their size.
 //! The binary must use the `Counting` allocator.
 
-use kmeta::{Cluster, ErrorKind, FrameDecoder};
+use kmeta::driver::FrameDecoder;
+use kmeta::{Cluster, ErrorKind};
 
 use super::super::counting::count;
 use super::super::model::{Reply, broker, frame, reply, topic};
@@ -37,7 +38,7 @@ pub fn response_survives(input: &[u8]) {
     }
 
     // The same bytes merged into a known topic, and then again, when they can be skipped.
-    let mut sim = Sim::new(config().all_topics(true));
+    let mut sim = Sim::new(config().metadata_all_topics(true));
     sim.round(&Reply { cluster_id: None, ..reply([topic("orders", &[(1, 10), (2, 12), (3, 11), (1, 0)])]) });
     sim.api_version = version;
     let frame = frame(body, version, 0);

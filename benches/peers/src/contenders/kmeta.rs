@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use kmeta::{LeaderHint, Metadata, NodeId};
+use kmeta::driver::LeaderHint;
+use kmeta::{Metadata, NodeId};
 
 use super::{Contender, Route, nanos};
 use crate::results::Who;
@@ -56,6 +57,6 @@ impl Contender for Kmeta {
 impl Kmeta {
     #[inline(always)]
     pub fn plain(route: kmeta::Route) -> Route {
-        (route.partition(), route.leader().map_or(-1, NodeId::get), route.leader_epoch().unwrap_or(-1))
+        (route.partition(), route.leader_id().map_or(-1, NodeId::get), route.leader_epoch().unwrap_or(-1))
     }
 }

@@ -21,7 +21,7 @@ pub fn route_until(done: &AtomicBool, metadata: &Metadata, topic: &TopicHandle) 
     // Relaxed: it guards no data.
     while !done.load(Ordering::Relaxed) {
         let route = reader.route(topic, black_box(&routed.to_le_bytes()));
-        failed += u64::from(!route.is_ok_and(|route| route.leader().is_some()));
+        failed += u64::from(!route.is_ok_and(|route| route.leader_id().is_some()));
         routed += 1;
     }
     (routed, failed)

@@ -1,0 +1,76 @@
+//! The examples that take a cluster, each built with only the features that it names.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use kmeta::{NodeId, Query};
+use serde_json::Value;
+
+use crate::cluster::{Kafka, fresh_name};
+use crate::support::fake_broker::PATIENCE;
+use crate::support::process::{Running, run};
+
+pub fn example(name: &str, features: &str) -> Command {
+    let build = [
+        "build",
+        "--message-format=json",
+        "--example",
+        name,
+        "--no-default-features",
+        "--features",
+        features,
+    ];
+    let messages = run(Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).args(build), "");
+    let mut messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    Command::new(messages.find_map(|message| message["executable"].as_str().map(String::from)).unwrap())
+}
+
+pub fn secure_service() -> Command {
+    example("secure_service", "producer,properties,sasl,tls")
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn the_examples_survive_a_brokers_death() {
+    let (mut own_socket, mut own_producer) = (example("own_socket", ""), example("own_producer", ""));
+    let (mut embed, mut service) = (example("embed", "client"), secure_service());
+    let (kafka, name, other) = (Kafka::take(), fresh_name("examples"), fresh_name("service"));
+    kafka.create(&name, 3);
+    kafka.create(&other, 3);
+    let settings = format!("{}/service.properties", env!("CARGO_TARGET_TMPDIR"));
+    fs::write(&settings, format!("bootstrap.servers={}", kafka.bootstrap)).unwrap();
+
+    let embed = Running::start(embed.args([&kafka.bootstrap, &name, "300"]));
+    let own_socket = Running::start(own_socket.args([&kafka.bootstrap, &name, "300"]));
+    let service = Running::start(service.args([&settings, &other, "3000"]));
+    let mut own_producer = Running::start(own_producer.args([&kafka.bootstrap, &name]).stdin(Stdio::piped()));
+    let mut produce = |round: &str| -> Vec<String> {
+        (0..30).for_each(|number| writeln!(own_producer.stdin(), "{round}-{number}").unwrap());
+        (0..30).map(|_| own_producer.next_line()).collect()
+    };
+    let mut claimed = produce("before");
+    embed.line_where("the start", |line| line.starts_with("routing keys"));
+    service.line_where("the start", |line| line.contains("first leader"));
+    let connected = own_socket.line_where("a connection", |line| line.starts_with("connecting to broker"));
+    let victim: i32 = connected.split(' ').nth(3).unwrap().parse().unwrap();
+
+    let client = kafka.client();
+    let view = || client.query(Query::default().topics([&name]), PATIENCE).unwrap();
+    let orphan = view().cluster().partitions_on(NodeId::new(victim)).next().unwrap().id();
+    kafka.kill(victim);
+    let expected =
+        format!("partition {orphan} is led by {}", view().cluster().leader(&name, orphan).unwrap());
+    for mut example in [embed, own_socket] {
+        example.line_where(&expected, |line| line == expected);
+        assert!(example.is_alive());
+    }
+    service.line_where("the move", |line| {
+        line.contains("leader changed") && line.contains(&format!("from={victim}"))
+    });
+
+    claimed.extend(produce("after"));
+    assert!(claimed[30..].iter().any(|line| line.contains(&format!("partition {orphan}"))));
+    let stored = kafka.kcat(&["-C", "-e", "-t", &name, "-f", "%k is in partition %p at offset %o\n"], "");
+    assert!(claimed.iter().all(|claim| stored.lines().any(|line| line == claim)), "{claimed:?}\n{stored}");
+}
