@@ -21,6 +21,7 @@
 //! ```
 //!
 //! A call that waits has the plain name, and its async twin ends in `_async`. The twins run on any executor.
+//! Of other crates, only `bytes` 1 and the `Stream` of `futures-core` 0.3 appear in the API.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -176,5 +177,5 @@ pub use metadata::{
 pub use partitioner::{Partitioner, StandardPartitioner, Sticky, murmur2};
 #[cfg(feature = "producer")]
 pub use producer::{Delivered, Delivery, Producer, ProducerStats, Record};
-#[cfg(any(feature = "consumer", feature = "producer"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 pub use wire::Header;

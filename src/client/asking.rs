@@ -10,7 +10,7 @@ use super::context::Context;
 use super::link::Link;
 use super::query::{Query, QueryResponse};
 use crate::publish::Reply;
-use crate::time::{Backoff, FAR_FUTURE};
+use crate::time::FAR_FUTURE;
 use crate::wire::{metadata_request, metadata_response};
 use crate::{Cluster, Error, ErrorKind, Node};
 
@@ -70,7 +70,7 @@ async fn ask_anyone(
         if let Some(error) = last_failure.take_if(|_| !may_retry) {
             return Err(error);
         }
-        sleep(Backoff::new(config.retry_backoff, config.retry_backoff_max).delay(round)).await;
+        sleep(config.retry_delays().delay(round)).await;
         round = round.saturating_add(1);
     }
 }

@@ -15,6 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Error;
+use crate::time::Backoff;
 pub use consuming::{IsolationLevel, OffsetReset};
 pub use producing::{Acks, Compression};
 #[cfg(feature = "sasl")]
@@ -116,6 +117,10 @@ impl Config {
     ) -> Self {
         self.extras.rewrite_address = Some(Hook(Arc::new(rewrite)));
         self
+    }
+
+    pub(crate) fn retry_delays(&self) -> Backoff {
+        Backoff::new(self.retry_backoff, self.retry_backoff_max)
     }
 
     pub(crate) fn may_rebootstrap(&self) -> bool {

@@ -8,19 +8,13 @@ use super::{Entry, Group, Moment, Shard};
 use crate::ErrorCode;
 use crate::records::{BatchHeader, HEADER_BYTES};
 use crate::wire::messages::payloads::{GroupKey, GroupValue, OffsetKey, OffsetValue, Payload, version_of};
-use crate::wire::varint::{put_field, put_varint};
+use crate::wire::varint::put_record;
 
 /// One uncompressed batch.
 pub(crate) fn batch_of(entries: &[Entry], timestamp: i64) -> Vec<u8> {
     let mut batch = vec![0; HEADER_BYTES];
     for ((key, value), index) in entries.iter().zip(0..) {
-        // No attributes, and the batch's own time.
-        let mut record = vec![0, 0];
-        put_varint(&mut record, index);
-        put_field(&mut record, Some(key));
-        put_field(&mut record, value.as_deref());
-        put_varint(&mut record, 0);
-        put_field(&mut batch, Some(&record));
+        put_record(&mut batch, 0, index, Some(key), value.as_deref(), &[0]);
     }
     BatchHeader::unsent(entries.len() as i32, 0, crate::Compression::None, timestamp, timestamp)
         .seal(&mut batch);

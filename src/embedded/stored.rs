@@ -6,7 +6,7 @@ use super::data_plane::settings_of;
 use crate::controller::Motion;
 use crate::log::LogError;
 use crate::records::{BatchHeader, RawRecord};
-use crate::{Compression, Error};
+use crate::{Compression, Error, Header};
 
 /// A record as a partition's log holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,15 +15,13 @@ pub struct StoredRecord {
     timestamp: i64,
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
-    headers: Vec<(String, Option<Vec<u8>>)>,
+    headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     compression: Compression,
 }
 
 impl StoredRecord {
     fn new(record: &RawRecord<'_>, compression: Compression) -> Self {
-        let headers = record
-            .headers()
-            .map(|(key, value)| (String::from_utf8_lossy(key).into_owned(), value.map(<[u8]>::to_vec)));
+        let headers = record.headers().map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec)));
         let (key, value) = (record.key.map(<[u8]>::to_vec), record.value.map(<[u8]>::to_vec));
         Self {
             offset: record.offset,
@@ -56,8 +54,8 @@ impl StoredRecord {
     }
 
     /// The headers in their order, repeated keys included.
-    pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-        self.headers.iter().map(|(key, value)| (&**key, value.as_deref()))
+    pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
+        self.headers.iter().map(|(key, value)| Header { key, value: value.as_deref() })
     }
 
     /// How its batch is compressed.

@@ -28,7 +28,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub(super) fn new(config: &Config) -> Self {
         Self {
-            backoff: Backoff::new(config.retry_backoff, config.retry_backoff_max),
+            backoff: config.retry_delays(),
             max_age: config.metadata_max_age,
             full_wanted: Some(FetchReason::Bootstrap),
             last_full_update: None,

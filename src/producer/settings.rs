@@ -61,7 +61,7 @@ impl Settings {
             record_limit: (batch_limit - BATCH_HEADER_BYTES, key),
             partitioner: partitioner(&config)?,
             new_partitioner: None,
-            backoff: Backoff::new(config.retry_backoff, config.retry_backoff_max),
+            backoff: config.retry_delays(),
             config,
         })
     }

@@ -17,7 +17,7 @@ pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
 #[cfg(feature = "producer")]
 pub(crate) mod produce_request;
-#[cfg(any(feature = "consumer", feature = "producer", all(test, loom)))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer", all(test, loom)))]
 #[cfg_attr(loom, allow(dead_code, reason = "the models send no headers"))]
 mod record_header;
 mod request;
@@ -36,7 +36,7 @@ use std::time::Duration;
 pub use api_versions::{ApiVersions, Handshake};
 pub(crate) use fingerprint::Fingerprint;
 pub use frame::FrameDecoder;
-#[cfg(any(feature = "consumer", feature = "producer", all(test, loom)))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer", all(test, loom)))]
 pub use record_header::Header;
 pub(crate) use request::RequestHeader;
 

@@ -161,7 +161,7 @@ fn records_come_back_whole_with_each_codec() {
             (kept.offset(), kept.timestamp(), kept.key(), kept.value()),
             (offset, 1234, Some(&b"key"[..]), Some(&b"value"[..]))
         );
-        assert_eq!(kept.headers().collect::<Vec<_>>(), [("header", None)]);
+        assert_eq!(kept.headers().collect::<Vec<_>>(), [kmeta::Header::null("header")]);
         assert_eq!(format!("{:?}", kept.compression()), format!("{codec:?}"));
     }
     let zstd = produce("t", 0, Batch::of(["a"]).codec(Compression::Zstd).encode());

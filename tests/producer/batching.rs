@@ -155,7 +155,7 @@ fn a_record_that_the_broker_finds_too_large_fails_alone() {
                     (number(record.value().unwrap()), record.timestamp()),
                     (sent, 100 - i64::from(sent))
                 );
-                assert_eq!(Vec::from_iter(record.headers()), [("h", Some(&b"v"[..]))]);
+                assert_eq!(Vec::from_iter(record.headers()), [kmeta::Header::new("h", "v")]);
             }
         }
     }

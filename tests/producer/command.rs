@@ -38,7 +38,10 @@ fn lines_become_records_with_keys_headers_and_tombstones() {
             (None, some(b"last"))
         ]
     );
-    assert_eq!(Vec::from_iter(stored[0].headers()), [("a", some(b"1=2")), ("a", None)]);
+    assert_eq!(
+        Vec::from_iter(stored[0].headers()),
+        [kmeta::Header::new("a", "1=2"), kmeta::Header::null("a")]
+    );
 }
 
 #[test]

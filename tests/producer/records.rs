@@ -30,7 +30,9 @@ fn null_and_empty_fields_stay_apart_and_headers_keep_their_order_and_repeats() {
     let [k, v, one, empty] = ["k", "v", "1", ""].map(|text| Some(text.as_bytes()));
     assert_eq!(fields, [(k, v, 4), (k, None, 0), (empty, empty, 0), (None, None, 0)].repeat(2));
     for record in [&stored[0], &stored[4]] {
-        assert_eq!(Vec::from_iter(record.headers()), [("a", one), ("a", None), ("", empty), ("a", one)]);
+        let headers =
+            record.headers().map(|header| (str::from_utf8(header.raw_key()).unwrap(), header.value()));
+        assert_eq!(Vec::from_iter(headers), [("a", one), ("a", None), ("", empty), ("a", one)]);
     }
 }
 

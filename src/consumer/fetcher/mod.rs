@@ -18,7 +18,7 @@ use super::place::Start;
 use super::prefetch::Prefetch;
 use super::types::TopicPartition;
 use crate::client::{Alarm, Context, Link, Pool};
-use crate::time::{Backoff, FAR_FUTURE, after};
+use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::{Api, Request};
 use crate::{Cluster, Config, Error, ErrorCode, Metadata, Node, NodeId, TopicHandle, TopicId};
 
@@ -298,7 +298,7 @@ impl Fetcher {
             return self.report(key, asked, error);
         }
         tracing::debug!("will retry: {error}");
-        let backoff = Backoff::new(self.config().retry_backoff, self.config().retry_backoff_max);
+        let backoff = self.config().retry_delays();
         if let Some(feed) = self.feed(key, asked) {
             feed.retry = Some((after(Instant::now(), backoff.delay(feed.failures)), asked.leader_epoch));
             feed.failures = feed.failures.saturating_add(1);

@@ -7,7 +7,6 @@ use std::time::Instant;
 use tokio::time::{sleep, timeout_at};
 
 use crate::client::{Context, Link};
-use crate::time::Backoff;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::{Endpoint, Request};
 use crate::{Error, ErrorCode, ErrorKind};
@@ -41,8 +40,7 @@ impl Coordinator {
         code: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response, Error> {
         let config = self.context.metadata.config();
-        let (backoff, mut last_failure) =
-            (Backoff::new(config.retry_backoff, config.retry_backoff_max), None);
+        let (backoff, mut last_failure) = (config.retry_delays(), None);
         let attempts = async {
             for failures in 0.. {
                 match self.attempt(request, &code).await {
