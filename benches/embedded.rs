@@ -37,7 +37,7 @@ fn failover(c: &mut Criterion) {
         let started = Instant::now();
         cluster.kill_broker(victim).unwrap();
         let elapsed = started.elapsed();
-        for view in (1..=30).filter_map(|id| cluster.metadata_at(id).ok()) {
+        for view in (1..=30).filter_map(|id| cluster.view_at(id).ok()) {
             assert!(view.cluster().node(victim).is_none());
             assert!(view.cluster().topics().all(|topic| topic.available_partitions().len() == 100));
         }

@@ -57,7 +57,7 @@ fn until_all(nodes: &[ControlNode], what: &str, holds: impl Fn(&Cluster) -> bool
         // Each view is checked once, so that checking takes little time from the nodes.
         let mut checked = None;
         loop {
-            let view = node.metadata();
+            let view = node.view();
             let version = view.cluster().version();
             if checked.replace(version) != Some(version) && holds(view.cluster()) {
                 break;
@@ -70,7 +70,7 @@ fn until_all(nodes: &[ControlNode], what: &str, holds: impl Fn(&Cluster) -> bool
 
 fn grow(nodes: &[ControlNode], size: usize) {
     let mut client = RawClient::connect(nodes[0].node().address());
-    for number in nodes[0].metadata().cluster().topics().count()..size / PARTITIONS_PER_TOPIC {
+    for number in nodes[0].view().cluster().topics().count()..size / PARTITIONS_PER_TOPIC {
         let topic = CreatableTopic::default()
             .with_name(topic_name(&format!("payments.events.{number:011}")))
             .with_num_partitions(PARTITIONS_PER_TOPIC as i32)
@@ -84,12 +84,12 @@ fn grow(nodes: &[ControlNode], size: usize) {
 /// Leaves the cluster as it was: all replicas in sync, and each node leading a third of the partitions.
 fn take_over(zookeeper: &str, nodes: &mut Vec<ControlNode>, size: usize) -> Duration {
     let controller = |nodes: &[ControlNode]| {
-        let id = nodes[0].metadata().cluster().controller_id();
+        let id = nodes[0].view().cluster().controller_id();
         nodes.iter().position(|node| Some(node.node().id()) == id).unwrap()
     };
     let victim = nodes.remove(controller(nodes));
     let old = victim.node().id();
-    assert!(victim.metadata().cluster().partitions_on(old).count() > size / 4);
+    assert!(victim.view().cluster().partitions_on(old).count() > size / 4);
 
     let started = Instant::now();
     drop(victim);

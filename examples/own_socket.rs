@@ -42,6 +42,7 @@ fn main() -> Result<(), Box<dyn error::Error>> {
             _ => {}
         }
     }
+    reader.topic(&topic)?;
     Ok(())
 }
 
@@ -117,7 +118,8 @@ impl Driver {
         }
         let Some(connection) = &mut self.connection else { return Ok(()) };
 
-        connection.receive()?;
+        // A whole response counts even if the broker hung up after it.
+        let received = connection.receive();
         while let Some(frame) = connection.frames.next_frame()? {
             if connection.metadata_version.is_none() {
                 connection.continue_handshake(&frame)?;
@@ -125,6 +127,7 @@ impl Driver {
                 self.muted_until = now + self.metadata.update(fetch, &frame, now)?.throttle();
             }
         }
+        received?;
         if let Some(version) = connection.metadata_version
             && let Some(in_flight) =
                 self.in_flight.as_mut().filter(|in_flight| !in_flight.sent && now >= self.muted_until)

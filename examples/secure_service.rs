@@ -14,7 +14,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use kmeta::{Change, Config, NodeId, Producer, Record, Subscriber};
+use kmeta::{Change, Config, NodeId, Producer, Record, Subscriber, Topic};
 use tracing::{error, info, warn};
 
 #[tokio::main(flavor = "current_thread")]
@@ -78,13 +78,18 @@ async fn log_leaders(mut updates: Subscriber) {
                 }
                 // These bring leaders too, but no `LeaderChanged`.
                 Change::TopicAdded { topic, .. } | Change::TopicRecreated { to: topic, .. } => {
-                    for partition in topic.partitions() {
-                        let leader = partition.leader_id().map(NodeId::get);
-                        info!(topic = topic.name(), partition = partition.id(), leader, "first leader");
-                    }
+                    log_first_leaders(topic, 0)
                 }
+                Change::PartitionsAdded { topic, from, .. } => log_first_leaders(topic, from),
                 _ => {}
             }
         }
+    }
+}
+
+fn log_first_leaders(topic: &Topic, known_partitions: usize) {
+    for partition in topic.partitions().skip(known_partitions) {
+        let leader = partition.leader_id().map(NodeId::get);
+        info!(topic = topic.name(), partition = partition.id(), leader, "first leader");
     }
 }

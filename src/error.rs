@@ -19,7 +19,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// A setting or an argument is wrong.
     InvalidInput,
-    /// The `Metadata` or the producer was closed, or the client dropped.
+    /// The `Metadata`, the producer or the consumer was closed, or the client dropped.
     Closed,
     /// A wait, a connection attempt or a request ran out of time.
     TimedOut,
@@ -38,7 +38,7 @@ pub enum ErrorKind {
     /// A seed answered, but the address that the cluster advertises for a broker can't be reached.
     AdvertisedAddress,
     /// A response came from another cluster than the earlier ones, or a path in ZooKeeper holds the wrong cluster, or none.
-    ClusterChanged,
+    WrongCluster,
     /// The broker answered, but with an error or with nothing usable.
     Broker,
     /// The broker refused for a reason that a retry can't change; see [`Error::code`].

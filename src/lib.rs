@@ -20,8 +20,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A call that waits has the plain name, and its async twin ends in `_async`. The twins run on any executor.
-//! Of other crates, only `bytes` 1 and the `Stream` of `futures-core` 0.3 appear in the API.
+//! A call that waits has the plain name, and its async twin ends in `_async` and runs on any executor. The
+//! modules `embedded` and `zookeeper` have only blocking calls. Of other crates, only `bytes` 1 and the
+//! `Stream` of `futures-core` 0.3 appear in the API.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -31,11 +32,12 @@
 //! | `consumer` | `Consumer`, with groups and offsets |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
-//! | `metrics` | an adapter from [`Stats`] to the `metrics` crate |
+//! | `metrics` | an adapter from [`Stats`] to `metrics` 0.25 |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
 //! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
 //! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |
 //! | `zookeeper` | `zookeeper::ControlNode` and `Observer`: the control plane on Apache ZooKeeper |
+//! | `controller` | nothing public: it is what those two share, and they turn it on |
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]

@@ -60,7 +60,7 @@ async fn carry_out(metadata: Metadata, link: Rc<Link>, mut fetch: Fetch) {
         Ok((connection, frame)) => match metadata.update(fetch, &frame, Instant::now()) {
             Ok(accepted) => connection.mute(accepted.throttle()),
             // The stream may be out of step, or the address may lead elsewhere next time.
-            Err(error) if matches!(error.kind(), ErrorKind::Malformed | ErrorKind::ClusterChanged) => {
+            Err(error) if matches!(error.kind(), ErrorKind::Malformed | ErrorKind::WrongCluster) => {
                 link.fail()
             }
             Err(_) => {}

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::jaas::Jaas;
 use super::seeds::implied_protocol;
 use super::value::{Value, one_of};
 use super::{Config, Hook};
@@ -221,7 +220,7 @@ impl Config {
                 self.extras.token_provider.clone().ok_or_else(|| Error::invalid_input(missing))?,
             )));
         }
-        let Jaas { username, password } = self.sasl_jaas_config.clone().unwrap_or_default();
+        let super::jaas::Jaas { username, password } = self.sasl_jaas_config.clone().unwrap_or_default();
         let username = agreed("sasl.username", mechanism, self.sasl_username.clone(), username)?;
         let password = agreed("sasl.password", mechanism, self.sasl_password.clone(), password)?;
         if username.contains('\0') || password.0.contains('\0') {

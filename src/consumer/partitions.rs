@@ -74,6 +74,7 @@ impl Consumer {
 
     /// Calls `callback` from within `poll`, `subscribe`, `assign` or `close` whenever the group's
     /// assignment changes. It may seek, pause and commit. It replaces any earlier callback.
+    /// A commit in it blocks, also under `poll_async`; the automatic commit doesn't.
     /// Its panic passes through that call, and leaves the consumer fit only to be dropped.
     pub fn on_rebalance(&mut self, callback: impl FnMut(&mut Self, &Rebalance) + Send + 'static) {
         self.on_rebalance = Some(Mutex::new(Box::new(callback)));
@@ -97,7 +98,7 @@ impl Consumer {
         };
         self.partitions.extend(keys.iter().map(new));
         if is_from_group {
-            self.tell(&Rebalance::Assigned(keys.clone()));
+            self.tell(&Rebalance::Assigned { partitions: keys.clone() });
         }
         keys.iter().for_each(|key| self.restart(key, Duration::ZERO));
     }
@@ -107,7 +108,11 @@ impl Consumer {
         let is_lost = self.subscription.1 && self.mailbox.is_lost();
         if self.subscription.1 && !self.partitions.is_empty() {
             let keys = self.assignment().cloned().collect();
-            self.tell(&if is_lost { Rebalance::Lost(keys) } else { Rebalance::Revoked(keys) });
+            self.tell(&if is_lost {
+                Rebalance::Lost { partitions: keys }
+            } else {
+                Rebalance::Revoked { partitions: keys }
+            });
         }
         is_lost
     }
@@ -188,7 +193,8 @@ impl Consumer {
         Ok(())
     }
 
-    /// Gives no more records of this partition until it is resumed or assigned anew. Keep polling, to stay in the group.
+    /// Gives no more records of this partition until it is resumed, or taken away and assigned again.
+    /// Keep polling, to stay in the group.
     ///
     /// # Errors
     /// If the partition isn't assigned.

@@ -62,13 +62,17 @@ pub enum Position {
 /// A change of the partitions that the group has given to this member.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its field")]
 pub enum Rebalance {
     /// These are ours now. Nothing has been fetched yet, so this is the time to seek.
-    Assigned(Vec<TopicPartition>),
+    #[non_exhaustive]
+    Assigned { partitions: Vec<TopicPartition> },
     /// These are about to go to the group again, so this is the time to commit.
-    Revoked(Vec<TopicPartition>),
+    #[non_exhaustive]
+    Revoked { partitions: Vec<TopicPartition> },
     /// These may be another member's already, so committing is too late.
-    Lost(Vec<TopicPartition>),
+    #[non_exhaustive]
+    Lost { partitions: Vec<TopicPartition> },
 }
 
 /// The entries of a request, which lists partitions under their topics. Equal topics must be neighbours.

@@ -138,7 +138,7 @@ impl EmbeddedCluster {
     ///
     /// # Errors
     /// If no such broker is running.
-    pub fn metadata_at(&self, broker: impl Into<NodeId>) -> Result<Arc<View>, Error> {
+    pub fn view_at(&self, broker: impl Into<NodeId>) -> Result<Arc<View>, Error> {
         self.running(broker.into()).map(|node| node.server.cache.view())
     }
 

@@ -27,7 +27,7 @@ pub(super) const MAX_BROKERS: usize = 500;
 /// let builder = EmbeddedCluster::builder().brokers(4).racks(["east", "west"]);
 /// let cluster = builder.set("min.insync.replicas", "2").topic("orders", 6, 3).start()?;
 ///
-/// let view = cluster.metadata()?;
+/// let view = cluster.view()?;
 /// assert_eq!(view.cluster().nodes()[3].rack(), Some("west"));
 /// assert_eq!(view.cluster().topic("orders").unwrap().partition_count(), 6);
 /// # Ok::<(), kmeta::Error>(())
@@ -131,7 +131,7 @@ impl EmbeddedClusterBuilder {
 
         let racks = (0..self.brokers).map(|index| self.racks.get(index % self.racks.len().max(1)).cloned());
         cluster.add_brokers(racks)?;
-        let known = cluster.metadata()?;
+        let known = cluster.view()?;
         for (name, partitions, replicas) in
             self.topics.iter().filter(|(name, ..)| known.cluster().topic(name).is_none())
         {

@@ -78,6 +78,6 @@ mod tests {
             super::fuzz_request(&frame);
         }
         // The cluster's threads must end before this one's locals do.
-        assert!(super::TARGET.take().is_some_and(|(cluster, ..)| cluster.metadata().is_ok()));
+        assert!(super::TARGET.take().is_some_and(|(cluster, ..)| cluster.view().is_ok()));
     }
 }

@@ -93,7 +93,7 @@ impl EmbeddedCluster {
     ///
     /// # Errors
     /// If no broker runs.
-    pub fn metadata(&self) -> Result<Arc<View>, Error> {
+    pub fn view(&self) -> Result<Arc<View>, Error> {
         let cache = MetadataCache::new(&self.id);
         cache.apply(&self.as_controller(|active| Ok(active.describe()))?, NEWEST_VERSION)?;
         Ok(cache.view())

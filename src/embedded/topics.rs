@@ -119,7 +119,7 @@ impl EmbeddedCluster {
         work: impl FnOnce(Partition<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         work(
-            self.metadata()?
+            self.view()?
                 .cluster()
                 .partition(topic, partition)
                 .ok_or_else(|| no_such_partition(topic, partition))?,

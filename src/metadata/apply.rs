@@ -76,7 +76,7 @@ impl Writer {
             changed_id.filter(|_| !(plan.broker.is_seed() && shared.config.metadata_adopt_new_cluster));
         let refusal = refusal.map(|(known, given)| {
             Error::new(
-                ErrorKind::ClusterChanged,
+                ErrorKind::WrongCluster,
                 format!("belongs to cluster {given:?}, not to {known:?} as before"),
             )
         });

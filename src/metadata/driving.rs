@@ -237,14 +237,14 @@ impl Writer {
     fn fail(&mut self, shared: &Shared, plan: &Plan, error: &Error, all_failed: bool, now: Instant) {
         tracing::warn!(reason = %plan.reason, %error, "metadata refresh failed");
         // A known address that leads to another cluster has been reused; the seeds may still be right.
-        let is_misdirected = error.kind() == ErrorKind::ClusterChanged && !plan.broker.is_seed();
+        let is_misdirected = error.kind() == ErrorKind::WrongCluster && !plan.broker.is_seed();
         if (is_misdirected && self.rotation.is_settled())
             || error.code() == Some(ErrorCode::REBOOTSTRAP_REQUIRED)
         {
             self.rotation.advise_rebootstrap();
         }
         let is_fatal = match error.kind() {
-            ErrorKind::ClusterChanged => !is_misdirected,
+            ErrorKind::WrongCluster => !is_misdirected,
             ErrorKind::WrongProtocol => all_failed,
             _ => error.is_verdict(),
         };

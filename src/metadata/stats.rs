@@ -24,8 +24,8 @@ impl Stats {
     }
 
     /// How many fetches began, for each reason that has come up.
-    pub fn refreshes(&self) -> &BTreeMap<FetchReason, u64> {
-        &self.refreshes
+    pub fn refreshes(&self) -> impl Iterator<Item = (FetchReason, u64)> {
+        self.refreshes.iter().map(|(reason, count)| (*reason, *count))
     }
 
     /// How many fetches failed.
@@ -44,8 +44,8 @@ impl Stats {
     }
 
     /// The state of each broker's connection, sorted by id. Only a `Client` knows them.
-    pub fn connections(&self) -> &[(Node, ConnectionState)] {
-        &self.connections
+    pub fn connections(&self) -> impl Iterator<Item = (&Node, ConnectionState)> {
+        self.connections.iter().map(|(broker, state)| (broker, *state))
     }
 
     #[cfg(feature = "client")]
@@ -85,7 +85,7 @@ impl Metadata {
 
 #[cfg(feature = "metrics")]
 impl Stats {
-    /// Reports these figures to the `metrics` crate's recorder, under names that start with `kmeta_`
+    /// Reports these figures to the recorder of `metrics` 0.25, under names that start with `kmeta_`
     /// and with the label `client`. Call it before each scrape, or on a timer.
     pub fn record(&self, client: &str) {
         use ConnectionState::{BackingOff, Connecting, Disconnected, Ready, Throttled};

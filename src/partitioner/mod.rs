@@ -99,7 +99,7 @@ const SCHEMES: [(&str, Scheme); 8] = [
 impl StandardPartitioner {
     /// Replaces the state that places records without a key, to give it another batch size.
     #[must_use]
-    pub fn with_sticky(self, sticky: Sticky) -> Self {
+    pub fn sticky(self, sticky: Sticky) -> Self {
         Self { sticky, ..self }
     }
 

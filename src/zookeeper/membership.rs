@@ -43,7 +43,7 @@ pub(super) fn join(session: &dyn Session) -> Result<String, Error> {
         ),
         None => format!("this path has {MARKER} but no {}; choose another chroot", layout::CLUSTER_ID),
     };
-    Err(Error::new(ErrorKind::ClusterChanged, refusal))
+    Err(Error::new(ErrorKind::WrongCluster, refusal))
 }
 
 /// An id that no broker of this cluster has had: each write to that node raises its version.

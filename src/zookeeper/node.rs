@@ -67,7 +67,7 @@ impl ControlNode {
     }
 
     /// The cluster as this node knows it. It is empty until the controller's first update.
-    pub fn metadata(&self) -> Arc<View> {
+    pub fn view(&self) -> Arc<View> {
         self.server.cache.view()
     }
 }
@@ -148,7 +148,7 @@ impl ControlNodeBuilder {
     ///
     /// # Errors
     /// - [`InvalidInput`](crate::ErrorKind::InvalidInput) if the address or a setting is invalid.
-    /// - [`ClusterChanged`](crate::ErrorKind::ClusterChanged) if the path belongs to a real Kafka cluster.
+    /// - [`WrongCluster`](crate::ErrorKind::WrongCluster) if the path belongs to a real Kafka cluster.
     /// - [`Connection`](crate::ErrorKind::Connection) if the port or the id is taken, or ZooKeeper can't be
     ///   reached within the session timeout. Only these may pass with time.
     pub fn start(self) -> Result<ControlNode, Error> {

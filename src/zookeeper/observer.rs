@@ -86,7 +86,7 @@ impl Observer {
     ///
     /// # Errors
     /// - [`Connection`](ErrorKind::Connection) if ZooKeeper can't be reached. A retry can help.
-    /// - [`ClusterChanged`](ErrorKind::ClusterChanged) if it has no cluster at this path.
+    /// - [`WrongCluster`](ErrorKind::WrongCluster) if it has no cluster at this path.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) if no broker has the chosen listener.
     pub fn read(&self) -> Result<Cluster, Error> {
         self.render(&self.open(Watch::No)?)
@@ -120,7 +120,7 @@ impl Observer {
         let session = self.store.connect(Arc::new(move |notice| drop(sender.send(notice))))?;
         if session.children(layout::BROKERS, Watch::No)?.is_none() {
             return Err(Error::new(
-                ErrorKind::ClusterChanged,
+                ErrorKind::WrongCluster,
                 format!("{} has no {}; is the chroot right?", self.address, layout::BROKERS),
             ));
         }

@@ -85,7 +85,9 @@ fn a_callback_may_seek_and_commit_but_not_poll() {
     consumer.on_rebalance(|consumer, change| {
         assert_eq!(failure(consumer).kind(), ErrorKind::InvalidInput);
         match change {
-            Rebalance::Assigned(keys) => consumer.seek(&keys[0], Position::Offset(5)).unwrap(),
+            Rebalance::Assigned { partitions: keys, .. } => {
+                consumer.seek(&keys[0], Position::Offset(5)).unwrap()
+            }
             _ => consumer.commit(PATIENCE).unwrap(),
         }
     });

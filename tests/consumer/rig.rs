@@ -88,9 +88,9 @@ impl Rig {
         let writer = log.clone();
         consumer.on_rebalance(move |_, change| {
             let (what, keys) = match change {
-                Rebalance::Assigned(keys) => ("assigned", keys),
-                Rebalance::Revoked(keys) => ("revoked", keys),
-                Rebalance::Lost(keys) => ("lost", keys),
+                Rebalance::Assigned { partitions: keys, .. } => ("assigned", keys),
+                Rebalance::Revoked { partitions: keys, .. } => ("revoked", keys),
+                Rebalance::Lost { partitions: keys, .. } => ("lost", keys),
                 other => panic!("{other:?}"),
             };
             writer

@@ -68,7 +68,7 @@ fn after_all_brokers_were_down_the_last_in_sync_leads_again() {
     at(&cluster, 1).append(&Batch::of(["a"]));
     (1..=3).for_each(|broker| cluster.kill_broker(broker).unwrap());
     assert_eq!(cluster.controller_id(), None);
-    for error in [cluster.metadata().unwrap_err(), cluster.create_topic("new", 1, 1).unwrap_err()] {
+    for error in [cluster.view().unwrap_err(), cluster.create_topic("new", 1, 1).unwrap_err()] {
         assert!(error.to_string().contains("no broker is running") && !error.is_retriable(), "{error}");
     }
     cluster.restart_broker(1).unwrap();
@@ -125,7 +125,7 @@ fn a_held_broker_lags_until_it_is_released_or_restarted() {
         cluster.hold_metadata(3).unwrap();
         cluster.move_leader("t", 0, 2).unwrap();
         cluster.create_topic("new", 1, 1).unwrap();
-        let knows_topic = || cluster.metadata_at(3).unwrap().cluster().topic("new").is_some();
+        let knows_topic = || cluster.view_at(3).unwrap().cluster().topic("new").is_some();
         assert_eq!((leader_at(&cluster, 1), leader_at(&cluster, 3), knows_topic()), (2, 1, false));
         end(&cluster, 3).unwrap();
         assert_eq!((leader_at(&cluster, 3), knows_topic()), (2, true));
@@ -144,7 +144,7 @@ fn a_wrong_control_is_invalid_input_and_says_what_is_wrong() {
         (cluster.address(9).map(drop), "no broker 9"),
         (cluster.hold_metadata(3), "no broker 3 is running"),
         (cluster.release_metadata(3), "no broker 3 is running"),
-        (cluster.metadata_at(3).map(drop), "no broker 3 is running"),
+        (cluster.view_at(3).map(drop), "no broker 3 is running"),
         (cluster.create_topic("t", 1, 1), "already exists"),
         (cluster.create_topic("new", 1, 3), "2 live brokers"),
         (cluster.grow_topic("t", 1), "already has"),
@@ -187,7 +187,7 @@ fn controls_from_several_threads_take_turns() {
             });
         }
     });
-    assert_eq!((cluster.metadata().unwrap().cluster().topics().count(), isr(cluster)), (16, vec![1, 2, 3]));
+    assert_eq!((cluster.view().unwrap().cluster().topics().count(), isr(cluster)), (16, vec![1, 2, 3]));
 }
 
 #[tokio::test]

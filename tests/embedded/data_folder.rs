@@ -38,7 +38,7 @@ fn everything_survives_a_clean_stop() {
     let batch = Batch::of(["a", "b"]).producer(producer, 0, 0);
     at(&cluster, 2).append(&batch);
     let identity = |cluster: &EmbeddedCluster| {
-        let id = cluster.metadata().unwrap().cluster().id().unwrap().to_owned();
+        let id = cluster.view().unwrap().cluster().id().unwrap().to_owned();
         (id, topic_id(cluster, "t"), replicas(cluster, "t"), leader(cluster), epoch(cluster), isr(cluster))
     };
     let before = identity(&cluster);

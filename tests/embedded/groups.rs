@@ -28,7 +28,7 @@ fn coordinator(cluster: &EmbeddedCluster) -> RawClient {
     let (request, mut found) = (FindCoordinatorRequest::default().with_key(text("test")), -1);
     eventually("there is a coordinator", || {
         found = at(cluster, cluster.controller_id().unwrap().get()).call(&request, 3).node_id.0;
-        found >= 0 && cluster.metadata_at(found).unwrap().cluster().topic(OFFSETS).is_some()
+        found >= 0 && cluster.view_at(found).unwrap().cluster().topic(OFFSETS).is_some()
     });
     at(cluster, found)
 }

@@ -43,28 +43,28 @@ pub fn leader(cluster: &EmbeddedCluster) -> Option<i32> {
 }
 
 pub fn epoch(cluster: &EmbeddedCluster) -> i32 {
-    cluster.metadata().unwrap().cluster().partition("t", 0).unwrap().leader_epoch().unwrap()
+    cluster.view().unwrap().cluster().partition("t", 0).unwrap().leader_epoch().unwrap()
 }
 
 pub fn isr(cluster: &EmbeddedCluster) -> Vec<i32> {
-    let view = cluster.metadata().unwrap();
+    let view = cluster.view().unwrap();
     let mut isr: Vec<_> = view.cluster().partition("t", 0).unwrap().isr().map(NodeId::get).collect();
     isr.sort();
     isr
 }
 
 pub fn replicas(cluster: &EmbeddedCluster, topic: &str) -> Vec<Vec<i32>> {
-    let view = cluster.metadata().unwrap();
+    let view = cluster.view().unwrap();
     let partitions = view.cluster().topic(topic).unwrap().partitions();
     partitions.map(|partition| partition.replicas().map(NodeId::get).collect()).collect()
 }
 
 pub fn has_topic(cluster: &EmbeddedCluster, topic: &str) -> bool {
-    cluster.metadata().unwrap().cluster().topic(topic).is_some()
+    cluster.view().unwrap().cluster().topic(topic).is_some()
 }
 
 pub fn topic_id(cluster: &EmbeddedCluster, topic: &str) -> Uuid {
-    Uuid::from_bytes(cluster.metadata().unwrap().cluster().topic(topic).unwrap().id().unwrap().to_bytes())
+    Uuid::from_bytes(cluster.view().unwrap().cluster().topic(topic).unwrap().id().unwrap().to_bytes())
 }
 
 pub fn stored(cluster: &EmbeddedCluster) -> Vec<String> {

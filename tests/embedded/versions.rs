@@ -86,7 +86,7 @@ fn an_api_versions_request_from_the_future_is_told_the_range_in_v0() {
 fn the_cluster_is_described_at_every_version() {
     let cluster = EmbeddedCluster::builder().racks(["a", "b"]).topic("t", 2, 3).start().unwrap();
     let (mut client, controller) = (at(&cluster, 2), cluster.controller_id().unwrap().get());
-    let id = cluster.metadata().unwrap().cluster().id().unwrap().to_owned();
+    let id = cluster.view().unwrap().cluster().id().unwrap().to_owned();
     let addresses = |all: Vec<String>| assert_eq!(all.join(","), cluster.bootstrap_servers());
     for version in versions::<MetadataRequest>(&mut client) {
         let response = client.call(&metadata("t"), version);

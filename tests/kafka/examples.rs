@@ -1,5 +1,6 @@
 //! The examples that take a cluster, each built with only the features that it names.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -8,7 +9,7 @@ use kmeta::{NodeId, Query};
 use serde_json::Value;
 
 use crate::cluster::{Kafka, fresh_name};
-use crate::support::fake_broker::PATIENCE;
+use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::{Running, run};
 
 pub fn example(name: &str, features: &str) -> Command {
@@ -68,6 +69,14 @@ fn the_examples_survive_a_brokers_death() {
     service.line_where("the move", |line| {
         line.contains("leader changed") && line.contains(&format!("from={victim}"))
     });
+
+    // Twenty orders have each of its keys twice.
+    let orders = || -> BTreeSet<usize> {
+        let stored = kafka.kcat(&["-C", "-e", "-t", &other], "");
+        stored.lines().map(|line| line.strip_prefix("order ").unwrap().parse().unwrap()).collect()
+    };
+    let wanted = orders().last().unwrap() + 20;
+    eventually("the service goes on, and has lost nothing", || orders().range(..wanted).count() == wanted);
 
     claimed.extend(produce("after"));
     assert!(claimed[30..].iter().any(|line| line.contains(&format!("partition {orphan}"))));

@@ -30,7 +30,10 @@ fn a_passing_error_is_retried_with_the_same_bytes_and_only_a_stale_route_refresh
         producer.metadata().refresh(PATIENCE).unwrap();
         let stale_refreshes = || {
             let stats = producer.metadata().stats(Instant::now());
-            stats.refreshes().get(&kmeta::FetchReason::StaleRoute).copied().unwrap_or(0)
+            stats
+                .refreshes()
+                .find(|(reason, _)| *reason == kmeta::FetchReason::StaleRoute)
+                .map_or(0, |(_, count)| count)
         };
         let before = stale_refreshes();
         rig.refuse(ErrorCode::new(code), 2);

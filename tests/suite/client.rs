@@ -213,7 +213,7 @@ mod with_a_cluster {
         cluster.hold_metadata(2).unwrap();
         cluster.delete_topic("only-here").unwrap();
         let client = Client::connect(quick(cluster.address(1).unwrap().to_string())).unwrap();
-        let lagging = cluster.metadata().unwrap().cluster().node(NodeId::new(2)).unwrap().clone();
+        let lagging = cluster.view().unwrap().cluster().node(NodeId::new(2)).unwrap().clone();
         let query = Query::default().topics(["only-here", "only-here"]).broker(lagging);
         let response = futures_lite::future::block_on(client.query_async(query.clone(), PATIENCE)).unwrap();
         assert!(response.cluster().leader("only-here", 0).is_some());

@@ -20,7 +20,7 @@ fn stats_count_what_the_writer_saw() {
     let stats = after_a_lagging_answer_and_a_failure();
     assert_eq!((stats.metadata_age(), stats.failures(), stats.fenced_entries()), (Some(secs(7)), 1, 2));
     assert_eq!(
-        *stats.refreshes(),
+        std::collections::BTreeMap::from_iter(stats.refreshes()),
         [(FetchReason::Bootstrap, 1), (FetchReason::Requested, 1), (FetchReason::LaggingBroker, 1)].into()
     );
 }
@@ -96,12 +96,7 @@ mod with_a_client {
 
     fn await_states(client: &Client, expected: &[(i32, ConnectionState)]) {
         let states = || {
-            client
-                .stats()
-                .connections()
-                .iter()
-                .map(|(broker, state)| (broker.id().get(), *state))
-                .collect::<Vec<_>>()
+            client.stats().connections().map(|(broker, state)| (broker.id().get(), state)).collect::<Vec<_>>()
         };
         eventually(&format!("{expected:?}"), || states() == expected);
     }

@@ -13,7 +13,7 @@ fn cluster(leaders: &[(i32, i32)]) -> Cluster {
 
 /// The partitions that 200 records of a full batch each go to.
 fn spread(name: &str, key: Option<&[u8]>, cluster: &Cluster) -> BTreeSet<i32> {
-    let mut partitioner = name.parse::<StandardPartitioner>().unwrap().with_sticky(Sticky::new(1));
+    let mut partitioner = name.parse::<StandardPartitioner>().unwrap().sticky(Sticky::new(1));
     (0..200).map(|_| partitioner.partition(cluster.topic("t").unwrap(), key, None, cluster)).collect()
 }
 

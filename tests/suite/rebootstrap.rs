@@ -87,7 +87,7 @@ fn another_cluster_is_refused_from_a_broker_and_by_default_from_a_seed() {
     for from_seed in [false, true] {
         let sent = sim.send();
         assert_eq!(sent.fetch.broker().is_seed(), from_seed);
-        assert_eq!(sim.answer(sent, &other).unwrap_err().kind(), ErrorKind::ClusterChanged);
+        assert_eq!(sim.answer(sent, &other).unwrap_err().kind(), ErrorKind::WrongCluster);
     }
     let reported = at_once(sim.metadata.refresh_async(FOREVER)).unwrap_err();
     assert!(reported.to_string().contains(r#"cluster "two", not to "one""#) && !reported.is_retriable());

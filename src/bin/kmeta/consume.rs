@@ -140,15 +140,15 @@ fn subscribe(consumer: &mut Consumer, args: &Consume, output: Arc<Mutex<Output>>
     let (offset, timeout, mut seen) = (args.offset, args.connect.timeout, BTreeSet::<TopicPartition>::new());
     consumer.on_rebalance(move |consumer, rebalance| {
         let mut output = lock(&output);
-        output.is_assigned = matches!(rebalance, Rebalance::Assigned(_));
+        output.is_assigned = matches!(rebalance, Rebalance::Assigned { .. });
         match (rebalance, offset) {
-            (Rebalance::Assigned(keys), Some(start)) => {
+            (Rebalance::Assigned { partitions: keys, .. }, Some(start)) => {
                 let mut new = keys.iter().filter(|key| seen.insert((*key).clone()));
                 new.try_for_each(|key| consumer.seek(key, start))
                     .unwrap_or_else(|error| note(&error.to_string()));
             }
             // If stdout has failed, the next line fails too, and ends the command.
-            (Rebalance::Revoked(_), _) => drop(output.commit(consumer, timeout)),
+            (Rebalance::Revoked { .. }, _) => drop(output.commit(consumer, timeout)),
             _ => {}
         }
     });

@@ -25,8 +25,7 @@ fn values(records: &[StoredRecord]) -> Vec<&str> {
 
 /// The leader, replicas and ISR of each partition, as the controller knows them.
 fn layout(cluster: &EmbeddedCluster, topic: &str) -> Vec<Value> {
-    let (view, ids) =
-        (cluster.metadata().unwrap(), |ids: NodeIds<'_>| Value::from_iter(ids.map(NodeId::get)));
+    let (view, ids) = (cluster.view().unwrap(), |ids: NodeIds<'_>| Value::from_iter(ids.map(NodeId::get)));
     let partitions = view.cluster().topic(topic).unwrap().partitions();
     partitions.map(|p| json!([p.leader_id().unwrap().get(), ids(p.replicas()), ids(p.isr())])).collect()
 }
@@ -135,7 +134,7 @@ fn the_topic_config_and_election_tools_administer_it() {
     // A tool may ask any broker next, and one that didn't serve the change may still lack it.
     let await_partitions = |count: Option<usize>| {
         eventually("every broker knows of the change", || {
-            let mut views = (1..=3).filter_map(|id| cluster.metadata_at(id).ok());
+            let mut views = (1..=3).filter_map(|id| cluster.view_at(id).ok());
             views.all(|view| view.cluster().topic("t").map(|topic| topic.partitions().count()) == count)
         });
     };
@@ -183,7 +182,7 @@ fn the_topic_config_and_election_tools_administer_it() {
 
     let everywhere = "--election-type preferred --all-topic-partitions";
     assert!(refusal(ELECTIONS, everywhere).contains("PreferredLeaderNotAvailable"));
-    let dead = (1..=3).find(|id| cluster.metadata_at(*id).is_err()).unwrap();
+    let dead = (1..=3).find(|id| cluster.view_at(*id).is_err()).unwrap();
     cluster.restart_broker(dead).unwrap();
     tool(ELECTIONS, everywhere);
     layout(&cluster, "kept").iter().for_each(|row| assert_eq!(row[0], row[1][0]));

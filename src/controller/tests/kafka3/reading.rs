@@ -74,7 +74,7 @@ fn a_node_refuses_to_join_and_writes_nothing() {
     let builder = ControlNode::builder(&kafka.zookeeper);
     for builder in [builder.clone(), builder.id(7)] {
         let error = builder.start().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::ClusterChanged, "{error}");
+        assert_eq!(error.kind(), ErrorKind::WrongCluster, "{error}");
         assert!(error.to_string().contains(cluster.id().unwrap()), "{error}");
     }
     assert_eq!(tree(&*kafka.tool, "/"), before);
