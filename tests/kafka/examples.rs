@@ -72,7 +72,8 @@ fn the_examples_survive_a_brokers_death() {
 
     // Twenty orders have each of its keys twice.
     let orders = || -> BTreeSet<usize> {
-        let stored = kafka.kcat(&["-C", "-e", "-t", &other], "");
+        // kcat sees the end only in an empty response, and within its usual wait the next order would come.
+        let stored = kafka.kcat(&["-C", "-e", "-t", &other, "-X", "fetch.wait.max.ms=10"], "");
         stored.lines().map(|line| line.strip_prefix("order ").unwrap().parse().unwrap()).collect()
     };
     let wanted = orders().last().unwrap() + 20;
