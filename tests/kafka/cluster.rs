@@ -36,10 +36,6 @@ impl Kafka {
     /// Starts the brokers that are down, and waits until they have caught up.
     pub fn revive(&self) {
         (1..=3).for_each(|id| _ = kafka_script(&["revive", &id.to_string()], ""));
-        self.await_recovery();
-    }
-
-    pub fn await_recovery(&self) {
         self.await_agreement(|cluster| cluster.nodes().len() == 3 && is_in_sync(cluster));
     }
 

@@ -21,3 +21,4 @@ mod protocol;
 mod requests;
 mod security;
 mod soak;
+mod usage;

@@ -2,58 +2,23 @@
 //!
 //! It measures its own process, so it must run alone: `.ci/run soak`.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use kmeta::{Change, Client, Config, Consumer, Delivery, ErrorKind, NodeId, OffsetReset, Producer, Record};
-use serde_json::Value;
 
 use crate::cluster::{Kafka, fresh_name};
 use crate::requests::{Topic, assigned};
 use crate::support::fake_broker::{PATIENCE, eventually};
-use crate::support::process::kafka_script;
-use crate::support::sim::{ms, secs};
+use crate::support::sim::ms;
+use crate::usage::Usage;
 
 const LENGTH: Duration = Duration::from_secs(20 * 60);
 const PARTITIONS: usize = 12;
 const KEYS: u64 = 1000;
 const RECORDS_PER_SECOND: u64 = 2000;
-
-/// What the process holds while all brokers are up.
-#[derive(Clone, Copy, Debug, Default)]
-struct Usage {
-    memory_kib: usize,
-    threads: usize,
-    descriptors: usize,
-}
-
-impl Usage {
-    fn now() -> Self {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let kib = |field| -> usize {
-            let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-            value.trim_end_matches("kB").trim().parse().unwrap()
-        };
-        let entries = |folder| fs::read_dir(folder).unwrap().count();
-        Self {
-            // Not the pages of files: the kernel drops those as they cool, which would hide a leak.
-            memory_kib: kib("RssAnon:") + kib("VmSwap:"),
-            threads: entries("/proc/self/task"),
-            descriptors: entries("/proc/self/fd"),
-        }
-    }
-
-    fn peak(samples: &[Self]) -> Self {
-        samples.iter().fold(Self::default(), |peak, sample| Self {
-            memory_kib: peak.memory_kib.max(sample.memory_kib),
-            threads: peak.threads.max(sample.threads),
-            descriptors: peak.descriptors.max(sample.descriptors),
-        })
-    }
-}
 
 /// Ends the threads that watch it, also when a check fails.
 struct StopOnDrop<'a>(&'a AtomicBool);
@@ -129,46 +94,13 @@ fn watch(client: &Client, topic: &str, stop: &AtomicBool) -> (Vec<Option<NodeId>
     (leaders, moves)
 }
 
-/// What kcat finds missing at any broker: a broker, or a replica from an ISR.
-fn shortfall(kafka: &Kafka) -> Option<String> {
-    kafka.bootstrap.split(',').find_map(|address| {
-        let listing = Command::new("kcat").args(["-L", "-J", "-b", address]).output().unwrap().stdout;
-        let listing: Value = serde_json::from_slice(&listing).unwrap_or_default();
-        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-        if items(&listing["brokers"]).len() < 3 {
-            return Some(format!("{address} lists {}", listing["brokers"]));
-        }
-        items(&listing["topics"]).iter().find_map(|topic| {
-            let short = items(&topic["partitions"]).into_iter().find(|it| items(&it["isrs"]).len() < 3)?;
-            Some(format!("{address} has {} {short}", topic["topic"]))
-        })
-    })
-}
-
-/// Whether Kafka recovers is not kmeta's doing, so kcat judges that. A broker that isn't taken back starts again.
-fn restart(kafka: &Kafka, broker: i32) {
-    for _ in 0..3 {
-        kafka_script(&["revive", &broker.to_string()], "");
-        let started = Instant::now();
-        while shortfall(kafka).is_some() && started.elapsed() < PATIENCE {
-            thread::sleep(secs(1));
-        }
-        let Some(shortfall) = shortfall(kafka) else { return };
-        println!("Kafka has not recovered: {shortfall}");
-        kafka_script(&["kill", &broker.to_string()], "");
-    }
-    panic!("Kafka doesn't take broker {broker} back");
-}
-
 /// Takes a sample after each recovery. It ends early if the load does, which only a failure makes it do.
 fn kill_in_turn(kafka: &Kafka, load_has_ended: impl Fn() -> bool) -> Vec<Usage> {
     let (started, mut samples) = (Instant::now(), Vec::new());
     for broker in (1..=3).cycle().take_while(|_| started.elapsed() < LENGTH && !load_has_ended()) {
         kafka.kill(broker);
-        restart(kafka, broker);
-        kafka.await_recovery();
-        thread::sleep(secs(5));
-        samples.push(Usage::now());
+        kafka.revive();
+        samples.push(Usage::measure());
         println!(
             "{:>4} s, after killing {broker}: {:?}",
             started.elapsed().as_secs(),
@@ -225,8 +157,10 @@ fn nothing_is_lost_and_nothing_grows() {
         cluster.topic(topic).unwrap().partitions().map(|it| it.leader_id()).eq(leaders.clone())
     });
 
-    // A slow failover queues more records, whose memory the allocator keeps. One byte for each record would show.
-    assert!(late.memory_kib <= early.memory_kib + 1024, "memory grows");
+    // A leak of one byte in ten records, or of 4 KiB for each kill, would show.
+    assert!(late.heap_kib <= early.heap_kib + 96, "the heap grows");
+    // A slow failover queues more records, whose memory the allocator keeps.
+    assert!(late.resident_kib <= early.resident_kib + 1024, "memory grows");
     assert!(late.threads <= early.threads, "threads pile up");
     // Each of the three clients may or may not have dialled the broker that came back.
     assert!(late.descriptors <= early.descriptors + 3, "descriptors pile up");
