@@ -115,11 +115,10 @@ fn kill_in_turn(kafka: &Kafka, load_has_ended: impl Fn() -> bool) -> Vec<Usage> 
 fn nothing_is_lost_and_nothing_grows() {
     let (kafka, topic) = (Kafka::take(), &fresh_name("soak"));
     let rotations: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
+    // A longer segment can overflow the test cluster's small time index, and Kafka then fails to recover it.
+    let configs = [("min.insync.replicas", "2"), ("segment.bytes", "16777216")];
     let replicas: Vec<_> = rotations.into_iter().cycle().take(PARTITIONS).collect();
-    assert_eq!(
-        kafka.brokers().create(&[assigned(topic, &replicas, &[("min.insync.replicas", "2")])], false)[0].0,
-        0
-    );
+    assert_eq!(kafka.brokers().create(&[assigned(topic, &replicas, &configs)], false)[0].0, 0);
     let (config, watcher) = (Config::new(&kafka.bootstrap), kafka.client());
     let (stop_sending, stop_reading, received) =
         (AtomicBool::new(false), AtomicBool::new(false), AtomicU64::new(0));
