@@ -186,7 +186,7 @@ settings! {
     /// The producer's [`StandardPartitioner`](crate::StandardPartitioner), by name.
     partitioner(impl Into<String>): String = "murmur2_random", "partitioner";
     partitioner_class(): Option<String> = "", "partitioner.class";
-    /// Whether records with a key are placed like those without.
+    /// Whether keys go unhashed, so that all records are spread as with `random`. It leaves `round_robin` alone.
     partitioner_ignore_keys(bool): bool = "false", "partitioner.ignore.keys";
     /// Whether records without a key prefer the partitions with shorter queues.
     partitioner_adaptive_partitioning_enable(bool): bool = "true", "partitioner.adaptive.partitioning.enable";

@@ -5,7 +5,7 @@ mod keyless;
 
 use std::str::FromStr;
 
-use crate::{Cluster, Error, LookupError, Route, Topic};
+use crate::{Cluster, Config, Error, LookupError, Route, Topic};
 pub use hash::murmur2;
 use keyless::RoundRobin;
 pub use keyless::Sticky;
@@ -97,6 +97,28 @@ const SCHEMES: [(&str, Scheme); 8] = [
 ];
 
 impl StandardPartitioner {
+    /// The one that a producer with these settings uses, by `partitioner`, `partitioner.class` and
+    /// `partitioner.ignore.keys`.
+    ///
+    /// # Errors
+    /// If the name is unknown, or the class isn't one of Java's standard ones.
+    pub fn from_config(config: &Config) -> Result<Self, Error> {
+        let class = config.partitioner_class.as_deref();
+        let scheme = match class.map(|class| class.strip_prefix("org.apache.kafka.clients.producer.")) {
+            None | Some(Some("internals.DefaultPartitioner")) => config.partitioner.parse::<Self>()?.scheme,
+            Some(Some("RoundRobinPartitioner")) => Scheme::RoundRobin,
+            Some(Some("UniformStickyPartitioner")) => Scheme::Random,
+            // Ignoring it would send keys to other partitions than its users expect.
+            Some(_) => {
+                return Err(Error::invalid_input(
+                    "partitioner.class: kmeta can't run a Java class; see Producer::connect_with_partitioner",
+                ));
+            }
+        };
+        let drops_hash = config.partitioner_ignore_keys && !matches!(scheme, Scheme::RoundRobin);
+        Ok(Self { scheme: if drops_hash { Scheme::Random } else { scheme }, ..Self::default() })
+    }
+
     /// Replaces the state that places records without a key, to give it another batch size.
     #[must_use]
     pub fn sticky(self, sticky: Sticky) -> Self {

@@ -72,7 +72,7 @@ impl Producer {
     }
 
     /// As [`connect`](Self::connect), with a partitioner of your own for the records that name no
-    /// partition. `new` makes one for each topic and sending thread.
+    /// partition, in place of any `partitioner.class`. `new` makes one for each topic and sending thread.
     ///
     /// It runs within the send, which passes its panic on. For a record that had to wait for its topic, it
     /// runs on the I/O thread, and a panic fails that record. If it sends to this producer, that send is refused.
@@ -87,8 +87,7 @@ impl Producer {
     }
 
     fn start(config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
-        let (settings, alarm) =
-            (Settings { new_partitioner, ..Settings::new(config)? }, Arc::<Alarm>::default());
+        let (settings, alarm) = (Settings::new(config, new_partitioner)?, Arc::<Alarm>::default());
         let config = settings.config.clone();
         let (shared, notices) = Shared::new(settings, alarm.clone().into());
         let ending = sender::Ending::new(shared.clone());

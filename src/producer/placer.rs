@@ -128,8 +128,7 @@ impl Placer {
         let cluster = self.reader.cluster();
         let topic =
             cluster.topic(name).filter(|topic| topic.partition_count() > 0).ok_or(Unplaced::NoRoute)?;
-        let (count, key) =
-            (topic.partition_count(), record.key.filter(|_| !settings.config.partitioner_ignore_keys));
+        let (count, key) = (topic.partition_count(), record.key);
 
         let is_sticky = record.partition.is_none() && custom.is_none() && standard.is_sticky(key);
         let number = match (record.partition, custom) {

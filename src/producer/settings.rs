@@ -29,7 +29,7 @@ fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
 }
 
 impl Settings {
-    pub(super) fn new(mut config: Config) -> Result<Self, Error> {
+    pub(super) fn new(mut config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
         if config.transactional_id.is_some() {
             return invalid("transactional.id: kmeta's producer has no transactions");
         }
@@ -49,6 +49,10 @@ impl Settings {
         config.max_request_size = config.max_request_size.min(MAX_REQUEST_BYTES);
         config.buffer_memory = config.buffer_memory.min(usize::MAX / 4);
         fit_timeouts(&mut config)?;
+        if new_partitioner.is_some() {
+            // The user's own stands in for it.
+            config.partitioner_class = None;
+        }
 
         let limits = [
             (config.max_request_size, "max.request.size"),
@@ -59,8 +63,8 @@ impl Settings {
             is_idempotent: is_idempotent(&config)?,
             batch_bytes: config.batch_size.min(batch_limit),
             record_limit: (batch_limit - BATCH_HEADER_BYTES, key),
-            partitioner: partitioner(&config)?,
-            new_partitioner: None,
+            partitioner: StandardPartitioner::from_config(&config)?,
+            new_partitioner,
             backoff: config.retry_delays(),
             config,
         })
@@ -97,21 +101,5 @@ fn is_idempotent(config: &Config) -> Result<bool, Error> {
             Ok(false)
         }
         (chosen, _) => Ok(chosen.unwrap_or(true)),
-    }
-}
-
-/// Ignoring a Java class would send keys to other partitions than its users expect.
-fn partitioner(config: &Config) -> Result<StandardPartitioner, Error> {
-    match config
-        .partitioner_class
-        .as_deref()
-        .map(|class| class.strip_prefix("org.apache.kafka.clients.producer.").ok_or(class))
-    {
-        None | Some(Ok("internals.DefaultPartitioner")) => config.partitioner.parse(),
-        Some(Ok("RoundRobinPartitioner")) => "round_robin".parse(),
-        Some(Ok("UniformStickyPartitioner")) => "random".parse(),
-        Some(_) => {
-            invalid("partitioner.class: kmeta can't run a Java class; see Producer::connect_with_partitioner")
-        }
     }
 }

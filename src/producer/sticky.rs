@@ -95,7 +95,7 @@ mod tests {
         let partitions = Partitions::new(leaders, &[], ReplicaLists::uniform_narrow(&[], 0), &nodes);
         let topic = Topic::new(Label::new("t", 0), nodes, TopicHead::default(), partitions);
         let (settings, longest, mut counts) =
-            (Settings::new(config).unwrap(), backlogs.into_iter().flatten().max().unwrap_or(0), [0; 3]);
+            (Settings::new(config, None).unwrap(), backlogs.into_iter().flatten().max().unwrap_or(0), [0; 3]);
         fastrand::seed(1);
         for _ in 0..80_000 {
             counts[AdaptiveSticky::default().partition(

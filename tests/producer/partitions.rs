@@ -75,6 +75,14 @@ impl Partitioner for ByValue {
 }
 
 #[test]
+fn a_custom_partitioner_stands_in_for_a_java_class() {
+    let rig = Rig::new(1, 3);
+    let config = rig.config().set("partitioner.class", "com.example.ByValue").unwrap();
+    let producer = rig.adopt(Producer::connect_with_partitioner(config, || ByValue).unwrap());
+    assert_eq!(partition_of(&producer, Record::new("t").value(&[2])), 2);
+}
+
+#[test]
 fn a_custom_partitioner_comes_before_the_key_and_its_mistakes_fail_only_their_records() {
     let rig = Rig::new(1, 3);
     rig.inject(Fault::delay_request(Api::Metadata, HOUR));

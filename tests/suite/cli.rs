@@ -180,6 +180,26 @@ fn route_takes_keys_as_arguments_lines_or_hex() {
 }
 
 #[test]
+fn route_names_the_partition_that_produce_uses_with_the_same_settings() {
+    let cluster = EmbeddedCluster::builder().brokers(1).topic("t", 97, 1).start().unwrap();
+    let (servers, file) =
+        (cluster.bootstrap_servers(), scratch_file("crc.properties", b"partitioner=consistent"));
+    let common = ["-b", &servers, "-t", "t", "-F", &file];
+    let route = |flags: &[&str]| kmeta(&[&["route", "kafka", "--json"], &common[..], flags].concat());
+    let (crc32, murmur2) = (0x5bbc_7517 % 97, 0x5067_cf64 % 97);
+    assert_ne!(crc32, murmur2);
+
+    assert_eq!(kmeta_with(&[&["produce", "-K", "="], &common[..]].concat(), b"kafka=v\n").code, 0);
+    assert_eq!(cluster.records("t", crc32).unwrap().len(), 1);
+    assert_eq!(route(&[]).json()["partition"], crc32);
+
+    let class = "partitioner.class=com.example.Mine";
+    let refused = route(&["-X", class]);
+    assert!(refused.code == 2 && refused.stderr.contains("partitioner.class"), "{}", refused.stderr);
+    assert_eq!(route(&["-X", class, "--partitioner", "murmur2"]).json()["partition"], murmur2);
+}
+
+#[test]
 fn text_from_a_broker_puts_no_control_character_on_the_terminal() {
     let hostile = "a\u{1b}[2J\u{9b}\u{7f}\r\u{202e}b";
     let mut world = reply([topic(hostile, &[(1, 0)])]).with_cluster_id(hostile);

@@ -38,6 +38,21 @@ fn each_name_hashes_and_treats_missing_keys_as_librdkafka_does() {
 }
 
 #[test]
+fn ignoring_keys_spreads_one_key_whatever_the_hash_and_leaves_round_robin_alone() {
+    let cluster = cluster(&[(1, 0); 1000]);
+    let chosen = |name: &str, ignores_keys| {
+        let config = config().partitioner(name).partitioner_ignore_keys(ignores_keys);
+        let mut partitioner = StandardPartitioner::from_config(&config).unwrap().sticky(Sticky::new(1));
+        let topic = cluster.topic("t").unwrap();
+        BTreeSet::from_iter((0..1000).map(|_| partitioner.partition(topic, Some(b"k"), None, &cluster))).len()
+    };
+    for name in ["murmur2_random", "murmur2", "consistent", "fnv1a"] {
+        assert!(chosen(name, false) == 1 && (100..1000).contains(&chosen(name, true)), "{name}");
+    }
+    assert_eq!(chosen("round_robin", true), 1000);
+}
+
+#[test]
 fn hashes_are_reduced_exactly_for_any_partition_count() {
     let mut random = fastrand::Rng::with_seed(1);
     for count in (1..=66).chain([1000, 4095, 65_537]) {

@@ -160,9 +160,9 @@ pub struct Route {
     #[arg(long)]
     pub hex: bool,
     /// murmur2_random (Java's), murmur2, consistent_random (librdkafka's), consistent,
-    /// fnv1a_random, fnv1a, random or round_robin
-    #[arg(long, value_name = "NAME", default_value = "murmur2_random")]
-    pub partitioner: StandardPartitioner,
+    /// fnv1a_random, fnv1a, random or round_robin; without it, that of the settings, or else Java's
+    #[arg(long, value_name = "NAME")]
+    pub partitioner: Option<StandardPartitioner>,
     /// Print one JSON object for each key
     #[arg(long)]
     pub json: bool,

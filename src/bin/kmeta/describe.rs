@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use kmeta::{Cluster, Node, NodeId, Partition, QueryResponse, Topic};
+use kmeta::{Cluster, Config, Node, NodeId, Partition, QueryResponse, Topic};
 
 use crate::args::Describe;
 use crate::failure::Failure;
@@ -26,7 +26,8 @@ pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
         return check_topics(args, &cluster);
     }
 
-    let mut asker = Asker::new(&args.source.connect, &args.topics)?;
+    let connect = &args.source.connect;
+    let mut asker = Asker::new(connect.config(Config::default())?, &args.topics, connect.timeout)?;
     let mut response = asker.ask_anyone()?;
     if args.compare {
         return compare::run(&asker, response.cluster(), args, out);

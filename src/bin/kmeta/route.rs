@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::slice;
 
-use kmeta::{Cluster, Node, Partitioner, StandardPartitioner, Topic};
+use kmeta::{Cluster, Config, Node, Partitioner, StandardPartitioner, Topic};
 use serde_json::json;
 
 use crate::args::Route;
@@ -28,14 +28,17 @@ pub fn run(args: Route, out: &mut impl Write) -> Result<(), Failure> {
         keys.clone().map(|key| decode(key, args.hex).map_err(Failure::Usage)).collect::<Result<_, _>>()?;
 
     let (saved, response) = (args.source.saved()?, &mut None);
+    let connect = &args.source.connect;
+    let config = if saved.is_some() { Config::default() } else { connect.config(Config::default())? };
+    let partitioner = args.partitioner.map_or_else(|| StandardPartitioner::from_config(&config), Ok)?;
     let cluster = match &saved {
         Some(cluster) => cluster,
         None => response
-            .insert(Asker::new(&args.source.connect, slice::from_ref(&args.topic))?.ask_anyone()?)
+            .insert(Asker::new(config, slice::from_ref(&args.topic), connect.timeout)?.ask_anyone()?)
             .cluster(),
     };
     let topic = usable_topic(cluster, &args.topic).map_err(Failure::Failed)?;
-    let mut router = Router { cluster, topic, partitioner: args.partitioner, hex: args.hex, json: args.json };
+    let mut router = Router { cluster, topic, partitioner, hex: args.hex, json: args.json };
     if args.keys.is_empty() {
         return router.route_lines(Lines::new(io::stdin()), out);
     }

@@ -17,10 +17,6 @@ use crate::values::setting;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 impl Connect {
-    pub fn client(&self, defaults: Config) -> Result<Client, Failure> {
-        Ok(Client::connect(self.config(defaults)?)?)
-    }
-
     /// The flags override `defaults`.
     pub fn config(&self, defaults: Config) -> Result<Config, Failure> {
         let mut config = self.properties.iter().try_fold(defaults, Config::properties_file)?;
@@ -57,14 +53,9 @@ pub struct Asker {
 
 impl Asker {
     /// With no topics, it asks for all.
-    pub fn new(connect: &Connect, topics: &[String]) -> Result<Self, Failure> {
+    pub fn new(config: Config, topics: &[String], timeout: Duration) -> Result<Self, Failure> {
         let query = if topics.is_empty() { Query::default() } else { Query::default().topics(topics) };
-        Ok(Self {
-            client: connect.client(Config::default())?,
-            query,
-            started: None,
-            timeout: connect.timeout,
-        })
+        Ok(Self { client: Client::connect(config)?, query, started: None, timeout })
     }
 
     pub fn ask_anyone(&mut self) -> Result<QueryResponse, Error> {

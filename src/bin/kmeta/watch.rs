@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kmeta::zookeeper::Observer;
-use kmeta::{Change, Cluster, Config, ErrorKind, Metadata};
+use kmeta::{Change, Client, Cluster, Config, ErrorKind, Metadata};
 use serde_json::json;
 
 use crate::args::Watch;
@@ -31,7 +31,7 @@ pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
         .topic_metadata_propagation_max(Duration::ZERO)
         .request_timeout(timeout)
         .socket_connection_setup_timeout(timeout);
-    let client = args.connect.client(defaults)?;
+    let client = Client::connect(args.connect.config(defaults)?)?;
     let metadata = client.metadata();
     let _tracked = args.topics.iter().map(|name| metadata.track(name)).collect::<Result<Vec<_>, _>>()?;
     await_first_answer(metadata, timeout)?;
