@@ -47,7 +47,8 @@ def check_every_ordering_is_weakened(mutants: list[Mutant]) -> None:
 
 
 def passes(scratch: Path, models: list[str]) -> bool:
-    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    # In the checkout's own folder, cargo would later take the last mutant for a fresh build.
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "mutants"
     run = subprocess.run(
         [scratch / "scripts/loom", *models],
         env={**os.environ, "CARGO_TARGET_DIR": str(target), "RUST_BACKTRACE": "0"},
