@@ -7,7 +7,8 @@ use loom::sync::{Arc, Notify};
 use loom::thread;
 
 use super::accumulator::{
-    Accumulator, Delivery, Notice, Notices, OpenBatch, PartitionQueue, Record, Refused, Stamped, TopicQueues,
+    Accumulator, Delivery, Notice, Notices, OpenBatch, PartitionQueue, Receipt, Record, Refused, Stamped,
+    TopicQueues,
 };
 use super::{FOREVER, model};
 use crate::ErrorKind;
@@ -98,7 +99,11 @@ impl IoThread {
                     }
                     Notice::Batch(queue) => {
                         while let (Some(mut batch), _) = queue.take_up_to(usize::MAX) {
-                            batch.promise.end(Ok((0, Some(log.len() as i64))));
+                            batch.promise.end(Ok(Receipt {
+                                partition: 0,
+                                base_offset: Some(log.len() as i64),
+                                may_be_duplicate: false,
+                            }));
                             log.extend(values(&mut batch));
                             drop(batch);
                             accumulator.budget.announce();

@@ -66,6 +66,7 @@ named_codes! {
     40 INVALID_CONFIG "a setting is unknown, or its value is wrong",
     41 NOT_CONTROLLER "this broker isn't the controller",
     42 INVALID_REQUEST "the broker couldn't make sense of the request",
+    43 UNSUPPORTED_FOR_MESSAGE_FORMAT "the log's format is too old for the request",
     44 POLICY_VIOLATION "the request is over a limit of the cluster",
     45 OUT_OF_ORDER_SEQUENCE_NUMBER "the batch doesn't follow the producer's last one",
     46 DUPLICATE_SEQUENCE_NUMBER "the batch was written before",
@@ -109,7 +110,8 @@ impl ErrorCode {
 
     /// Whether a request for metadata, records or offsets that got this code may succeed later as it is.
     pub const fn is_retriable(self) -> bool {
-        self.is_stale_route() || matches!(self.0, 2 | 7 | 8 | 14..=16 | 19 | 20 | 75 | 78 | 88 | 89)
+        self.is_stale_route()
+            || matches!(self.0, 2 | 7 | 8 | 14..=16 | 19 | 20 | 41 | 51 | 70 | 71 | 75 | 78 | 88 | 89 | 106)
     }
 
     /// Whether asking for the topic again is pointless until someone changes its name or its ACLs.

@@ -1,19 +1,7 @@
-//! Kafka's rules for the names of topics.
+//! The topics that Kafka keeps for itself.
 
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
-const MAX_LEN: usize = 249;
 
 pub(super) fn is_internal(name: &str) -> bool {
     [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"].contains(&name)
-}
-
-/// A legal name is also safe as part of a file name or of a path in the store.
-pub(crate) fn check_name(name: &str) -> Result<(), &'static str> {
-    match name {
-        "" => Err("is empty"),
-        "." | ".." => Err("is only dots"),
-        _ if name.len() > MAX_LEN => Err("is longer than 249 characters"),
-        _ if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) => Ok(()),
-        _ => Err("has characters other than ASCII letters, digits, '.', '_' and '-'"),
-    }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use super::names::check_name;
 use crate::cluster::Nodes;
+use crate::cluster::check_name;
 use crate::publish::Versioned;
 use crate::wire::metadata_answer::{AnswerWriter, Question, Wanted};
 use crate::{Cluster, Error, ErrorCode, Node, NodeId, Topic, TopicId};

@@ -78,18 +78,21 @@ async fn ask_anyone(
 async fn ask(context: &Arc<Context>, broker: &Node, query: &Query) -> Result<QueryResponse, Error> {
     let attempt = async {
         let (link, mut sent_as) = (Link::new(broker.clone(), context), (0, 0));
+        let nameable = |version| {
+            query.topics.as_deref().filter(|names| metadata_request::can_look_at(names.len(), version))
+        };
         let exchange = link.exchange(|connection, versions| {
-            let header = connection.header(versions.metadata_version()?, &link.config().client_id);
+            let header = connection.header(versions.any_metadata_version()?, &link.config().client_id);
             sent_as = (header.version, header.correlation_id);
-            metadata_request::encode(
-                header,
-                query.topics.as_ref().map(|names| names.iter().map(String::as_str)),
-                false,
-            )
+            let names = nameable(header.version).map(|names| names.iter().map(String::as_str));
+            metadata_request::encode(header, names, false)
         });
-        let ((connection, frame), (api_version, correlation_id)) = (exchange.await?, sent_as);
-        let body = frame.slice_ref(metadata_response::response_body(&frame, correlation_id, api_version)?);
-        let cluster = Cluster::decode(&body, api_version)?;
+        let (connection, frame) = exchange.await?;
+        let (api_version, correlation_id) = sent_as;
+        let body = metadata_response::response_body(&frame, correlation_id, api_version)?;
+        let wanted = query.topics.as_deref().filter(|_| nameable(api_version).is_none());
+        let (cluster, len) = Cluster::decode_answer(body, api_version, wanted)?;
+        let body = frame.slice_ref(&body[..len]);
         let listed =
             cluster.nodes().iter().find(|node| broker.is_seed() && is_at(node, broker, connection.peer()));
         Ok(QueryResponse { broker: listed.unwrap_or(broker).clone(), cluster, api_version, body })

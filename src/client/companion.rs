@@ -10,7 +10,7 @@ use crate::metadata::LeaderHint;
 use crate::net::Connection;
 use crate::time::from_millis;
 use crate::wire::messages::{Endpoint, Request, read_response, write_request};
-use crate::{Config, Error, Metadata};
+use crate::{Config, Error, ErrorKind, Metadata};
 
 /// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
 pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
@@ -27,6 +27,12 @@ pub(crate) fn follow_hints(metadata: &Metadata, hints: &[LeaderHint], endpoints:
         // If the metadata is closed, this thread is about to end.
         let _ = metadata.apply_leader_hints(hints, &endpoints);
     }
+}
+
+/// Whether a login has failed with credentials that have worked, as they have once a broker has given metadata.
+/// The token's issuer, or the broker's store of users, may only be down for a moment.
+pub(crate) fn is_later_login_failure(metadata: &Metadata, error: &Error) -> bool {
+    error.kind() == ErrorKind::Authentication && !metadata.snapshot().is_bootstrap()
 }
 
 impl Link {

@@ -70,8 +70,5 @@ async fn carry_out(metadata: Metadata, link: Rc<Link>, mut fetch: Fetch) {
 }
 
 async fn exchange(link: &Rc<Link>, fetch: &mut Fetch) -> Result<(Connection, Bytes), Error> {
-    link.exchange(|connection, versions| {
-        fetch.request(versions.metadata_version()?, connection.next_correlation_id())
-    })
-    .await
+    link.exchange(|connection, versions| fetch.request_for(versions, connection.next_correlation_id())).await
 }

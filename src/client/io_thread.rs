@@ -22,6 +22,7 @@ pub(super) fn start<F: Future<Output = ()> + 'static>(
     let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
     let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
     let run = move || {
+        io_thread.context.metadata.set_io_thread();
         let tasks = LocalSet::new();
         tasks.spawn_local(companion(io_thread.context.clone()));
         io_thread.run(tasks, jobs);

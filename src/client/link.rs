@@ -74,9 +74,20 @@ impl Link {
 
     /// The open connection, or a new one.
     pub(crate) async fn open(self: &Rc<Self>) -> Result<(Connection, Rc<ApiVersions>), Error> {
-        match self.connection() {
-            Some(open) => Ok(open),
-            None => self.dial().await.inspect_err(|_| self.fail()),
+        if let Some(open) = self.connection() {
+            return Ok(open);
+        }
+        let dial = async || self.dial().await.inspect_err(|_| self.fail());
+        match dial().await {
+            // Only while the backoff is short, or a broker that is stopping would hold up a failover.
+            Err(error)
+                if error.kind() == ErrorKind::Connection
+                    && self.failures.get() == 1
+                    && self.context.connector.has_hung_up(&self.broker) =>
+            {
+                dial().await
+            }
+            outcome => outcome,
         }
     }
 
@@ -86,8 +97,8 @@ impl Link {
         frame_request: impl FnOnce(&Connection, &ApiVersions) -> Result<Vec<u8>, Error>,
     ) -> Result<(Connection, Bytes), Error> {
         let (is_new, (connection, versions)) = (self.connection().is_none(), self.open().await?);
-        let attempt = async { connection.call(frame_request(&connection, &versions)?).await };
-        match attempt.await.inspect_err(|_| self.fail_if_using(&connection)) {
+        let request = frame_request(&connection, &versions)?;
+        match connection.call(request).await.inspect_err(|_| self.fail_if_using(&connection)) {
             Ok(frame) => Ok((connection, frame)),
             Err(error) if is_new && error.kind() == ErrorKind::Connection => {
                 let probe =

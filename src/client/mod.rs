@@ -8,6 +8,8 @@ mod driver;
 mod io_thread;
 mod link;
 mod load;
+#[cfg(any(feature = "consumer", feature = "producer"))]
+mod missing;
 mod pool;
 mod query;
 
@@ -24,7 +26,10 @@ use asking::Job;
 pub(crate) use context::Context;
 pub use query::{Query, QueryResponse};
 #[cfg(any(feature = "consumer", feature = "producer"))]
-pub(crate) use {companion::follow_hints, companion::start_with, context::Alarm, link::Link, pool::Pool};
+pub(crate) use {
+    companion::follow_hints, companion::is_later_login_failure, companion::start_with, context::Alarm,
+    link::Link, missing::MissingTopics, pool::Pool,
+};
 
 /// Keeps a [`Metadata`] fresh from one I/O thread of its own, so callers need no runtime.
 ///

@@ -57,7 +57,7 @@ impl QueryResponse {
         self.api_version
     }
 
-    /// The response's body, as [`Cluster::decode`] takes it.
+    /// The response's body, as [`Cluster::decode`] takes it. Before v4 it has all topics, whichever were asked for.
     pub fn body(&self) -> &[u8] {
         &self.body
     }

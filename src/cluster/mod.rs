@@ -5,6 +5,8 @@ mod chunked;
 mod diff;
 mod ids;
 mod label;
+#[cfg(any(feature = "broker", feature = "consumer"))]
+mod legal_name;
 mod name_key;
 mod node;
 mod partition;
@@ -25,6 +27,8 @@ pub(crate) use builder::{PartitionsBuilder, Row, SHORT, ShortList};
 pub use diff::Change;
 pub use ids::{NodeId, TopicId, Version};
 pub(crate) use label::Label;
+#[cfg(any(feature = "broker", feature = "consumer"))]
+pub(crate) use legal_name::check_name;
 use name_key::NameKey;
 pub use node::Node;
 pub(crate) use node::Nodes;

@@ -204,6 +204,9 @@ settings! {
     auto_offset_reset(OffsetReset): OffsetReset = "latest", "auto.offset.reset";
     /// Whether a consumer in a group commits by itself.
     enable_auto_commit(bool): bool = "true", "enable.auto.commit";
+    /// Whether a record counts as finished once it has been polled. If not, commits cover only what
+    /// `ConsumedRecord::store_offset` has stored.
+    enable_auto_offset_store(bool): bool = "true", "enable.auto.offset.store";
     /// How often it does so.
     auto_commit_interval(Duration): Duration = "5000", "auto.commit.interval.ms";
     /// Whether a consumer sees the records of transactions that are open or aborted.

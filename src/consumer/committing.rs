@@ -1,9 +1,12 @@
 //! Committing positions, and closing.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::mailbox::{Errand, Places, closed};
+use super::partitions::Tracked;
 use super::place::Place;
+use super::stored::Run;
 use super::{Consumer, TopicPartition};
 use crate::publish::{Awaited, reply};
 use crate::time::after;
@@ -11,17 +14,26 @@ use crate::{Error, ErrorKind};
 
 /// Committing. What is committed is the next offset to read, and never lies past the position.
 impl Consumer {
-    /// Commits the position of each assigned partition, and waits for the coordinator.
+    /// Commits the position of each assigned partition, also where a seek has just led, and waits for the
+    /// coordinator. With `enable.auto.offset.store=false`, it commits the stored offsets instead.
     ///
     /// # Errors
     /// Without a `group.id`, after `timeout`, or [`Rejected`](ErrorKind::Rejected) if the group has moved on.
     pub fn commit(&mut self, timeout: Duration) -> Result<(), Error> {
-        finish(self.begin_commit(self.places(), timeout)?.wait(timeout), timeout)
+        self.ensure_can_commit()?;
+        let started = Instant::now();
+        self.await_seeks(timeout)?;
+        let left = timeout.saturating_sub(started.elapsed());
+        finish(self.commit_places(left).wait(left), timeout)
     }
 
     /// See [`commit`](Self::commit).
     pub async fn commit_async(&mut self, timeout: Duration) -> Result<(), Error> {
-        finish(self.begin_commit(self.places(), timeout)?.wait_async(timeout).await, timeout)
+        self.ensure_can_commit()?;
+        let started = Instant::now();
+        self.await_seeks_async(timeout).await?;
+        let left = timeout.saturating_sub(started.elapsed());
+        finish(self.commit_places(left).wait_async(left).await, timeout)
     }
 
     /// Commits these offsets, for a caller whose work lags behind its polling.
@@ -51,31 +63,71 @@ impl Consumer {
     /// # Errors
     /// If that commit fails, or takes longer than `timeout`. The consumer is closed all the same.
     pub fn close(&mut self, timeout: Duration) -> Result<(), Error> {
-        let Some([committed, left]) = self.begin_close(timeout)? else { return Ok(()) };
         let started = Instant::now();
-        let outcome = finish(committed.wait(timeout), timeout);
+        let time_left = || timeout.saturating_sub(started.elapsed());
+        // Half, so that the other partitions are committed in any case.
+        let sought = if self.commits_itself() { self.await_seeks(timeout / 2) } else { Ok(()) };
+        let Some([committed, left]) = self.begin_close(time_left())? else { return Ok(()) };
+        let outcome = finish(committed.wait(time_left()), timeout);
         // If leaving fails, the session expires.
-        left.wait(timeout.saturating_sub(started.elapsed()));
-        outcome
+        left.wait(time_left());
+        outcome.and(sought)
     }
 
     /// See [`close`](Self::close).
     pub async fn close_async(&mut self, timeout: Duration) -> Result<(), Error> {
-        let Some([committed, left]) = self.begin_close(timeout)? else { return Ok(()) };
         let started = Instant::now();
-        let outcome = finish(committed.wait_async(timeout).await, timeout);
-        left.wait_async(timeout.saturating_sub(started.elapsed())).await;
-        outcome
+        let time_left = || timeout.saturating_sub(started.elapsed());
+        let sought = if self.commits_itself() { self.await_seeks_async(timeout / 2).await } else { Ok(()) };
+        let Some([committed, left]) = self.begin_close(time_left())? else { return Ok(()) };
+        let outcome = finish(committed.wait_async(time_left()).await, timeout);
+        left.wait_async(time_left()).await;
+        outcome.and(sought)
     }
 
-    /// A position in a topic that has been recreated would make the next reader skip the new topic's records.
+    /// Stored offsets don't depend on where a seek leads.
+    fn check_seeks(&mut self) -> Option<Result<(), Error>> {
+        if self.config().enable_auto_offset_store { self.finish_seeks() } else { Some(Ok(())) }
+    }
+
+    fn await_seeks(&mut self, timeout: Duration) -> Result<(), Error> {
+        let mailbox = self.mailbox.clone();
+        mailbox.signal.wait(timeout, || self.check_seeks()).unwrap_or_else(|| Err(seek_timed_out(timeout)))
+    }
+
+    async fn await_seeks_async(&mut self, timeout: Duration) -> Result<(), Error> {
+        let mailbox = self.mailbox.clone();
+        let outcome = mailbox.signal.wait_async(timeout, || self.check_seeks()).await;
+        outcome.unwrap_or_else(|| Err(seek_timed_out(timeout)))
+    }
+
+    /// What a commit covers. A position in a topic that has been recreated would make the next reader
+    /// skip the new topic's records.
     fn places(&self) -> Places {
         let cluster = self.metadata.snapshot();
         let current = self.partitions.iter().filter(|(key, tracked)| {
             let id = cluster.topic(key.topic()).and_then(|topic| topic.id());
             tracked.topic_id.zip(id).is_none_or(|(read, current)| read == current)
         });
-        current.filter_map(|(key, _)| Some((key.clone(), self.place(key)?))).collect()
+        let place =
+            |key, tracked: &Tracked| tracked.stored.as_ref().map_or_else(|| self.place(key), Run::place);
+        current.filter_map(|(key, tracked)| Some((key.clone(), place(key, tracked)?))).collect()
+    }
+
+    fn commit_places(&mut self, timeout: Duration) -> Awaited<()> {
+        let places = self.places();
+        let has_read = self.partitions.values().any(|tracked| tracked.end.is_some());
+        if has_read
+            && mem::take(&mut self.doubts_storing)
+            && places.is_empty()
+            && !self.config().enable_auto_offset_store
+        {
+            tracing::warn!(
+                group = self.config().group_id,
+                "a commit covers nothing: enable.auto.offset.store is false, and store_offset has not been called"
+            );
+        }
+        self.send_commit(places, timeout)
     }
 
     fn checked(
@@ -99,8 +151,18 @@ impl Consumer {
         Ok(places)
     }
 
+    fn ensure_can_commit(&self) -> Result<(), Error> {
+        self.ensure_group().and(if self.is_closed { Err(closed()) } else { Ok(()) })
+    }
+
     fn begin_commit(&self, places: Places, timeout: Duration) -> Result<Awaited<()>, Error> {
-        self.ensure_group().and(if self.is_closed { Err(closed()) } else { Ok(()) })?;
+        self.ensure_can_commit()?;
+        // Otherwise the next commit would go back to an older stored offset.
+        for (key, place) in &places {
+            if let Some(stored) = self.partitions.get(key).and_then(|tracked| tracked.stored.as_ref()) {
+                stored.for_records().raise(*place);
+            }
+        }
         Ok(self.send_commit(places, timeout))
     }
 
@@ -155,6 +217,13 @@ fn finish(outcome: Option<Result<(), Error>>, timeout: Duration) -> Result<(), E
             format!("the group's coordinator confirmed no commit within {timeout:?}"),
         ))
     })
+}
+
+fn seek_timed_out(timeout: Duration) -> Error {
+    Error::new(
+        ErrorKind::TimedOut,
+        format!("no leader said within {timeout:?} where a seek leads, so that can't be committed"),
+    )
 }
 
 impl Drop for Consumer {

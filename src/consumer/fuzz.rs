@@ -62,10 +62,15 @@ pub fn fuzz_fetch(input: &[u8]) -> usize {
 
     // As bare batches, with their checksums put right, which no fuzzer would find.
     let (mut batches, mut start) = (body.to_vec(), 0);
-    while let Ok(mut header) = BatchHeader::parse(&batches[start..])
+    while let Ok(mut header) = BatchHeader::parse_any_format(&batches[start..])
         && let Some(batch) = batches[start..].get_mut(..header.size)
     {
-        header.seal(batch);
+        if BatchHeader::parse(batch).is_ok() {
+            header.seal(batch);
+        } else {
+            let checksum = crc32fast::hash(&batch[16..]);
+            batch[12..16].copy_from_slice(&checksum.to_be_bytes());
+        }
         start += header.size;
     }
     count +=

@@ -21,7 +21,15 @@ pub(super) type Places = Vec<(TopicPartition, Place)>;
 
 /// To the fetcher.
 pub(super) enum Order {
-    Start { key: TopicPartition, token: Token, start: Start, topic_id: Option<TopicId>, not_before: Instant },
+    Start {
+        key: TopicPartition,
+        token: Token,
+        start: Start,
+        topic_id: Option<TopicId>,
+        not_before: Instant,
+        /// Then its offset is looked up, and nothing is fetched.
+        is_paused: bool,
+    },
     Stop(TopicPartition),
 }
 
@@ -103,8 +111,8 @@ impl Mailbox {
     /// Call `signal.notify` after it.
     pub(super) fn post(&self, key: &TopicPartition, token: Token, news: News) {
         let mut queues = self.queues.lock();
-        let is_same_failure = |(queued, _, earlier): &(TopicPartition, Token, News)| {
-            queued == key && matches!(earlier, News::Failed(_))
+        let is_same_failure = |(queued, its_token, earlier): &(TopicPartition, Token, News)| {
+            queued == key && *its_token == token && matches!(earlier, News::Failed(_))
         };
         if !(matches!(news, News::Failed(_)) && queues.news.iter().any(is_same_failure)) {
             queues.news.push_back((key.clone(), token, news));
@@ -147,6 +155,16 @@ impl Mailbox {
         let mut queues = self.queues.lock();
         let next = queues.news.pop_front();
         if next.is_none() && queues.has_ended { Err(closed()) } else { Ok(next) }
+    }
+
+    /// Shows `take` all news in order, and removes those for which it gives true. An error once the I/O thread has ended.
+    pub(super) fn take_news_if(
+        &self,
+        mut take: impl FnMut(&TopicPartition, Token, &News) -> bool,
+    ) -> Result<(), Error> {
+        let mut queues = self.queues.lock();
+        queues.news.retain(|(key, token, news)| !take(key, *token, news));
+        if queues.has_ended { Err(closed()) } else { Ok(()) }
     }
 
     /// Frees what was fetched for these partitions.

@@ -12,6 +12,7 @@ mod place;
 mod polling;
 mod prefetch;
 mod record;
+mod stored;
 mod types;
 mod unpack;
 
@@ -33,6 +34,9 @@ use prefetch::Held;
 pub use record::ConsumedRecord;
 pub use types::{Position, Rebalance, TopicPartition};
 use unpack::Unpacker;
+
+/// How often in a row a login may fail, after one has succeeded, before the caller is told.
+const LOGIN_RETRIES: u32 = 3;
 
 type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;
 
@@ -74,6 +78,8 @@ pub struct Consumer {
     on_rebalance: Option<Mutex<OnRebalance>>,
     is_in_callback: bool,
     is_closed: bool,
+    /// Whether to warn of a commit that finds no stored offset, until one has.
+    doubts_storing: bool,
     /// While a stream is pending.
     listener: Option<EventListener>,
 }
@@ -117,6 +123,7 @@ impl Consumer {
             on_rebalance: None,
             is_in_callback: false,
             is_closed: false,
+            doubts_storing: true,
             listener: None,
         })
     }

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::mailbox::{Errand, Order, Token};
+use super::mailbox::{Errand, News, Order, Token};
 use super::place::{Place, Start};
+use super::stored::Run;
 use super::{Consumer, Position, Rebalance, TopicPartition};
+use crate::cluster::check_name;
 use crate::sync::Mutex;
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
 use crate::wire::metadata_request::check_topic_name;
-use crate::{Error, TopicId};
+use crate::{Error, ErrorCode, TopicId};
 
 pub(super) struct Tracked {
     pub(super) token: Token,
@@ -19,6 +21,30 @@ pub(super) struct Tracked {
     /// The topic to which the position belongs, which may be recreated during a pause.
     pub(super) topic_id: Option<TopicId>,
     is_paused: bool,
+    /// `None` if offsets are stored automatically.
+    pub(super) stored: Option<Run>,
+}
+
+impl Tracked {
+    /// For a seek, a reset or a truncation, which outdate the records that were handed out.
+    pub(super) fn move_to(&mut self, start: Start, keeps_stored_up_to: Option<i64>) {
+        self.start = start;
+        self.end = None;
+        self.topic_id = None;
+        if let Some(stored) = &mut self.stored {
+            stored.restart(keeps_stored_up_to);
+        }
+    }
+}
+
+/// Brokers would only call such a topic unknown, and the consumer would wait for it for ever.
+fn check_legal(name: &str) -> Result<(), Error> {
+    check_topic_name(name)?;
+    check_name(name).map_err(|problem| {
+        let advice = if name.starts_with('^') { "; patterns are not supported" } else { "" };
+        Error::invalid_input(format!("the topic name {name:?} {problem}{advice}"))
+            .with_code(Some(ErrorCode::INVALID_TOPIC_EXCEPTION))
+    })
 }
 
 /// Partitions. Calls for one that isn't assigned fail with [`InvalidInput`](crate::ErrorKind::InvalidInput).
@@ -27,11 +53,11 @@ impl Consumer {
     /// replaces any earlier subscription or assignment; with no topics, it leaves the group.
     ///
     /// # Errors
-    /// Without a `group.id`, or if a name is over 32,767 bytes.
+    /// Without a `group.id`, or for a name that Kafka allows no topic to have.
     pub fn subscribe(&mut self, topics: impl IntoIterator<Item = impl Into<String>>) -> Result<(), Error> {
         self.ensure_free().and(self.ensure_group())?;
         let mut topics: Vec<String> = topics.into_iter().map(Into::into).collect();
-        topics.iter().try_for_each(|name| check_topic_name(name))?;
+        topics.iter().try_for_each(|name| check_legal(name))?;
         topics.sort_unstable();
         topics.dedup();
         self.resubscribe(topics);
@@ -48,7 +74,7 @@ impl Consumer {
     /// on where it is; the others start at the group's offset, or else by `auto.offset.reset`.
     ///
     /// # Errors
-    /// If a partition is negative, or a name is over 32,767 bytes.
+    /// For a negative partition, or a name that Kafka allows no topic to have.
     pub fn assign(
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
@@ -57,7 +83,7 @@ impl Consumer {
         let mut keys: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
         keys.sort_unstable();
         for key in &keys {
-            check_topic_name(key.topic())?;
+            check_legal(key.topic())?;
             if key.partition < 0 {
                 return Err(Error::invalid_input(format!("{key} is negative")));
             }
@@ -90,13 +116,16 @@ impl Consumer {
     }
 
     pub(super) fn take_up(&mut self, keys: Vec<TopicPartition>, is_from_group: bool) {
-        let new = |key: &TopicPartition| {
-            (
-                key.clone(),
-                Tracked { token: 0, start: Start::Committed, end: None, topic_id: None, is_paused: false },
-            )
+        let stores_by_hand = !self.config().enable_auto_offset_store;
+        let new = || Tracked {
+            token: 0,
+            start: Start::Committed,
+            end: None,
+            topic_id: None,
+            is_paused: false,
+            stored: stores_by_hand.then(|| Run::new(None)),
         };
-        self.partitions.extend(keys.iter().map(new));
+        self.partitions.extend(keys.iter().map(|key| (key.clone(), new())));
         if is_from_group {
             self.tell(&Rebalance::Assigned { partitions: keys.clone() });
         }
@@ -154,10 +183,17 @@ impl Consumer {
         self.last_token += 1;
         (tracked.token, tracked.end) = (self.last_token, None);
         let order = match *tracked {
-            Tracked { is_paused: true, .. } => Order::Stop(key.clone()),
-            Tracked { token, start, topic_id, .. } => {
-                Order::Start { key: key.clone(), token, start, topic_id, not_before: Instant::now() + delay }
+            Tracked { is_paused: true, start: Start::At(_) | Start::Committed, .. } => {
+                Order::Stop(key.clone())
             }
+            Tracked { token, start, topic_id, is_paused, .. } => Order::Start {
+                key: key.clone(),
+                token,
+                start,
+                topic_id,
+                not_before: Instant::now() + delay,
+                is_paused,
+            },
         };
         if was_started {
             self.mailbox.discard(|fetched| fetched == key);
@@ -186,11 +222,32 @@ impl Consumer {
                 return Err(Error::invalid_input(format!("{to:?} is negative")));
             }
         };
-        let tracked = self.tracked(&key)?;
-        (tracked.start, tracked.topic_id) = (start, None);
+        let offset = if let Position::Offset(offset) = to { Some(offset) } else { None };
+        self.tracked(&key)?.move_to(start, offset);
         self.current.take_if(|(unpacker, _)| unpacker.key == key);
         self.restart(&key, Duration::ZERO);
         Ok(())
+    }
+
+    /// Learns where seeks to the beginning, the end or a time have led, without taking a record.
+    /// `None` while some are still being looked up.
+    pub(super) fn finish_seeks(&mut self) -> Option<Result<(), Error>> {
+        let is_sought = |tracked: &Tracked| matches!(tracked.start, Start::Lookup(_));
+        let mut failure = None;
+        let is_running = self.mailbox.take_news_if(|key, token, news| {
+            let tracked = self.partitions.get_mut(key);
+            match (tracked.filter(|tracked| tracked.token == token && is_sought(tracked)), news) {
+                (Some(tracked), News::Moved(place)) => tracked.move_to(Start::At(*place), None),
+                (Some(_), News::Failed(error)) => failure = Some(error.clone()),
+                _ => return false,
+            }
+            true
+        });
+        if self.partitions.values().any(is_sought) {
+            failure.or(is_running.err()).map(Err)
+        } else {
+            Some(Ok(()))
+        }
     }
 
     /// Gives no more records of this partition until it is resumed, or taken away and assigned again.

@@ -8,6 +8,7 @@ use futures_core::Stream;
 
 use super::mailbox::{Call, Errand, News};
 use super::place::Start;
+use super::stored::Run;
 use super::unpack::Unpacker;
 use super::{ConsumedRecord, Consumer};
 use crate::{Error, ErrorKind};
@@ -80,12 +81,12 @@ impl Consumer {
             };
             match (news, tracked.start) {
                 (News::Failed(error), _) => return Err(error),
-                (News::Moved(place), _) => {
-                    (tracked.start, tracked.end, tracked.topic_id) = (Start::At(place), None, None)
-                }
+                (News::Moved(place), _) => tracked.move_to(Start::At(place), None),
                 (News::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
                     (tracked.end, tracked.topic_id) = (Some(end), topic_id);
-                    self.current = Some((Unpacker::new(key, place, bytes, aborted, limit), held));
+                    let stored = tracked.stored.as_ref().map(Run::for_records);
+                    self.current =
+                        Some((Unpacker::new(key, place, bytes, aborted, limit).storing_in(stored), held));
                 }
                 // The fetcher says where it starts before it fetches.
                 (News::Fetched { .. }, _) => {}

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::place::Place;
+use super::stored::StoredOffset;
 use super::types::TopicPartition;
-use crate::Header;
 use crate::records::RawRecord;
+use crate::{Error, Header};
 
 /// What the records of one batch share.
 pub(super) struct BatchData {
@@ -16,6 +18,8 @@ pub(super) struct BatchData {
     pub(super) leader_epoch: i32,
     /// A part of the fetched response, unless the batch was compressed.
     pub(super) payload: Bytes,
+    /// `None` if offsets are stored automatically.
+    pub(super) stored: Option<Arc<StoredOffset>>,
 }
 
 /// A record that shares the buffer in which it was fetched. Clones are cheap, and each keeps that
@@ -106,6 +110,20 @@ impl ConsumedRecord {
             headers,
         };
         record.headers().map(|(key, value)| Header { key, value })
+    }
+
+    /// Says that this record, and all before it in its partition, are finished, so that the consumer's next
+    /// commit covers them. Any thread or task may call it, and it waits for no broker. The stored offset never falls.
+    ///
+    /// It gives false, and has no effect, if the partition has been revoked, sought or reset since the record was polled.
+    ///
+    /// # Errors
+    /// Unless the consumer has `enable.auto.offset.store=false`.
+    pub fn store_offset(&self) -> Result<bool, Error> {
+        let Some(stored) = &self.batch.stored else {
+            return Err(Error::invalid_input("store_offset needs enable.auto.offset.store=false"));
+        };
+        Ok(stored.raise(Place { offset: self.offset + 1, epoch: self.batch.leader_epoch }))
     }
 }
 

@@ -11,8 +11,9 @@ use bytes::Bytes;
 
 use super::place::Place;
 use super::record::{BatchData, ConsumedRecord};
+use super::stored::StoredOffset;
 use super::types::TopicPartition;
-use crate::records::{Batch, BatchFault, BatchHeader, Records};
+use crate::records::{Batch, BatchFault, BatchHeader, Records, upgrade};
 use crate::wire::messages::fetch::AbortedTransaction;
 use crate::{Error, ErrorCode, ErrorKind};
 
@@ -34,6 +35,7 @@ pub(super) struct Unpacker {
     inflate_limit: usize,
     /// Brokers may cut off the last batch of a response, but never its first.
     has_whole_batch: bool,
+    stored: Option<Arc<StoredOffset>>,
 }
 
 impl Unpacker {
@@ -55,7 +57,13 @@ impl Unpacker {
             aborting_producers: HashSet::new(),
             inflate_limit,
             has_whole_batch: false,
+            stored: None,
         }
+    }
+
+    /// Its records store their offsets there.
+    pub(super) fn storing_in(self, stored: Option<Arc<StoredOffset>>) -> Self {
+        Self { stored, ..self }
     }
 
     /// The next record of the batch that is open, if that has one.
@@ -74,8 +82,11 @@ impl Unpacker {
     pub(super) fn next(&mut self) -> Result<Option<ConsumedRecord>, Error> {
         self.advance().map_err(|fault| {
             // Whoever wants to seek past the batch must know where it ends.
-            let header =
-                self.batch.as_ref().map(|open| open.header).or_else(|| BatchHeader::parse(&self.rest).ok());
+            let header = self
+                .batch
+                .as_ref()
+                .map(|open| open.header)
+                .or_else(|| BatchHeader::parse_any_format(&self.rest).ok());
             let end = header.map(|header| {
                 format!("; by its header, the next one starts at offset {}", header.last_offset() + 1)
             });
@@ -116,31 +127,45 @@ impl Unpacker {
     /// Whether there was another batch.
     fn open_batch(&mut self) -> Result<bool, BatchFault> {
         let rest = self.rest.clone();
-        let batch = match Batch::parse(&rest) {
-            Err(BatchFault::CutOff) if self.has_whole_batch || rest.is_empty() => return Ok(false),
-            batch => batch?,
+        let opened = match Batch::parse(&rest) {
+            Ok(batch) => self.open(&batch.header, |limit| {
+                Ok(match batch.payload(limit)? {
+                    Cow::Borrowed(bytes) => rest.slice_ref(bytes),
+                    Cow::Owned(bytes) => bytes.into(),
+                })
+            }),
+            Err(BatchFault::OtherFormat(0 | 1)) => upgrade(&rest, self.inflate_limit)
+                .and_then(|(header, payload)| self.open(&header, |_| Ok(payload.into()))),
+            Err(fault) => Err(fault),
         };
-        let header = batch.header;
-        if self.is_hidden(&header) || header.last_offset() < self.place.offset {
-            self.pass(&header);
-        } else {
-            let payload = match batch.payload(self.inflate_limit)? {
-                Cow::Borrowed(bytes) => rest.slice_ref(bytes),
-                Cow::Owned(bytes) => bytes.into(),
-            };
-            let left = batch.records(&payload).left();
-            self.batch = Some(OpenBatch {
-                header,
-                data: Arc::new(BatchData {
-                    key: self.key.clone(),
-                    leader_epoch: header.leader_epoch,
-                    payload,
-                }),
-                left,
-            });
+        match opened {
+            Err(BatchFault::CutOff) if self.has_whole_batch || rest.is_empty() => Ok(false),
+            opened => opened.map(|()| true),
         }
-        (self.rest, self.has_whole_batch) = (rest.slice(header.size..), true);
-        Ok(true)
+    }
+
+    /// `payload` is given the limit on inflating, and is called only if the records are wanted.
+    fn open(
+        &mut self,
+        header: &BatchHeader,
+        payload: impl FnOnce(usize) -> Result<Bytes, BatchFault>,
+    ) -> Result<(), BatchFault> {
+        if self.is_hidden(header) || header.last_offset() < self.place.offset {
+            self.pass(header);
+        } else {
+            let payload = payload(self.inflate_limit)?;
+            let left = Records::new(header, &payload).left();
+            let data = BatchData {
+                key: self.key.clone(),
+                leader_epoch: header.leader_epoch,
+                payload,
+                stored: self.stored.clone(),
+            };
+            self.batch = Some(OpenBatch { header: *header, data: Arc::new(data), left });
+        }
+        self.rest = self.rest.slice(header.size..);
+        self.has_whole_batch = true;
+        Ok(())
     }
 
     /// An aborted transaction lasts from its first offset to its producer's next control batch.

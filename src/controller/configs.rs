@@ -8,7 +8,7 @@ use super::layout::{self, ConfigChange, Overrides, Stored};
 use super::notifications::Notifications;
 use super::store::{Op, Session, StoreResult, Watch};
 use crate::Error;
-use crate::broker::check_name;
+use crate::cluster::check_name;
 use crate::sync::Mutex;
 
 const DEFAULT_ENTITY: &str = "<default>";

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layout::{self, Assignment, PartitionState, Registration, Stored};
 use super::store::{Session, StoreResult, Watch, Znode};
 use crate::TopicId;
-use crate::broker::check_name;
 use crate::cluster::Leadership;
+use crate::cluster::check_name;
 use crate::wire::update_metadata::DELETED;
 use crate::wire::update_metadata::writing::{PartitionUpdate, UpdateWriter};
 

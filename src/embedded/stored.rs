@@ -103,7 +103,7 @@ impl EmbeddedCluster {
         self.enact(Motion::NewEpoch, topic, partition).map(drop)
     }
 
-    fn log_failure(&self, LogError { code, message }: LogError) -> Error {
+    fn log_failure(&self, LogError { code, message, .. }: LogError) -> Error {
         storage_error(self.folder.path(), message.unwrap_or_else(|| code.to_string()))
     }
 }

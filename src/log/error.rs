@@ -10,17 +10,19 @@ use crate::records::BatchFault;
 pub(crate) struct LogError {
     pub(crate) code: ErrorCode,
     pub(crate) message: Option<String>,
+    /// The records of the batch of which the message is true, if it isn't about the batch as a whole.
+    pub(crate) records: Vec<i32>,
 }
 
 impl LogError {
     pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: Some(message.into()) }
+        Self { code, message: Some(message.into()), records: Vec::new() }
     }
 }
 
 impl From<ErrorCode> for LogError {
     fn from(code: ErrorCode) -> Self {
-        Self { code, message: None }
+        Self { code, message: None, records: Vec::new() }
     }
 }
 
@@ -36,7 +38,7 @@ impl From<BatchFault> for LogError {
         let code = match fault {
             BatchFault::Checksum | BatchFault::CutOff => ErrorCode::CORRUPT_MESSAGE,
             BatchFault::Inflates { .. } => ErrorCode::MESSAGE_TOO_LARGE,
-            BatchFault::OldFormat(_) | BatchFault::Malformed(_) => ErrorCode::INVALID_RECORD,
+            BatchFault::OtherFormat(_) | BatchFault::Malformed(_) => ErrorCode::INVALID_RECORD,
         };
         Self::new(code, fault.to_string())
     }

@@ -50,15 +50,21 @@ pub(crate) fn validate(bytes: &[u8], settings: &LogSettings, now_ms: i64) -> Res
     }
 
     let mut max_timestamp = -1;
+    let mut keyless = Vec::new();
     for (record, offset) in batch.records(&batch.payload(MAX_INFLATED_BYTES)?).zip(0..) {
         let record = record?;
         if record.offset != offset {
             return invalid("the offsets in the batch aren't consecutive");
         }
         if settings.compacted && record.key.is_none() {
-            return invalid("a compacted topic takes no record without a key");
+            keyless.push(offset as i32);
         }
         max_timestamp = max_timestamp.max(record.timestamp);
+    }
+    if !keyless.is_empty() {
+        let error =
+            LogError::new(ErrorCode::INVALID_RECORD, "a compacted topic takes no record without a key");
+        return Err(LogError { records: keyless, ..error });
     }
 
     let mut valid = Valid { header: BatchHeader { max_timestamp, ..sent }, bytes: bytes.to_vec() };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::rotation::Candidates;
 use super::{Metadata, Shared};
 use crate::cluster::Label;
-use crate::wire::{RequestHeader, metadata_request};
+use crate::wire::{ApiVersions, RequestHeader, metadata_request};
 use crate::{Error, Node};
 
 /// Why a fetch is made. When several reasons meet, this is the first.
@@ -118,15 +118,36 @@ impl Fetch {
         self.plan.broker = broker;
     }
 
-    /// The request, with its size prefix. Take `api_version` from
-    /// [`ApiVersions::metadata_version`](crate::driver::ApiVersions::metadata_version).
+    /// The request, with its size prefix, in the newest version that the broker speaks. Before v4,
+    /// naming a topic may create it, so such a broker is asked for all topics.
+    ///
+    /// # Errors
+    /// If the broker speaks none of Metadata v0 to v13.
+    pub fn request_for(&mut self, versions: &ApiVersions, correlation_id: i32) -> Result<Vec<u8>, Error> {
+        let api_version = versions.any_metadata_version()?;
+        let can_name = |labels: &Arc<[_]>| {
+            self.plan.creates() || metadata_request::can_look_at(labels.len(), api_version)
+        };
+        self.encode(self.plan.topics.clone().filter(can_name), api_version, correlation_id)
+    }
+
+    /// As [`request_for`](Self::request_for), in a version of your choice.
     ///
     /// # Errors
     /// If that version is unknown, or can't express this request: before v4, naming a topic may create it.
     pub fn request(&mut self, api_version: i16, correlation_id: i32) -> Result<Vec<u8>, Error> {
+        self.encode(self.plan.topics.clone(), api_version, correlation_id)
+    }
+
+    fn encode(
+        &mut self,
+        topics: Option<Arc<[Arc<Label>]>>,
+        api_version: i16,
+        correlation_id: i32,
+    ) -> Result<Vec<u8>, Error> {
         let header =
             RequestHeader { version: api_version, correlation_id, client_id: &self.shared.config.client_id };
-        let names = self.plan.topics.as_ref().map(|labels| labels.iter().map(|label| label.name()));
+        let names = topics.as_ref().map(|labels| labels.iter().map(|label| label.name()));
         let request = metadata_request::encode(header, names, self.plan.creates())?;
         self.sent_as = Some((api_version, correlation_id));
         Ok(request)

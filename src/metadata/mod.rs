@@ -25,7 +25,8 @@ mod wait;
 mod writer;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::ThreadId;
 
 use crate::publish::{Published, Versioned};
 use crate::sync::{self, Mutex, MutexGuard};
@@ -77,6 +78,8 @@ struct Shared {
     demand: Demand,
     progress: Progress,
     writer: Mutex<Writer>,
+    /// Unset if the user's own code drives it.
+    io_thread: OnceLock<ThreadId>,
 }
 
 impl Shared {
@@ -111,6 +114,7 @@ impl Metadata {
             demand: Demand::new(),
             progress: Progress::new(),
             writer: Mutex::new(Writer::new(first, &config)),
+            io_thread: OnceLock::new(),
             config,
         };
         Ok(Self { shared: Arc::new(shared) })

@@ -106,6 +106,10 @@ impl Goal for Newer<'_> {
     fn timed_out(self, _: &Metadata, timeout: Duration) -> Self::Output {
         Err(Error::new(ErrorKind::TimedOut, format!("no metadata update came within {timeout:?}")))
     }
+
+    fn refused(self, error: Error) -> Self::Output {
+        Err(error)
+    }
 }
 
 /// Keeps a callback registered. After it is dropped, at most the call under way still runs.

@@ -1,5 +1,6 @@
 //! Waiting for an update or for topics. Each wait is a `Goal`, shared by its blocking and async form.
 
+use std::thread;
 use std::time::Duration;
 
 use super::demand::Want;
@@ -13,10 +14,15 @@ pub(super) trait Goal {
     fn check(&mut self, metadata: &Metadata) -> Option<Self::Output>;
 
     fn timed_out(self, metadata: &Metadata, timeout: Duration) -> Self::Output;
+
+    fn refused(self, error: Error) -> Self::Output;
 }
 
 impl Metadata {
     pub(super) fn wait<G: Goal>(&self, mut goal: G, timeout: Duration) -> G::Output {
+        if let Err(error) = self.may_block(timeout) {
+            return goal.check(self).unwrap_or_else(|| goal.refused(error));
+        }
         let outcome = self.shared.progress.signal.wait(timeout, || goal.check(self));
         outcome.unwrap_or_else(|| goal.timed_out(self, timeout))
     }
@@ -24,6 +30,21 @@ impl Metadata {
     pub(super) async fn wait_async<G: Goal>(&self, mut goal: G, timeout: Duration) -> G::Output {
         let outcome = self.shared.progress.signal.wait_async(timeout, || goal.check(self)).await;
         outcome.unwrap_or_else(|| goal.timed_out(self, timeout))
+    }
+
+    /// Says that the calling thread is the one that fetches.
+    #[cfg(feature = "client")]
+    pub(crate) fn set_io_thread(&self) {
+        self.shared.io_thread.get_or_init(|| thread::current().id());
+    }
+
+    /// The thread that fetches would wait for itself.
+    fn may_block(&self, timeout: Duration) -> Result<(), Error> {
+        let is_io_thread = self.shared.io_thread.get().is_some_and(|id| *id == thread::current().id());
+        if is_io_thread && !timeout.is_zero() {
+            return Err(Error::invalid_input("a callback on the I/O thread can't wait for its own metadata"));
+        }
+        Ok(())
     }
 
     /// Ends a wait if the metadata is closed, `reached` has an outcome, or waiting is hopeless.
@@ -60,6 +81,10 @@ impl Goal for UpdateGoal {
 
     fn timed_out(self, metadata: &Metadata, timeout: Duration) -> Self::Output {
         Err(metadata.timeout_error(timeout, "a metadata update"))
+    }
+
+    fn refused(self, error: Error) -> Self::Output {
+        Err(error)
     }
 }
 
@@ -120,6 +145,10 @@ impl Goal for TopicGoal {
         };
         Err(metadata.timeout_error(timeout, &what).with_code(code))
     }
+
+    fn refused(self, error: Error) -> Self::Output {
+        Err(error)
+    }
 }
 
 /// Several goals under one deadline, each with its own outcome.
@@ -162,6 +191,10 @@ impl Goal for TopicsGoal {
         }
         self.outcomes.into_iter().flatten().collect()
     }
+
+    fn refused(self, error: Error) -> Self::Output {
+        self.outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|| Err(error.clone()))).collect()
+    }
 }
 
 /// Waiting. Each blocking call has an `_async` twin, whose future is `Send` and runs on any executor.
@@ -169,7 +202,8 @@ impl Goal for TopicsGoal {
 ///
 /// Every wait fails with [`TimedOut`](ErrorKind::TimedOut) (naming the last failed fetch) or
 /// [`Closed`](ErrorKind::Closed), or early with a failure that waiting can't cure, such as
-/// [`Authentication`](ErrorKind::Authentication).
+/// [`Authentication`](ErrorKind::Authentication). In a delivery callback, which runs on the thread that fetches, a call
+/// that would have to block fails at once with [`InvalidInput`](ErrorKind::InvalidInput).
 impl Metadata {
     /// Waits until the version is above `seen`, and returns it. The update may have begun before
     /// the call, and may be partial, a leader hint or a rebootstrap; [`refresh`](Self::refresh) promises more.

@@ -7,16 +7,18 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 
 use super::Connection;
+use super::greeting::{Greetings, agree_on_versions};
 #[cfg(feature = "sasl")]
 use super::sasl::Sasl;
 #[cfg(feature = "tls")]
 use super::tls::Tls;
 use crate::wire::sasl;
 use crate::wire::{ApiVersions, Handshake};
-use crate::{Config, Error, ErrorCode, ErrorKind};
+use crate::{Config, Error, ErrorCode, ErrorKind, Node};
 
 pub(crate) struct Connector {
     pub(crate) config: Config,
+    greetings: Greetings,
     #[cfg(feature = "tls")]
     tls: Option<Tls>,
     #[cfg(feature = "sasl")]
@@ -33,19 +35,25 @@ impl Connector {
             #[cfg(feature = "tls")]
             tls: config.protocol()?.uses_tls().then(|| Tls::new(config)).transpose()?,
             config: config.clone(),
+            greetings: Greetings::default(),
         })
     }
 
-    /// `host` is the name that the broker's certificate must have.
+    /// Whether the broker has hung up on ApiVersions, so that the next connection tries an older version.
+    pub(crate) fn has_hung_up(&self, broker: &Node) -> bool {
+        self.greetings.is_in_doubt(broker)
+    }
+
+    /// The broker's certificate must have its advertised host name.
     pub(super) async fn open(
         &self,
         address: SocketAddr,
-        host: &str,
-        handshake: Handshake,
+        broker: &Node,
+        new_handshake: impl Fn() -> Handshake,
     ) -> Result<(Connection, ApiVersions), Error> {
-        let connection = self.connect(address, host).await?;
+        let connect = async || self.connect(address, broker.host()).await;
+        let (connection, versions) = self.greetings.greet(broker, connect, new_handshake).await?;
         let unfinished = connection.close_on_drop();
-        let versions = agree_on_versions(&connection, handshake).await?;
         #[cfg(feature = "sasl")]
         if let Some(sasl) = &self.sasl {
             sasl.keep_authenticated(&connection, &versions).await?;
@@ -79,7 +87,6 @@ impl Connector {
     async fn answers_in_plaintext(&self, address: SocketAddr) -> bool {
         let Ok(stream) = tcp(address).await else { return false };
         let connection = Connection::spawn(stream, address, &self.config);
-        let _closing = connection.close_on_drop();
         agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
     }
 
@@ -111,14 +118,4 @@ async fn tcp(address: SocketAddr) -> Result<TcpStream, Error> {
     let stream = TcpStream::connect(address).await.map_err(unreachable)?;
     stream.set_nodelay(true)?;
     Ok(stream)
-}
-
-async fn agree_on_versions(connection: &Connection, mut handshake: Handshake) -> Result<ApiVersions, Error> {
-    loop {
-        let frame = connection.call(handshake.request(connection.next_correlation_id())).await?;
-        if let Some(versions) = handshake.response(&frame)? {
-            connection.mute(versions.throttle());
-            return Ok(versions);
-        }
-    }
 }

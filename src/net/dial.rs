@@ -64,8 +64,7 @@ impl Dialer {
         let mut failure = None;
         for address in addresses {
             self.last_tried.set(Some(address));
-            let opened =
-                timeout(setup_timeout, connector.open(address, broker.host(), new_handshake())).await;
+            let opened = timeout(setup_timeout, connector.open(address, broker, &new_handshake)).await;
             match opened.unwrap_or_else(|_| Err(timed_out(&format!("connecting to {address}")))) {
                 Ok(opened) => return Ok(opened),
                 Err(error) if error.is_verdict() => return Err(error),

@@ -3,6 +3,7 @@
 mod connection;
 mod connector;
 mod dial;
+mod greeting;
 #[cfg(feature = "sasl")]
 mod sasl;
 #[cfg(feature = "tls")]

@@ -8,7 +8,7 @@ use std::fmt;
 pub(crate) enum BatchFault {
     /// The bytes end within the batch.
     CutOff,
-    OldFormat(u8),
+    OtherFormat(u8),
     Checksum,
     Inflates {
         limit: usize,
@@ -27,8 +27,8 @@ impl fmt::Display for BatchFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CutOff => f.write_str("the batch is cut off"),
-            Self::OldFormat(magic) => {
-                write!(f, "the batch has format v{magic}, and only v2 is supported")
+            Self::OtherFormat(magic) => {
+                write!(f, "the batch has format v{magic}, which is not supported")
             }
             Self::Checksum => f.write_str("the batch fails its CRC check"),
             Self::Inflates { limit } => {

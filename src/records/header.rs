@@ -37,7 +37,7 @@ impl BatchHeader {
     /// Reads the header with which `bytes` start. Its offsets are then known not to overflow.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, BatchFault> {
         match bytes.get(MAGIC_AT) {
-            Some(&magic) if magic != MAGIC => return Err(BatchFault::OldFormat(magic)),
+            Some(&magic) if magic != MAGIC => return Err(BatchFault::OtherFormat(magic)),
             _ if bytes.len() < HEADER_BYTES => return Err(BatchFault::CutOff),
             _ => {}
         }

@@ -6,6 +6,8 @@ mod compressing;
 mod decompressing;
 mod fault;
 mod header;
+#[cfg(feature = "consumer")]
+mod legacy;
 #[cfg(any(feature = "consumer", feature = "embedded"))]
 mod reading;
 mod record;
@@ -19,9 +21,9 @@ mod writing;
 pub(crate) use header::BatchHeader;
 #[cfg(any(feature = "embedded", feature = "producer", test))]
 pub(crate) use header::HEADER_BYTES;
-#[cfg(feature = "consumer")]
-pub(crate) use record::Records;
 #[cfg(feature = "producer")]
 pub(crate) use splitting::split_records;
 #[cfg(any(feature = "consumer", feature = "embedded"))]
 pub(crate) use {batch::Batch, fault::BatchFault, record::RawRecord};
+#[cfg(feature = "consumer")]
+pub(crate) use {legacy::upgrade, record::Records};

@@ -32,9 +32,24 @@ impl ApiVersions {
     /// The version of Metadata to use: the highest of v4 to v13 that the broker speaks.
     ///
     /// # Errors
-    /// If it speaks none of them, as brokers before Kafka 0.11 do.
+    /// If it speaks none of them, as brokers before Kafka 0.11 do. [`Fetch::request_for`](crate::driver::Fetch::request_for)
+    /// can ask those too.
     pub fn metadata_version(&self) -> Result<i16, Error> {
-        self.highest_shared("Metadata", metadata_request::API_KEY, metadata_request::NEGOTIATED_VERSIONS)
+        self.highest_shared("Metadata", metadata_request::API_KEY, metadata_request::NON_CREATING_VERSIONS)
+    }
+
+    /// As `metadata_version`, down to v0.
+    pub(crate) fn any_metadata_version(&self) -> Result<i16, Error> {
+        self.highest_shared("Metadata", metadata_request::API_KEY, metadata_request::VERSIONS)
+    }
+
+    /// The versions of ApiVersions to try after the broker has hung up on `failed`, newest first.
+    /// A gateway may offer more than it lets through, so the one that most clients send follows.
+    #[cfg(feature = "client")]
+    pub(crate) fn handshakes_to_try(&self, failed: i16) -> impl Iterator<Item = i16> + use<> {
+        let offered = self.range(API_KEY).map_or(0, |range| *range.end()).min(failed);
+        let common = Some(FIRST_FLEXIBLE_VERSION).filter(|version| *version < offered);
+        [offered].into_iter().chain(common).filter(|version| *version > 0)
     }
 
     /// How long the broker asks not to be sent anything.
@@ -115,6 +130,17 @@ impl Handshake {
         Self { client_id: client_id.to_owned(), expected, version: NEWEST_VERSION, correlation_id: 0 }
     }
 
+    /// The version of the next request.
+    #[cfg(feature = "client")]
+    pub(crate) fn version(&self) -> i16 {
+        self.version
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn at_version(self, version: i16) -> Self {
+        Self { version, ..self }
+    }
+
     /// The next request, with its size prefix.
     pub fn request(&mut self, correlation_id: i32) -> Vec<u8> {
         self.correlation_id = correlation_id;
@@ -174,6 +200,5 @@ fn decode(body: &[u8], version: i16) -> Result<ApiVersions, Fault> {
     }
     let throttle_ms = if version >= 1 { cursor.i32("throttle_time_ms")? } else { 0 };
     cursor.skip_tags("response tags")?;
-    cursor.finish()?;
     Ok(ApiVersions { ranges, throttle: throttle(throttle_ms, version >= 2) })
 }

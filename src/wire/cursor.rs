@@ -139,7 +139,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// As [`count`](Self::count), for an array that may be null.
-    #[cfg(any(feature = "broker", feature = "consumer", feature = "producer"))]
+    #[cfg(any(feature = "broker", feature = "client"))]
     pub(crate) fn nullable_count(
         &mut self,
         field: &'static str,
@@ -203,7 +203,8 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Bytes beyond the last field mean that the version or the framing is wrong.
+    /// Refuses bytes beyond the last field. A response on a connection may have some, as for Java:
+    /// there the version is agreed, and the frame and the correlation id keep the stream in step.
     pub(crate) fn finish(self) -> Result<(), Fault> {
         match self.rest.len() {
             0 => Ok(()),

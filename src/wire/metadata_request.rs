@@ -10,9 +10,9 @@ use crate::{Error, ErrorKind};
 
 pub(super) const API_KEY: i16 = 3;
 pub(crate) const FIRST_FLEXIBLE_VERSION: i16 = 9;
-const VERSIONS: RangeInclusive<i16> = 0..=13;
+pub(super) const VERSIONS: RangeInclusive<i16> = 0..=13;
 /// Before v4, a request can't forbid creating the topics that it names.
-pub(super) const NEGOTIATED_VERSIONS: RangeInclusive<i16> = 4..=13;
+pub(super) const NON_CREATING_VERSIONS: RangeInclusive<i16> = 4..=13;
 
 pub(crate) fn check_version(version: i16) -> Result<(), Error> {
     if VERSIONS.contains(&version) {
@@ -31,6 +31,11 @@ pub(crate) fn check_topic_name(name: &str) -> Result<(), Error> {
         )));
     }
     Ok(())
+}
+
+/// Whether this version can ask for just `count` topics, and create none. If not, ask for all, which never creates one.
+pub(crate) fn can_look_at(count: usize, version: i16) -> bool {
+    NON_CREATING_VERSIONS.contains(&version) || (count == 0 && version > 0)
 }
 
 /// A framed request for `topics`, or with `None` for all. The names must have been checked.

@@ -144,9 +144,8 @@ impl<'a> ResponseDecoder<'a> {
     }
 
     /// Reads what follows the topics. A response with a top-level error is an error here.
-    pub(crate) fn finish(self) -> Result<(), Error> {
-        let version = self.version;
-        match read_tail(self.cursor, version).map_err(|fault| fault.in_response("Metadata", version))? {
+    pub(crate) fn finish(&mut self) -> Result<(), Error> {
+        match read_tail(&mut self.cursor, self.version).map_err(|fault| self.malformed(fault))? {
             ErrorCode::NONE => Ok(()),
             code => {
                 Err(Error::new(ErrorKind::Broker, format!("answered Metadata with {code}"))
@@ -195,13 +194,12 @@ fn read_brokers(cursor: &mut Cursor<'_>, version: i16, known: &Arc<Nodes>) -> Re
     Ok(Arc::new(Nodes::new(nodes.collect())))
 }
 
-fn read_tail(mut cursor: Cursor<'_>, version: i16) -> Result<ErrorCode, Fault> {
+fn read_tail(cursor: &mut Cursor<'_>, version: i16) -> Result<ErrorCode, Fault> {
     if (8..=10).contains(&version) {
         cursor.i32("cluster_authorized_operations")?;
     }
     let code = if version >= 13 { cursor.i16("error_code")? } else { 0 };
     cursor.skip_tags("response tags")?;
-    cursor.finish()?;
     Ok(ErrorCode::new(code))
 }
 
@@ -216,20 +214,56 @@ impl Cluster {
     /// If `api_version` isn't 0 to 13, the response has a top-level error, or the bytes are
     /// truncated or inconsistent; the message then names the field and its offset.
     pub fn decode(body: &[u8], api_version: i16) -> Result<Self, Error> {
-        let (head, mut decoder) = ResponseDecoder::open(body, api_version, &Arc::default())?;
-        let mut cluster = Self::with_nodes(head.nodes);
-        cluster.id = head.cluster_id.map(Arc::from);
-        cluster.controller = head.controller;
-        while let Some(mut topic) = decoder.next_topic()? {
-            let partitions = decoder.read_partitions(&mut topic)?;
-            let Some(name) = topic.name else { continue };
-            if cluster.topics.by_name(name).is_some() {
-                return Err(decoder.duplicate(&topic));
-            }
-            let label = Label::new(name, cluster.topics.len() as u32);
-            cluster.topics.put(Arc::new(Topic::new(label, cluster.nodes.clone(), topic.head, partitions)));
-        }
-        decoder.finish()?;
+        let (cluster, end) = decode_topics(body, api_version, |_| true)?;
+        // Nothing else shows that a saved response is of another version.
+        end.finish().map_err(|fault| fault.in_response("Metadata", api_version))?;
         Ok(cluster)
     }
+
+    /// As `decode`, for a broker's answer, with the length of its fields. If the request had to ask for
+    /// all topics, `wanted` has the sorted names that it would have given.
+    #[cfg(feature = "client")]
+    pub(crate) fn decode_answer(
+        body: &[u8],
+        api_version: i16,
+        wanted: Option<&[String]>,
+    ) -> Result<(Self, usize), Error> {
+        let is_wanted =
+            |name: &str| wanted.is_none_or(|names| names.binary_search_by_key(&name, String::as_str).is_ok());
+        let (mut cluster, end) = decode_topics(body, api_version, is_wanted)?;
+        for name in wanted.unwrap_or_default() {
+            if cluster.topic(name).is_none() {
+                let head = TopicHead { error: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ..TopicHead::default() };
+                cluster.push_topic(name, head, Partitions::empty());
+            }
+        }
+        Ok((cluster, end.offset()))
+    }
+
+    fn push_topic(&mut self, name: &str, head: TopicHead, partitions: Partitions) {
+        let label = Label::new(name, self.topics.len() as u32);
+        self.topics.put(Arc::new(Topic::new(label, self.nodes.clone(), head, partitions)));
+    }
+}
+
+/// The cursor is past the last field.
+fn decode_topics(
+    body: &[u8],
+    api_version: i16,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<(Cluster, Cursor<'_>), Error> {
+    let (head, mut decoder) = ResponseDecoder::open(body, api_version, &Arc::default())?;
+    let mut cluster = Cluster::with_nodes(head.nodes);
+    cluster.id = head.cluster_id.map(Arc::from);
+    cluster.controller = head.controller;
+    while let Some(mut topic) = decoder.next_topic()? {
+        let partitions = decoder.read_partitions(&mut topic)?;
+        let Some(name) = topic.name.filter(|name| is_wanted(name)) else { continue };
+        if cluster.topics.by_name(name).is_some() {
+            return Err(decoder.duplicate(&topic));
+        }
+        cluster.push_topic(name, topic.head, partitions);
+    }
+    decoder.finish()?;
+    Ok((cluster, decoder.cursor))
 }

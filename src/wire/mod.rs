@@ -26,7 +26,7 @@ mod request;
 pub(crate) mod sasl;
 #[cfg(feature = "broker")]
 pub(crate) mod update_metadata;
-#[cfg(any(feature = "embedded", feature = "producer", test))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer", test))]
 #[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "only the producer needs sizes"))]
 pub(crate) mod varint;
 mod writer;

@@ -32,10 +32,10 @@ pub(crate) fn handshake_response<'a>(
     let decode = || {
         let mut cursor = Cursor::new(response_body(frame, header.correlation_id, false)?, false);
         let code = ErrorCode::new(cursor.i16("error_code")?);
-        let mechanisms = (0..cursor.count("mechanisms", 2)?)
+        let mechanisms = (0..cursor.nullable_count("mechanisms", 2)?.unwrap_or(0))
             .map(|_| cursor.string("mechanism"))
             .collect::<Result<_, _>>()?;
-        cursor.finish().map(|()| (code, mechanisms))
+        Ok((code, mechanisms))
     };
     decode().map_err(|fault: Fault| fault.in_response("SaslHandshake", header.version))
 }
@@ -68,12 +68,13 @@ pub(crate) fn authenticate_response<'a>(
         let mut cursor = Cursor::new(response_body(frame, header.correlation_id, false)?, false);
         let (code, message) =
             (ErrorCode::new(cursor.i16("error_code")?), cursor.nullable_string("error_message")?);
-        let len = cursor.count("auth_bytes", 1)?;
+        // Event Hubs makes it null in a refusal.
+        let len = cursor.nullable_count("auth_bytes", 1)?.unwrap_or(0);
         let token = cursor.take("auth_bytes", len)?;
         let millis =
             if header.version >= 1 { i64::from_be_bytes(cursor.array("session_lifetime_ms")?) } else { 0 };
         let lifetime = u64::try_from(millis).ok().filter(|millis| *millis > 0).map(Duration::from_millis);
-        cursor.finish().map(|()| Authenticated { code, message, token, lifetime })
+        Ok(Authenticated { code, message, token, lifetime })
     };
     decode().map_err(|fault: Fault| fault.in_response("SaslAuthenticate", header.version))
 }

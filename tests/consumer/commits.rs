@@ -140,3 +140,47 @@ fn a_position_in_a_deleted_topic_is_not_committed_for_its_successor() {
     consumer.close(PATIENCE).unwrap();
     expect(&mut rig.member(rig.grouped()).0, 10..15);
 }
+
+#[test]
+fn a_commit_after_a_seek_covers_where_the_seek_leads_even_without_a_poll() {
+    let rig = Rig::new(1, 1);
+    rig.append(0, &Batch::of(["0", "1", "2"]).timestamps([10, 20, 30]));
+    let targets = [
+        (Position::End, 3),
+        (Position::Beginning, 0),
+        (Position::Timestamp(15), 1),
+        (Position::Offset(2), 2),
+    ];
+    for way in ["commit", "async", "paused", "close"] {
+        for (target, offset) in targets {
+            let mut consumer = rig.reader(rig.grouped());
+            if way == "paused" {
+                consumer.pause(T0).unwrap();
+            }
+            consumer.seek(T0, target).unwrap();
+            match way {
+                "async" => futures_lite::future::block_on(consumer.commit_async(PATIENCE)).unwrap(),
+                "close" => consumer.close(PATIENCE).unwrap(),
+                _ => consumer.commit(PATIENCE).unwrap(),
+            }
+            assert_eq!(rig.committed(0), offset, "{way} {target:?}");
+            if way != "close" {
+                consumer.resume(T0).unwrap();
+                expect(&mut consumer, offset..3);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_commit_fails_if_it_cannot_learn_where_a_seek_leads() {
+    let rig = Rig::filled(3);
+    let mut consumer = rig.reader(rig.grouped());
+    for (code, patience, kind) in [(29, PATIENCE, ErrorKind::Rejected), (5, ms(100), ErrorKind::TimedOut)] {
+        rig.clear_faults();
+        rig.inject(Fault::fail_request(Api::ListOffsets, ErrorCode::new(code)));
+        consumer.seek(T0, Position::End).unwrap();
+        assert_eq!(consumer.commit(patience).unwrap_err().kind(), kind);
+    }
+    assert_eq!(rig.committed(0), -1);
+}

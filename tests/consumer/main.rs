@@ -4,11 +4,17 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/warnings.rs"]
+mod warnings;
 
 mod command;
 mod commits;
 mod failures;
 mod groups;
+mod logins;
+mod passing_errors;
 mod positions;
 mod reading;
 mod rig;
+mod stored_offsets;
+mod warned;

@@ -7,6 +7,7 @@ use kmeta::{Config, Delivery, ErrorCode, ErrorKind, Producer, Record};
 
 use crate::rig::*;
 use crate::tap::Edit;
+use crate::warnings::Warnings;
 
 /// Has records 1 to 5 in flight together, with this fault for the first.
 fn five_in_flight(rig: &Rig, config: Config, fault: Fault) -> (Producer, Vec<Delivery>) {
@@ -23,7 +24,8 @@ fn five_in_flight(rig: &Rig, config: Config, fault: Fault) -> (Producer, Vec<Del
 
 #[test]
 fn a_passing_error_is_retried_with_the_same_bytes_and_only_a_stale_route_refreshes() {
-    let (stale, others) = ([3, 5, 6, 9, 13, 56, 72, 74, 100, 103], [2, 7, 19, 20, 75]);
+    let (stale, others) =
+        ([3, 5, 6, 9, 13, 56, 72, 74, 100, 103], [2, 7, 14, 15, 16, 19, 20, 41, 51, 75, 78, 89]);
     for code in stale.into_iter().chain(others) {
         let rig = Rig::new(1, 1);
         let producer = rig.warm(rig.tapped());
@@ -158,7 +160,7 @@ fn a_partition_that_has_used_up_its_epochs_gets_a_new_producer_id() {
 
 #[test]
 fn a_denied_cluster_or_unsupported_version_ends_the_producer() {
-    for (api, code) in [(Api::Produce, 31), (Api::Produce, 35), (Api::InitProducerId, 31)] {
+    for (api, code) in [(Api::Produce, 31), (Api::Produce, 35)] {
         let (rig, code) = (Rig::new(1, 1), ErrorCode::new(code));
         let producer = rig.producer(rig.config());
         rig.inject(Fault::fail_request(api, code).times(1));
@@ -166,6 +168,29 @@ fn a_denied_cluster_or_unsupported_version_ends_the_producer() {
         assert_eq!(deliveries.map(failure), [(ErrorKind::Rejected, Some(code)); 2]);
         assert_eq!(producer.send(Record::new("t")).unwrap_err().code(), Some(code));
         assert_eq!(producer.close(PATIENCE).unwrap_err().code(), Some(code));
+    }
+}
+
+#[test]
+fn a_denied_cluster_fails_only_the_batch_without_idempotence() {
+    let rig = Rig::new(1, 1);
+    let producer = rig.producer(rig.config().enable_idempotence(false));
+    rig.refuse(ErrorCode::CLUSTER_AUTHORIZATION_FAILED, 1);
+    assert_eq!(failure(send(&producer, 0, 0)).1, Some(ErrorCode::CLUSTER_AUTHORIZATION_FAILED));
+    assert_eq!(offset(send(&producer, 0, 1)), 0);
+}
+
+#[test]
+fn a_refused_producer_id_fails_what_is_queued_and_is_asked_for_again() {
+    for code in [ErrorCode::CLUSTER_AUTHORIZATION_FAILED, ErrorCode::UNKNOWN_SERVER_ERROR] {
+        let rig = Rig::new(1, 1);
+        let producer = rig.producer(rig.config());
+        rig.inject(Fault::fail_request(Api::InitProducerId, code).times(2));
+        let deliveries = [send_to(&producer, "nope", 0, 0), send(&producer, 0, 0)];
+        assert_eq!(deliveries.map(failure), [(ErrorKind::Rejected, Some(code)); 2]);
+        assert_eq!(failure(send(&producer, 0, 1)), (ErrorKind::Rejected, Some(code)));
+        assert_eq!(offset(send(&producer, 0, 2)), 0);
+        rig.assert_log(0, [2]);
     }
 }
 
@@ -198,26 +223,17 @@ fn a_leader_hint_needs_neither_a_refresh_nor_the_backoff() {
 
 #[test]
 fn a_broker_that_has_lost_records_is_warned_of_and_a_gap_of_the_producers_own_is_not() {
-    // The I/O thread logs, so the subscriber must be the process's. The topic tells this test's lines apart.
-    let file = tempfile::NamedTempFile::new().unwrap();
-    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(file.reopen().unwrap()).init();
+    let warnings = Warnings::about("forgetful");
     let rig = Rig::of(builder(1).topic("forgetful", 1, 1));
     let producer = rig.producer(lingering(rig.config()));
-    let warnings = || {
-        std::fs::read_to_string(file.path())
-            .unwrap()
-            .lines()
-            .filter(|line| line.contains("forgetful"))
-            .count()
-    };
     rig.set_topic_config("forgetful", "max.message.bytes", "500").unwrap();
     for size in [10, 1000, 10] {
         producer.send(Record::new("forgetful").value(&noise(0, size))).unwrap();
     }
     producer.flush(PATIENCE).unwrap_err();
-    assert_eq!((producer.stats().delivered(), warnings()), (2, 0));
+    assert_eq!((producer.stats().delivered(), warnings.lines().len()), (2, 0));
     rig.refuse(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, 1);
     send_to(&producer, "forgetful", 0, 1);
     producer.flush(PATIENCE).unwrap();
-    assert_eq!(warnings(), 1);
+    assert_eq!(warnings.lines().len(), 1);
 }

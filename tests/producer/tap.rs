@@ -1,7 +1,7 @@
 //! A proxy before the brokers. It reads Produce traffic with `kafka-protocol`, and can change or lose replies.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, RwLock, mpsc};
 use std::thread;
@@ -11,6 +11,8 @@ use bytes::Bytes;
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use uuid::Uuid;
+
+use crate::support::proxy::{read_frame, write_frame};
 
 const PRODUCE: [u8; 2] = [0, 0];
 const INIT_PRODUCER_ID: [u8; 2] = [0, 22];
@@ -130,14 +132,14 @@ impl Tap {
         client.set_nodelay(true).and(broker.set_nodelay(true))?;
         let ((arrive, arrivals), reader, tap) = (mpsc::channel(), client.try_clone()?, self.clone());
         thread::spawn(move || {
-            while read_frame(&reader).is_ok_and(|frame| arrive.send((tap.note(frame.clone()), frame)).is_ok())
-            {
-            }
+            while read_frame(&reader)
+                .is_ok_and(|frame| arrive.send((tap.note(frame.clone().into()), frame)).is_ok())
+            {}
         });
         for (batches, request) in arrivals {
             let _gate = batches.first().map(|_| self.gate.read());
             write_frame(&broker, &request)?;
-            let mut reply = read_frame(&broker)?;
+            let mut reply = Bytes::from(read_frame(&broker)?);
             if let Some(epoch) = self.state().granted_epoch.take_if(|_| request[..2] == INIT_PRODUCER_ID) {
                 // It is the last field, before an empty list of tags.
                 reply = [&reply[..reply.len() - 3], &epoch.to_be_bytes(), &[0]].concat().into();
@@ -197,15 +199,4 @@ impl Tap {
             }
         }
     }
-}
-
-fn read_frame(mut stream: &TcpStream) -> io::Result<Bytes> {
-    let mut size = [0; 4];
-    stream.read_exact(&mut size)?;
-    let mut frame = vec![0; u32::from_be_bytes(size) as usize];
-    stream.read_exact(&mut frame).map(|()| frame.into())
-}
-
-fn write_frame(mut stream: &TcpStream, frame: &[u8]) -> io::Result<()> {
-    stream.write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat())
 }

@@ -57,12 +57,14 @@ fn negotiates_down_on_one_connection() {
 }
 
 #[test]
-fn an_old_broker_or_another_protocol_fails_waits_with_the_cause() {
+fn a_broker_without_metadata_or_another_protocol_fails_waits_with_the_cause() {
     let [old, http, tls] = cluster(&world());
-    old.state().newest_metadata = 3;
+    old.state().newest_metadata = -1;
     http.state().raw_answer = Some(b"HTTP/1.1 400 Bad Request\r\n\r\n".into());
     tls.state().raw_answer = Some(vec![0x15, 3, 3, 0, 2, 2, 0x50]);
-    for (broker, words) in [(old, "speaks v0 to v3"), (http, "speaks HTTP"), (tls, "speaks TLS")] {
+    for (broker, words) in
+        [(old, "kmeta needs Metadata v0 to v13"), (http, "speaks HTTP"), (tls, "speaks TLS")]
+    {
         let client = Client::connect(quick(broker.seed())).unwrap();
         for error in [
             client.metadata().await_topic("t", PATIENCE).unwrap_err(),

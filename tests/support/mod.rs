@@ -8,8 +8,10 @@ pub mod fake_broker;
 pub mod model;
 pub mod process;
 pub mod properties;
+pub mod proxy;
 pub mod raw_client;
 pub mod reference;
+pub mod sasl_front;
 pub mod sim;
 pub mod workload;
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::errors::{ends_fetch, is_denial};
 use super::{Asked, Batch, Fetcher};
 use crate::client::{Link, follow_hints};
 use crate::consumer::mailbox::News;
@@ -33,7 +34,7 @@ fn capped(count: usize) -> i32 {
 fn skim(mut bytes: &[u8], mut place: Place) -> (Place, bool) {
     let mut is_sound = bytes.is_empty();
     loop {
-        match BatchHeader::parse(bytes) {
+        match BatchHeader::parse_any_format(bytes) {
             Ok(header) if header.size <= bytes.len() => {
                 (bytes, place, is_sound) = (&bytes[header.size..], place.past(&header), true);
             }
@@ -119,11 +120,11 @@ impl Fetcher {
                         LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch)
                             .topic_id(asked.topic_id)
                     }));
-                    self.refuse(key, asked, broker, Some(*error));
+                    self.refuse(key, asked, broker, Some(*error), ends_fetch);
                 }
                 // A throttled response is empty.
                 None if response.throttle_ms > 0 && response.error == ErrorCode::NONE => {}
-                None => self.refuse(key, asked, broker, response.error.unless_none()),
+                None => self.refuse(key, asked, broker, response.error.unless_none(), is_denial),
             }
             if let Some(feed) = self.feed(key, asked).filter(|_| !pause.is_zero()) {
                 feed.retry = feed.retry.max(Some((after(Instant::now(), pause), asked.leader_epoch)));

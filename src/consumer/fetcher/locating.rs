@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
+use super::errors::{ends_lookup, is_denial};
 use super::{Asked, Batch, Fetcher};
 use crate::client::Link;
 use crate::consumer::mailbox::{Errand, News};
@@ -109,9 +110,13 @@ impl Fetcher {
                             .into_iter()
                             .for_each(|feed| feed.start = Start::Lookup(LATEST));
                     }
-                    other => {
-                        fetcher.refuse(key, asked, broker, other.and_then(|found| found.error.unless_none()))
-                    }
+                    other => fetcher.refuse(
+                        key,
+                        asked,
+                        broker,
+                        other.and_then(|found| found.error.unless_none()),
+                        ends_lookup,
+                    ),
                 }
             }
         });
@@ -140,19 +145,27 @@ impl Fetcher {
                         asked,
                         Place { offset: found.end_offset, epoch: found.leader_epoch },
                     ),
-                    other => fetcher.refuse(key, asked, broker, other.map(|found| found.error)),
+                    Some(found) if found.error == ErrorCode::UNSUPPORTED_VERSION => {
+                        fetcher.pass_check(key, asked)
+                    }
+                    other => fetcher.refuse(key, asked, broker, other.map(|found| found.error), is_denial),
                 }
             }
         });
     }
 
+    /// Also for a leader that can't be asked, as in Java.
+    pub(super) fn pass_check(&mut self, key: &TopicPartition, asked: &Asked) {
+        if let Some(feed) = self.feed(key, asked) {
+            feed.checked_in = Some(asked.leader_epoch);
+            feed.failures = 0;
+        }
+    }
+
     fn on_epoch_end(&mut self, key: &TopicPartition, asked: &Asked, end: Place) {
         let offset = asked.place().offset;
         if end.offset >= offset {
-            return self
-                .feed(key, asked)
-                .into_iter()
-                .for_each(|feed| (feed.checked_in, feed.failures) = (Some(asked.leader_epoch), 0));
+            return self.pass_check(key, asked);
         }
         if end.offset < 0 {
             return self.reset(

@@ -1,6 +1,7 @@
 //! Fetches ahead of the caller. Each partition first finds its offset, then checks that against its
 //! leader's epochs, and then is fetched.
 
+mod errors;
 mod fetching;
 mod locating;
 
@@ -13,14 +14,16 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_local;
 use tokio::time::sleep_until;
 
+use super::LOGIN_RETRIES;
 use super::mailbox::{Errand, Mailbox, News, Order, Token};
 use super::place::Start;
 use super::prefetch::Prefetch;
 use super::types::TopicPartition;
-use crate::client::{Alarm, Context, Link, Pool};
+use crate::client::{Alarm, Context, Link, MissingTopics, Pool, is_later_login_failure};
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::{Api, Request};
-use crate::{Cluster, Config, Error, ErrorCode, Metadata, Node, NodeId, TopicHandle, TopicId};
+use crate::{Cluster, Config, Error, ErrorCode, ErrorKind, Metadata, Node, NodeId, TopicHandle, TopicId};
+use errors::IsFinal;
 
 /// The pause after a failure that the caller has been told of.
 const FAILURE_BACKOFF: Duration = Duration::from_secs(1);
@@ -34,6 +37,9 @@ struct Feed {
     topic_id: Option<TopicId>,
     /// The leader epoch under which its offset is known to be in the log.
     checked_in: Option<i32>,
+    /// The highest leader epoch that the metadata has been told of.
+    reported_epoch: i32,
+    is_paused: bool,
     is_busy: bool,
     /// Not before this time, unless the leader epoch is above this one by then.
     retry: Option<(Instant, i32)>,
@@ -79,6 +85,7 @@ struct Fetcher {
     busy: BTreeSet<(NodeId, bool)>,
     sequels: UnboundedSender<Sequel>,
     responses: u64,
+    missing: MissingTopics,
 }
 
 pub(super) async fn run(
@@ -101,6 +108,7 @@ pub(super) async fn run(
         busy: BTreeSet::new(),
         sequels,
         responses: 0,
+        missing: MissingTopics::default(),
     };
     loop {
         // All at once, so that a new assignment goes out in one request.
@@ -127,7 +135,7 @@ impl Fetcher {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Stop(key) => drop(self.feeds.remove(&key)),
-            Order::Start { key, token, start, topic_id, not_before } => {
+            Order::Start { key, token, start, topic_id, not_before, is_paused } => {
                 let Ok(topic) = self.metadata.track(key.topic()) else { return };
                 let retry = Some((not_before, i32::MAX));
                 self.feeds.insert(
@@ -138,6 +146,8 @@ impl Fetcher {
                         topic,
                         topic_id,
                         checked_in: None,
+                        reported_epoch: -1,
+                        is_paused,
                         is_busy: false,
                         retry,
                         failures: 0,
@@ -152,6 +162,7 @@ impl Fetcher {
     /// Sends what can be sent, and gives the time at which to look again.
     fn turn(&mut self, cluster: &Cluster, now: Instant) -> Instant {
         self.pools.iter_mut().for_each(|pool| pool.follow(cluster));
+        self.missing.follow(cluster);
         let (mut wake_at, mut uncommitted, mut troubled) = (after(now, FAR_FUTURE), Batch::new(), Vec::new());
         let (mut requests, mut leaders) = (BTreeMap::<(NodeId, Task), Batch>::new(), BTreeSet::new());
         for (key, feed) in &mut self.feeds {
@@ -167,10 +178,18 @@ impl Fetcher {
             let is_recreated = feed.topic_id.zip(topic_id).is_some_and(|(known, current)| known != current);
             match (feed.retry.filter(|(at, epoch)| *at > now && leader_epoch <= *epoch), feed.start, leader) {
                 _ if feed.is_busy => {}
+                (_, Start::At(_), _) if feed.is_paused => {}
                 (Some((at, _)), ..) => wake_at = wake_at.min(at),
                 (None, Start::Committed, _) => uncommitted.push((key.clone(), asked)),
                 (None, _, None) => troubled.push((key.clone(), asked, false)),
                 (None, Start::At(_), _) if is_recreated => troubled.push((key.clone(), asked, true)),
+                // That leader has been deposed, and its log may lack the offset (KIP-320).
+                (None, Start::At(place), _) if place.epoch > leader_epoch.max(feed.reported_epoch) => {
+                    feed.reported_epoch = place.epoch;
+                    // If the metadata is closed, this thread is about to end.
+                    let _ = self.metadata.observe_leader_epoch(key.topic(), key.partition, place.epoch);
+                    wake_at = now;
+                }
                 (None, start, Some(leader)) => {
                     feed.topic_id = topic_id.or(feed.topic_id);
                     let task = match start {
@@ -194,6 +213,7 @@ impl Fetcher {
             if *is_recreated {
                 self.reset(key, asked, "the topic was recreated");
             } else {
+                self.missing.note("consumer", cluster.topic(key.topic()), key.partition, now);
                 self.on_no_leader(key, asked, cluster);
             }
         }
@@ -227,8 +247,10 @@ impl Fetcher {
         let of_topic = topic
             .and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?)))
             .filter(|error| !error.is_retriable() || self.config().metadata_fail_on_unknown_topic);
-        if let Some(error) = of_topic.or_else(|| self.metadata.last_failure().filter(Error::is_verdict)) {
+        if let Some(error) = of_topic {
             self.report(key, asked, error);
+        } else if let Some(error) = self.metadata.last_failure().filter(Error::is_verdict) {
+            self.fail(key, asked, error);
         }
     }
 
@@ -277,6 +299,12 @@ impl Fetcher {
             fetcher.busy.remove(&slot);
             match outcome {
                 Ok((response, _, version)) => on_response(fetcher, batch, response, link.broker(), version),
+                Err(error)
+                    if R::API == Api::OffsetForLeaderEpoch
+                        && error.kind() == ErrorKind::UnsupportedVersion =>
+                {
+                    batch.iter().for_each(|(key, asked)| fetcher.pass_check(key, asked));
+                }
                 Err(error) => {
                     fetcher.metadata.report_disconnect();
                     batch.iter().for_each(|(key, asked)| fetcher.fail(key, asked, error.clone()));
@@ -286,18 +314,40 @@ impl Fetcher {
     }
 
     /// `None` if the response left the partition out.
-    fn refuse(&mut self, key: &TopicPartition, asked: &Asked, broker: &Node, code: Option<ErrorCode>) {
+    fn refuse(
+        &mut self,
+        key: &TopicPartition,
+        asked: &Asked,
+        broker: &Node,
+        code: Option<ErrorCode>,
+        is_final: IsFinal,
+    ) {
         let code = code.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         self.metadata.report_error(code);
-        self.fail(key, asked, Error::from_broker(code, format!("{key}: {code}")).at(broker));
+        let error = Error::from_broker(code, format!("{key}: {code}")).at(broker);
+        if is_final(code) { self.report(key, asked, error) } else { self.retry(key, asked, &error) }
     }
 
-    /// Tries again later. The caller is told only of what a retry can't cure.
+    /// The caller is told only of what a retry can't cure.
     fn fail(&mut self, key: &TopicPartition, asked: &Asked, error: Error) {
-        if !error.is_retriable() {
-            return self.report(key, asked, error);
+        let failures = self.feed(key, asked).map_or(0, |feed| feed.failures);
+        if error.is_retriable()
+            || (failures < LOGIN_RETRIES && is_later_login_failure(&self.metadata, &error))
+        {
+            self.retry(key, asked, &error);
+        } else {
+            self.report(key, asked, error);
         }
-        tracing::debug!("will retry: {error}");
+    }
+
+    fn retry(&mut self, key: &TopicPartition, asked: &Asked, error: &Error) {
+        let failures = self.feed(key, asked).map_or(0, |feed| feed.failures);
+        // An unusual failure may never pass, so it is told of, less and less often.
+        if !error.is_retriable() && failures.saturating_add(1).is_power_of_two() {
+            tracing::warn!("will retry: {error}");
+        } else {
+            tracing::debug!("will retry: {error}");
+        }
         let backoff = self.config().retry_delays();
         if let Some(feed) = self.feed(key, asked) {
             feed.retry = Some((after(Instant::now(), backoff.delay(feed.failures)), asked.leader_epoch));

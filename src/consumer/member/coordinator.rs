@@ -1,12 +1,15 @@
 //! Reaching the group's coordinator, wherever it is at the moment.
 
+use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{sleep_until, timeout_at};
 
-use crate::client::{Context, Link};
+use crate::client::{Context, Link, is_later_login_failure};
+use crate::consumer::LOGIN_RETRIES;
+use crate::time::after;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::{Endpoint, Request};
 use crate::{Error, ErrorCode, ErrorKind};
@@ -17,6 +20,23 @@ pub(super) struct Coordinator {
     /// A connection of its own, since a join holds up whatever is behind it.
     link: Option<Rc<Link>>,
 }
+
+/// The attempts at one request.
+pub(super) struct Retries {
+    deadline: Instant,
+    failures: u32,
+    last_failure: Option<Error>,
+}
+
+impl Retries {
+    pub(super) fn until(deadline: Instant) -> Self {
+        Self { deadline, failures: 0, last_failure: None }
+    }
+}
+
+/// After these, the coordinator is looked for again.
+const MAY_HAVE_MOVED: [ErrorCode; 3] =
+    [ErrorCode::NOT_COORDINATOR, ErrorCode::COORDINATOR_NOT_AVAILABLE, ErrorCode::REQUEST_TIMED_OUT];
 
 /// Closes a connection whose request has been given up, since the next would wait behind that.
 struct Unanswered(Option<Rc<Link>>);
@@ -39,27 +59,45 @@ impl Coordinator {
         deadline: Instant,
         code: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response, Error> {
-        let config = self.context.metadata.config();
-        let (backoff, mut last_failure) = (config.retry_delays(), None);
-        let attempts = async {
-            for failures in 0.. {
-                match self.attempt(request, &code).await {
-                    Err(error) if error.is_retriable() => last_failure = Some(error),
-                    outcome => return Some(outcome),
-                }
-                sleep(backoff.delay(failures)).await;
+        let mut retries = Retries::until(deadline);
+        loop {
+            match self.try_once(request, &mut retries, deadline, &code).await {
+                ControlFlow::Break(outcome) => return outcome,
+                ControlFlow::Continue(retry_at) => sleep_until(retry_at.into()).await,
             }
-            None
+        }
+    }
+
+    /// One step of [`call`](Self::call), which waits for an answer until `patience`. It gives the outcome, or when to try again.
+    pub(super) async fn try_once<R: Request>(
+        &mut self,
+        request: &R,
+        retries: &mut Retries,
+        patience: Instant,
+        code: impl Fn(&R::Response) -> ErrorCode,
+    ) -> ControlFlow<Result<R::Response, Error>, Instant> {
+        if Instant::now() >= retries.deadline {
+            let cause =
+                retries.last_failure.as_ref().map(|failure| format!("; last: {failure}")).unwrap_or_default();
+            let message =
+                format!("the coordinator of group {:?} didn't answer {} in time{cause}", self.group, R::API);
+            return ControlFlow::Break(Err(Error::new(ErrorKind::TimedOut, message)));
+        }
+        let outcome = timeout_at(patience.min(retries.deadline).into(), self.attempt(request, code)).await;
+        let metadata = &self.context.metadata;
+        let may_pass = |error: &Error| {
+            error.is_retriable()
+                || (retries.failures < LOGIN_RETRIES && is_later_login_failure(metadata, error))
         };
-        timeout_at(deadline.into(), attempts).await.ok().flatten().unwrap_or_else(|| {
+        match outcome {
+            Ok(Err(error)) if may_pass(&error) => retries.last_failure = Some(error),
+            Ok(outcome) => return ControlFlow::Break(outcome),
             // A coordinator that hangs may have been replaced.
-            self.link = None;
-            let cause = last_failure.map(|failure| format!("; last: {failure}")).unwrap_or_default();
-            Err(Error::new(
-                ErrorKind::TimedOut,
-                format!("the coordinator of group {:?} didn't answer {} in time{cause}", self.group, R::API),
-            ))
-        })
+            Err(_) => self.link = None,
+        }
+        let delay = metadata.config().retry_delays().delay(retries.failures);
+        retries.failures = retries.failures.saturating_add(1);
+        ControlFlow::Continue(after(Instant::now(), delay).min(retries.deadline))
     }
 
     async fn attempt<R: Request>(
@@ -73,7 +111,7 @@ impl Coordinator {
         };
         let response = exchange(&link, request).await?;
         let code = code(&response);
-        if ![ErrorCode::NOT_COORDINATOR, ErrorCode::COORDINATOR_NOT_AVAILABLE].contains(&code) {
+        if !MAY_HAVE_MOVED.contains(&code) {
             self.link = Some(link.clone());
         }
         if code.is_retriable() { Err(self.refusal(R::API, code).at(link.broker())) } else { Ok(response) }

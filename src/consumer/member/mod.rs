@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, sleep_until};
 
 use super::mailbox::{Call, Errand, Mailbox};
-use crate::client::Context;
+use crate::client::{Context, MissingTopics};
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::membership::{HeartbeatRequest, LeaveGroupRequest};
 use crate::{Config, Error, ErrorCode, ErrorKind, TopicHandle};
@@ -46,6 +46,8 @@ struct Member<'a> {
     generation: i32,
     basis: Basis,
     last_confirmed: Instant,
+    next_beat: Instant,
+    missing: MissingTopics,
     /// The caller's count of polls, and when that was seen to change.
     last_poll: (u64, Instant),
 }
@@ -72,20 +74,17 @@ pub(super) async fn run(
         generation: -1,
         basis: Vec::new(),
         last_confirmed: now,
+        next_beat: after(now, heartbeat_interval(config)),
+        missing: MissingTopics::default(),
         last_poll: (0, now),
     };
-    let beat = config
-        .heartbeat_interval
-        .min(config.session_timeout / 3)
-        .min(config.max_poll_interval / 3)
-        .max(Duration::from_millis(1));
     let commit_every = if config.enable_auto_commit && config.group_id.is_some() {
         config.auto_commit_interval.max(Duration::from_millis(1))
     } else {
         FAR_FUTURE
     };
-    let (mut next_beat, mut next_commit, mut updates) =
-        (after(now, beat), after(now, commit_every), context.metadata.subscribe());
+    let mut next_commit = after(now, commit_every);
+    let mut updates = context.metadata.subscribe();
     loop {
         let errand = if member.phase == Phase::Joining {
             member.join(&mut errands).await
@@ -93,9 +92,8 @@ pub(super) async fn run(
             tokio::select! {
                 // Heartbeats come first, so that no stream of commits can starve them.
                 biased;
-                () = sleep_until(next_beat.into()), if member.phase != Phase::Outside => {
+                () = sleep_until(member.next_beat.into()), if member.phase != Phase::Outside => {
                     member.beat().await;
-                    next_beat = after(Instant::now(), beat);
                     None
                 }
                 errand = errands.recv() => errand.or(Some(Errand::Close(Instant::now(), None))),
@@ -113,6 +111,11 @@ pub(super) async fn run(
             return;
         }
     }
+}
+
+fn heartbeat_interval(config: &Config) -> Duration {
+    let at_most = config.session_timeout.min(config.max_poll_interval) / 3;
+    config.heartbeat_interval.min(at_most).max(Duration::from_millis(1))
 }
 
 impl Member<'_> {
@@ -174,21 +177,23 @@ impl Member<'_> {
             }
             Errand::Revoked if self.phase == Phase::Revoking => self.phase = Phase::Joining,
             Errand::Revoked => {}
-            Errand::Commit(places, deadline, reply) => {
-                match (self.commit(&places, self.within_session(deadline)).await, reply) {
-                    (outcome, Some(reply)) => reply.give(outcome),
-                    (Err(error), None) if error.code() == Some(ErrorCode::GROUP_AUTHORIZATION_FAILED) => {
-                        self.mailbox.call(Call::Failed(error))
-                    }
-                    (Err(error), None) => tracing::warn!("an automatic commit failed: {error}"),
-                    (Ok(()), None) => {}
+            Errand::Commit(places, deadline, reply) => match (self.commit(&places, deadline).await, reply) {
+                (outcome, Some(reply)) => reply.give(outcome),
+                (Err(error), None) if error.code() == Some(ErrorCode::GROUP_AUTHORIZATION_FAILED) => {
+                    self.mailbox.call(Call::Failed(error))
                 }
-            }
+                (Err(error), None) => tracing::warn!("an automatic commit failed: {error}"),
+                (Ok(()), None) => {}
+            },
             // If the fetcher has stopped waiting, it needs no answer.
             Errand::FetchOffsets(keys, reply) => {
-                // An open transaction can hold offsets back for long. The fetcher asks again, after a heartbeat.
+                // An open transaction can hold offsets back for long. The fetcher asks again, after the other errands.
                 let deadline = after(Instant::now(), self.config().session_timeout / 3).min(usual_deadline);
-                drop(reply.send(self.fetch_offsets(keys, self.within_session(deadline)).await))
+                let offsets = self.fetch_offsets(keys, deadline).await;
+                // Without a reply it asks again, unless the caller has given the partitions up by then.
+                if !offsets.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::ILLEGAL_GENERATION)) {
+                    drop(reply.send(offsets));
+                }
             }
             Errand::Close(deadline, reply) => {
                 self.leave(deadline).await;
@@ -226,6 +231,11 @@ impl Member<'_> {
     }
 
     async fn beat(&mut self) {
+        self.send_heartbeat().await;
+        self.next_beat = after(Instant::now(), heartbeat_interval(self.config()));
+    }
+
+    async fn send_heartbeat(&mut self) {
         let (now, polls) = (Instant::now(), self.mailbox.polls());
         if polls != self.last_poll.0 {
             self.last_poll = (polls, now);
@@ -301,7 +311,7 @@ impl Member<'_> {
     }
 
     /// Tells the caller of a topic that it may not read, and keeps asking for one that doesn't exist yet.
-    fn check_topics(&self) {
+    fn check_topics(&mut self) {
         let (metadata, cluster) = (&self.context.metadata, self.context.metadata.snapshot());
         if self
             .basis
@@ -311,6 +321,10 @@ impl Member<'_> {
             .any(|topic| partition_count(topic) == 0)
         {
             metadata.report_error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        }
+        self.missing.follow(&cluster);
+        for topic in &self.topics {
+            self.missing.note("consumer", cluster.topic(topic.name()), 0, Instant::now());
         }
         let errors = self
             .topics

@@ -8,7 +8,7 @@ mod topics;
 use super::store::{Conflict, Op, StoreError, Watch, Znode};
 use super::{Controller, layout};
 use crate::ErrorCode;
-use crate::broker::check_name;
+use crate::cluster::check_name;
 pub(crate) use overrides::Edit;
 pub(crate) use topics::Placement;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::overrides::check_override;
 use super::{Verdict, refuse, within_size};
 use crate::ErrorCode;
-use crate::broker::check_name;
+use crate::cluster::check_name;
 use crate::controller::configs::Entity;
 use crate::controller::layout::{self, Assignment, Overrides, Registration, Stored};
 use crate::controller::placement::Ring;

@@ -17,10 +17,13 @@ use crate::{Config, Error, ErrorKind};
 
 /// The most pieces in one write.
 const MAX_PIECES: usize = 256;
+/// Where a request has its correlation id: after its size, key and version.
+const REQUEST_ID_AT: usize = 8;
 
 struct Pending {
     deadline: Instant,
     reply: Reply,
+    correlation_id: Option<i32>,
     /// If no answer is to come: the count of written bytes at which it is done.
     done_at: Option<u64>,
 }
@@ -34,6 +37,8 @@ pub(super) struct Task {
     /// Counts of bytes since the connection was opened.
     enqueued: u64,
     written: u64,
+    /// Whether a request has been sent that wants no answer.
+    has_sent_unanswered: bool,
     request_timeout: Duration,
     max_idle: Option<Duration>,
 }
@@ -47,6 +52,7 @@ impl Task {
             awaiting: VecDeque::new(),
             enqueued: 0,
             written: 0,
+            has_sent_unanswered: false,
             request_timeout: config.request_timeout,
             max_idle: Some(config.connections_max_idle).filter(|idle| !idle.is_zero()),
         }
@@ -129,8 +135,10 @@ impl Task {
         self.awaiting.push_back(Pending {
             deadline,
             reply,
+            correlation_id: pieces.first().and_then(|frame| id_at(frame, REQUEST_ID_AT)),
             done_at: (!is_answered).then_some(self.enqueued),
         });
+        self.has_sent_unanswered |= !is_answered;
         self.unwritten.extend(pieces.into_iter().filter(|piece| !piece.is_empty()));
     }
 
@@ -171,6 +179,11 @@ impl Task {
         while let Some(frame) = self.frames.next_frame()? {
             let unasked = || Error::new(ErrorKind::Malformed, "a response came that nothing had asked for");
             let position = self.awaiting.iter().position(|pending| pending.done_at.is_none());
+            let is_awaited = position.is_some_and(|at| self.awaiting[at].correlation_id == id_at(&frame, 0));
+            if self.has_sent_unanswered && !is_awaited {
+                // Event Hubs answers a Produce request even with acks=0.
+                continue;
+            }
             let Pending { reply, .. } =
                 position.and_then(|position| self.awaiting.remove(position)).ok_or_else(unasked)?;
             // The caller may have given up.
@@ -190,6 +203,10 @@ async fn write(
     Some(writer.write_vectored(&slices).await?)
         .filter(|count| *count > 0)
         .ok_or(io::ErrorKind::WriteZero.into())
+}
+
+fn id_at(frame: &[u8], offset: usize) -> Option<i32> {
+    frame.get(offset..)?.first_chunk().copied().map(i32::from_be_bytes)
 }
 
 fn hung_up() -> Error {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Connection;
 use crate::config::Credentials;
-use crate::time::{FAR_FUTURE, after};
+use crate::time::{Backoff, FAR_FUTURE, after};
 use crate::wire::ApiVersions;
 use crate::wire::sasl;
 use crate::{Config, Error, ErrorCode, ErrorKind};
@@ -28,6 +28,7 @@ pub(super) struct Sasl {
     /// Held while the token provider runs, so that one that is stuck ties up only one thread.
     provider_turn: Arc<Mutex<()>>,
     provider_timeout: Duration,
+    backoff: Backoff,
 }
 
 impl Sasl {
@@ -44,6 +45,7 @@ impl Sasl {
             client_id: config.client_id.clone(),
             provider_turn: Arc::default(),
             provider_timeout,
+            backoff: config.retry_delays(),
         })
     }
 
@@ -73,17 +75,20 @@ impl Sasl {
         connection: &Connection,
         versions: &ApiVersions,
     ) -> Result<(), Error> {
-        let mut renew_at = self.authenticate(connection, versions).await?;
-        let (sasl, versions, weak) = (self.clone(), versions.clone(), connection.downgrade());
+        let mut session = self.authenticate(connection, versions, self.start().await?).await?;
+        let sasl = self.clone();
+        let versions = versions.clone();
+        let weak = connection.downgrade();
         spawn_local(async move {
-            while let Some(due) = renew_at {
-                tokio::select! {
-                    () = sleep_until(due) => {}
+            while let Some(current) = session {
+                let start = tokio::select! {
+                    start = sasl.start_renewal(current) => start,
                     () = weak.ended() => return,
-                }
+                };
                 let Some(connection) = weak.upgrade() else { return };
-                match sasl.authenticate(&connection, &versions).await {
-                    Ok(next) => renew_at = next,
+                let renewal = async { sasl.authenticate(&connection, &versions, start?).await };
+                match renewal.await {
+                    Ok(next) => session = next,
                     Err(error) => return connection.fail(error),
                 }
             }
@@ -91,14 +96,32 @@ impl Sasl {
         Ok(())
     }
 
-    /// Returns when to authenticate again.
+    /// Waits until the session is due. It still serves then, so a token provider that fails is asked again.
+    async fn start_renewal(&self, session: Session) -> Result<(Exchange, Vec<u8>), Error> {
+        let mut due = session.renew_at;
+        let mut failures = 0;
+        loop {
+            sleep_until(due).await;
+            let error = match self.start().await {
+                Ok(start) => return Ok(start),
+                Err(error) => error,
+            };
+            due = after(Instant::now().into_std(), self.backoff.delay(failures)).into();
+            if due >= session.ends_at {
+                return Err(error);
+            }
+            tracing::warn!("will retry: {error}");
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// `None` if the session never ends.
     async fn authenticate(
         &self,
         connection: &Connection,
         versions: &ApiVersions,
-    ) -> Result<Option<Instant>, Error> {
-        // Getting a token can take a while, during which the old session still serves.
-        let (mut exchange, mut token) = self.start().await?;
+        (mut exchange, mut token): (Exchange, Vec<u8>),
+    ) -> Result<Option<Session>, Error> {
         let (mechanism, started) = (exchange.mechanism(), Instant::now());
         let exclusive = connection.exclusive().await;
         let refused = |problem: String| {
@@ -139,13 +162,24 @@ impl Sasl {
                 Some(next) => token = next,
                 None => {
                     tracing::debug!(%mechanism, address = %connection.peer(), lifetime = ?answer.lifetime, "authenticated");
-                    // Early enough for the exchange to finish, and spread so that connections don't renew at once.
-                    let due = answer.lifetime.map(|lifetime| {
-                        after(started.into_std(), lifetime.mul_f64(0.7 + 0.15 * fastrand::f64()))
-                    });
-                    return Ok(due.map(|due| Instant::from(due).max(Instant::now() + SHORTEST_SESSION)));
+                    return Ok(answer.lifetime.map(|lifetime| Session::new(started, lifetime)));
                 }
             }
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Session {
+    renew_at: Instant,
+    ends_at: Instant,
+}
+
+impl Session {
+    fn new(started: Instant, lifetime: Duration) -> Self {
+        let at = |share: f64| Instant::from(after(started.into_std(), lifetime.mul_f64(share)));
+        // Early enough for the exchange to finish, and spread so that connections don't renew at once.
+        let renew_at = at(0.7 + 0.15 * fastrand::f64()).max(Instant::now() + SHORTEST_SESSION);
+        Self { renew_at, ends_at: at(1.0) }
     }
 }

@@ -21,6 +21,7 @@ pub struct Delivered {
     topic: std::sync::Arc<str>,
     partition: i32,
     offset: Option<i64>,
+    may_be_duplicate: bool,
 }
 
 impl Delivered {
@@ -34,14 +35,27 @@ impl Delivered {
         self.partition
     }
 
-    /// The offset. It is unknown with `acks=0`, and if a broker says only that it has the record already.
+    /// The offset. It is unknown with `acks=0`, and if a retry shows only that the broker has the record already.
     pub fn offset(&self) -> Option<i64> {
         self.offset
     }
+
+    /// Whether an earlier attempt may have written it too. Without idempotence, that is so after any retry.
+    /// With it, only if the broker could no longer tell, which is also logged.
+    pub fn may_be_duplicate(&self) -> bool {
+        self.may_be_duplicate
+    }
 }
 
-/// The partition, and the offset of the first record.
-type Written = Result<(i32, Option<i64>), Error>;
+/// Where some records of one batch were written.
+#[derive(Clone, Copy)]
+pub(crate) struct Receipt {
+    pub(crate) partition: i32,
+    pub(crate) base_offset: Option<i64>,
+    pub(crate) may_be_duplicate: bool,
+}
+
+type Written = Result<Receipt, Error>;
 
 struct Outcome {
     topic: std::sync::Arc<str>,
@@ -59,11 +73,12 @@ struct State {
 
 impl Outcome {
     fn fate(&self, (records, written): &(Range<u32>, Written), index: u32) -> Fate {
-        let (partition, first) = written.clone()?;
+        let Receipt { partition, base_offset, may_be_duplicate } = written.clone()?;
         Ok(Delivered {
             topic: self.topic.clone(),
             partition,
-            offset: first.map(|first| first.saturating_add((index - records.start).into())),
+            offset: base_offset.map(|first| first.saturating_add((index - records.start).into())),
+            may_be_duplicate,
         })
     }
 
@@ -202,7 +217,11 @@ impl Promise {
     pub(crate) fn follow(mut self, delivery: Delivery, kept: impl Send + 'static) {
         delivery.on_done(move |fate| {
             drop(kept);
-            self.end(fate.map(|delivered| (delivered.partition, delivered.offset)));
+            self.end(fate.map(|Delivered { partition, offset, may_be_duplicate, .. }| Receipt {
+                partition,
+                base_offset: offset,
+                may_be_duplicate,
+            }));
         });
     }
 }

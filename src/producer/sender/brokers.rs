@@ -71,6 +71,7 @@ impl Sender {
         if outcome.is_err() {
             self.metadata.report_disconnect();
         }
+        self.has_connected |= outcome.is_ok();
         let broker = self.brokers.entry(id).or_default();
         (broker.is_dialling, broker.dial_failure) = (false, outcome.err());
     }
@@ -114,10 +115,11 @@ impl Sender {
     /// Notes what keeps these lanes from sending, and fails their records if waiting can't cure it.
     fn blame(&mut self, candidates: &[Candidate], error: &Error, now: Instant) {
         let shared = self.shared.clone();
+        let is_hopeless = self.is_hopeless(error);
         for candidate in candidates {
             let lane = self.lane(candidate.lane);
             lane.last_error = Some(error.clone());
-            if error.is_verdict() {
+            if is_hopeless {
                 lane.fail_up_to(now, error, &shared);
                 // The next turn finds them ended.
                 self.wake_by(now);
@@ -173,9 +175,12 @@ impl Sender {
         let (mut chosen, mut room) =
             (Vec::with_capacity(broker.candidates.len()), shared.settings.config.max_request_size);
         for candidate in &broker.candidates {
-            let Some(bytes) =
-                self.lane(candidate.lane).prepare(&shared, if chosen.is_empty() { usize::MAX } else { room })
-            else {
+            let Some(bytes) = self.lane(candidate.lane).prepare(
+                candidate.route,
+                candidate.topic_id,
+                &shared,
+                if chosen.is_empty() { usize::MAX } else { room },
+            ) else {
                 broker.next_lane = candidate.lane;
                 break;
             };

@@ -10,7 +10,7 @@ use crate::client::Link;
 use crate::time::after;
 use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 use crate::wire::throttle;
-use crate::{Cluster, Error, ErrorCode};
+use crate::{Cluster, Error, ErrorCode, ErrorKind};
 
 /// An id, and the cluster that gave it.
 pub(super) type Granted = (Identity, Option<String>);
@@ -88,19 +88,23 @@ impl Sender {
     pub(super) fn on_granted(&mut self, link: &Rc<Link>, outcome: Result<Granted, Error>, now: Instant) {
         let state = &mut self.producer_id;
         state.asking.retain(|asked| !Rc::ptr_eq(asked, link));
-        match outcome {
-            Ok(granted) => (state.granted, state.failed) = (state.granted.take().or(Some(granted)), None),
-            Err(_) if state.granted.is_some() => {}
-            Err(error) if error.is_retriable() => {
-                self.metadata.report_disconnect();
-                let failures = state.failed.as_ref().map_or(0, |(_, _, failures)| *failures);
-                state.failed = Some((
-                    error,
-                    after(now, self.shared.settings.backoff.delay(failures)),
-                    failures.saturating_add(1),
-                ));
+        let error = match outcome {
+            Ok(granted) => {
+                state.granted.get_or_insert(granted);
+                state.failed = None;
+                return;
             }
-            Err(error) => self.ending.cause = Some(error),
+            Err(_) if state.granted.is_some() => return,
+            Err(error) => error,
+        };
+        let failures = state.failed.as_ref().map_or(0, |(_, _, failures)| *failures);
+        let retry_at = after(now, self.shared.settings.backoff.delay(failures));
+        state.failed = Some((error.clone(), retry_at, failures.saturating_add(1)));
+        if error.kind() == ErrorKind::Rejected || self.is_hopeless(&error) {
+            // The next record asks again, since an ACL may have been added by then (KAFKA-13668).
+            self.fail_queued(&error, now);
+        } else {
+            self.metadata.report_disconnect();
         }
     }
 }

@@ -20,7 +20,7 @@ use tokio::time::timeout_at;
 
 use super::accumulator::{Notice, Notices, forbid_blocking};
 use super::shared::Shared;
-use crate::client::{Alarm, Context, Link, Pool};
+use crate::client::{Alarm, Context, Link, MissingTopics, Pool, is_later_login_failure};
 use crate::time::{FAR_FUTURE, after};
 use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
 use brokers::Broker;
@@ -100,6 +100,9 @@ struct Sender {
     busy_topics: Vec<usize>,
     brokers: BTreeMap<NodeId, Broker>,
     producer_id: ProducerId,
+    missing: MissingTopics,
+    /// Whether any leader has been reached.
+    has_connected: bool,
     last_serial: u64,
     hurry_up_to: Option<Instant>,
     /// Whether the last turn brought new batches, so that more are likely.
@@ -132,6 +135,8 @@ pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices,
         busy_topics: Vec::new(),
         brokers: BTreeMap::new(),
         producer_id: ProducerId::default(),
+        missing: MissingTopics::default(),
+        has_connected: false,
         last_serial: 0,
         hurry_up_to: None,
         is_busy: false,
@@ -197,6 +202,14 @@ impl Sender {
         }
         close_by.into_iter().for_each(|deadline| self.wake_by(deadline));
         self.ending.cause.is_none() && close_by.is_none_or(|deadline| oldest.is_some() && now < deadline)
+    }
+
+    /// Whether records fail at once when a broker can't be reached for this reason. Credentials and
+    /// certificates that have worked may work again, so then records wait for `delivery.timeout.ms`.
+    fn is_hopeless(&self, error: &Error) -> bool {
+        let has_worked = is_later_login_failure(&self.metadata, error)
+            || (error.kind() == ErrorKind::Tls && self.has_connected);
+        error.is_verdict() && !has_worked
     }
 
     fn next_event(&self) -> Option<Event> {

@@ -7,10 +7,10 @@ use bytes::Bytes;
 
 use super::Sender;
 use super::brokers::{Candidate, Flight};
-use super::lane::Answer;
+use super::lane::{Answer, Refusal};
 use crate::client::follow_hints;
 use crate::metadata::LeaderHint;
-use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition};
+use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition, RecordError};
 use crate::wire::messages::read_response;
 use crate::wire::throttle;
 use crate::{Acks, Error, ErrorCode, ErrorKind, NodeId};
@@ -33,7 +33,7 @@ impl Sender {
                 flight.link.fail_if_using(&flight.connection);
                 self.metadata.report_disconnect();
                 let error = error.at(flight.link.broker());
-                flight.batches.iter().map(|_| Answer::Failed(error.clone(), false)).collect()
+                flight.batches.iter().map(|_| Answer::Unanswered(error.clone())).collect()
             });
             let shared = self.shared.clone();
             flight
@@ -120,18 +120,25 @@ impl Sender {
             ErrorCode::DUPLICATE_SEQUENCE_NUMBER => return Answer::Written(None),
             code => code,
         };
-        let details = produced
-            .record_errors
-            .iter()
-            .find_map(|record| record.message.as_ref())
-            .or(produced.message.as_ref());
-        let details = details.map(|text| format!(": {}", text.escape_debug())).unwrap_or_default();
-        let message =
-            format!("partition {} of topic {:?}: {code}{details}", produced.partition, self.name(batch));
-        let error = Error::from_broker(code, message).at(flight.link.broker());
-        if [ErrorCode::CLUSTER_AUTHORIZATION_FAILED, ErrorCode::UNSUPPORTED_VERSION].contains(&code) {
+        let place = format!("partition {} of topic {:?}", produced.partition, self.name(batch));
+        let refusal = |what: &str, details: Option<&String>| {
+            let details = details.map(|text| format!(": {}", text.escape_debug())).unwrap_or_default();
+            Error::from_broker(code, format!("{place}{what}: {code}{details}")).at(flight.link.broker())
+        };
+        let of_record = |record: &RecordError| {
+            let details = record.message.as_ref().or(produced.message.as_ref());
+            Some((u32::try_from(record.index).ok()?, refusal("", details)))
+        };
+        // Before Produce v8 no record is named, and any of the batch may be to blame.
+        let is_about_a_record = [ErrorCode::INVALID_RECORD, ErrorCode::INVALID_TIMESTAMP].contains(&code);
+        let what = if is_about_a_record { " refused a batch, for this record or another" } else { "" };
+        let error = refusal(what, produced.message.as_ref());
+        // As in Java. An idempotent producer can write nowhere without that permission.
+        let is_denied = code == ErrorCode::CLUSTER_AUTHORIZATION_FAILED && self.shared.settings.is_idempotent;
+        if is_denied || code == ErrorCode::UNSUPPORTED_VERSION {
             self.ending.cause.get_or_insert_with(|| error.clone());
         }
-        Answer::Failed(error, produced.log_start_offset >= 0)
+        let record_errors = produced.record_errors.iter().filter_map(of_record).collect();
+        Answer::Refused(Refusal { error, has_log_start: produced.log_start_offset >= 0, record_errors })
     }
 }

@@ -49,6 +49,7 @@ impl Sender {
     /// Gives the time at which the oldest record that hasn't ended was accepted.
     pub(super) fn scan(&mut self, cluster: &Cluster, now: Instant) -> Option<Instant> {
         self.pool.follow(cluster);
+        self.missing.follow(cluster);
         self.check_cluster_id(cluster);
         let mut oldest = None;
         for index in self.busy_topics.clone() {
@@ -69,6 +70,19 @@ impl Sender {
         oldest.inspect(|oldest| self.wake_by(after(*oldest, self.shared.settings.config.delivery_timeout)))
     }
 
+    /// Fails every record that has been accepted so far.
+    pub(super) fn fail_queued(&mut self, error: &Error, now: Instant) {
+        for topic in self.topics.iter_mut().flatten().filter(|topic| topic.is_holding) {
+            let (released, oldest) =
+                topic.queues.release_while(|waiting| (waiting.accepted <= now).then_some(()));
+            topic.is_holding = oldest.is_some();
+            for (mut waiting, ()) in released {
+                lane::end(&mut waiting.promise, Err(error.clone()), &self.shared);
+            }
+        }
+        self.lanes.iter_mut().flatten().for_each(|lane| lane.fail_up_to(now, error, &self.shared));
+    }
+
     fn expiry_cutoff(&self, now: Instant) -> Option<Instant> {
         now.checked_sub(self.shared.settings.config.delivery_timeout)
     }
@@ -82,7 +96,7 @@ impl Sender {
             return (Some(error), is_final);
         }
         let failure = self.metadata.last_failure();
-        let is_final = failure.as_ref().is_some_and(Error::is_verdict);
+        let is_final = failure.as_ref().is_some_and(|failure| self.is_hopeless(failure));
         (failure, is_final)
     }
 
@@ -126,6 +140,7 @@ impl Sender {
         }
         // Even after giving up, so that the next record finds a verdict that has been lifted.
         if oldest.is_some() || is_final {
+            self.missing.note("producer", topic, 0, now);
             self.ask_for(index, topic, now);
         }
         oldest
@@ -230,6 +245,7 @@ impl Sender {
             ErrorCode::LEADER_NOT_AVAILABLE
         };
         let (cause, is_final) = if count == 0 { self.why_no_route(topic) } else { (None, false) };
+        self.missing.note("producer", topic, queue.number, now);
         let lane = self.lane(index);
         match cause {
             Some(error) if is_final => lane.fail_up_to(now, &error, &shared),

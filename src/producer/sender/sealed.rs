@@ -49,20 +49,23 @@ impl Sealed {
         self
     }
 
-    /// Two halves, or itself if it has only one record.
-    pub(super) fn split(mut self, codec: Compression) -> Vec<Self> {
-        let Some([(first, first_max), (second, second_max)]) = split_records(self.header, &self.payload)
-        else {
-            return vec![self];
-        };
-        let other = Self {
-            header: BatchHeader { max_timestamp: second_max, ..self.header },
-            created: self.created,
-            promise: self.promise.split_off(self.header.count as u32 / 2),
-            charge: self.charge.split_off(self.header.size / 2),
-            payload: vec![second.into()],
-        };
-        (self.header.max_timestamp, self.payload) = (first_max, vec![first.into()]);
-        vec![self.packed(codec), other.packed(codec)]
+    /// Its records in order, with a new batch at each index that `starts_part`.
+    pub(super) fn split(mut self, codec: Compression, starts_part: impl Fn(u32) -> bool) -> Vec<Self> {
+        let Some(parts) = split_records(self.header, &self.payload, starts_part) else { return vec![self] };
+        let mut batches = Vec::with_capacity(parts.len());
+        // From the back, since a promise gives up its last records.
+        for (position, part) in parts.into_iter().enumerate().rev() {
+            let share = self.header.size * part.count as usize / self.header.count as usize;
+            let batch = Self {
+                header: BatchHeader { max_timestamp: part.max_timestamp, ..self.header },
+                created: self.created,
+                promise: self.promise.split_off(self.promise.len() - part.count),
+                charge: self.charge.split_off(if position == 0 { usize::MAX } else { share }),
+                payload: vec![part.payload.into()],
+            };
+            batches.push(batch.packed(codec));
+        }
+        batches.reverse();
+        batches
     }
 }

@@ -7,7 +7,7 @@ use crate::server::call::{Call, Handler, Reaction};
 use crate::time::unix_ms;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{
-    PartitionToProduce, ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic,
+    PartitionToProduce, ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic, RecordError,
 };
 use crate::{Cluster, Compression, ErrorCode, Topic};
 
@@ -73,8 +73,8 @@ impl Handler for ProduceRequest {
             let settings = call.server.shared.configs.of_topic(topic.map_or("", Topic::name), call.server.id);
             let settings = (log_settings(&settings), settings.number("min.insync.replicas") as usize);
             let partitions = data.partitions.iter().map(|data| {
-                let outcome =
-                    self.append(call, topic, data, &settings).unwrap_or_else(|LogError { code, message }| {
+                let outcome = self.append(call, topic, data, &settings).unwrap_or_else(
+                    |LogError { code, message, records }| {
                         has_failed = true;
                         // Before v4, clients don't know that code.
                         let error = if code == ErrorCode::KAFKA_STORAGE_ERROR && call.version < 4 {
@@ -82,13 +82,16 @@ impl Handler for ProduceRequest {
                         } else {
                             code
                         };
+                        let record_error = |index| RecordError { index, message: message.clone() };
                         ProducedPartition {
                             error,
+                            record_errors: records.into_iter().map(record_error).collect(),
                             message,
                             current_leader: hints.beside(error, topic, data.partition),
                             ..Default::default()
                         }
-                    });
+                    },
+                );
                 ProducedPartition { partition: data.partition, ..outcome }
             });
             ProducedTopic { name: data.name.clone(), id: data.id, partitions: partitions.collect() }

@@ -1,7 +1,7 @@
 //! DescribeConfigs and IncrementalAlterConfigs, for topics and brokers.
 
 use super::{each_once, fields};
-use crate::broker::check_name;
+use crate::cluster::check_name;
 use crate::controller::admin::{Edit, Verdict, refuse};
 use crate::controller::catalog::SETTINGS;
 use crate::controller::configs::{Entity, Source};

@@ -15,11 +15,32 @@ pub(crate) struct Decoder<'a> {
     /// What the cursor reads, so that fields of bytes can share it.
     body: &'a Bytes,
     entries_left: usize,
+    is_null_empty: bool,
 }
 
 impl<'a> Decoder<'a> {
     pub(crate) fn new(body: &'a Bytes, version: i16, flexible: bool) -> Self {
-        Self { cursor: Cursor::new(body, flexible), version, body, entries_left: MAX_ENTRIES }
+        Self {
+            cursor: Cursor::new(body, flexible),
+            version,
+            body,
+            entries_left: MAX_ENTRIES,
+            is_null_empty: false,
+        }
+    }
+
+    /// For responses: beside an error, other brokers than Kafka leave strings and arrays null.
+    pub(super) fn null_as_empty(self) -> Self {
+        Self { is_null_empty: true, ..self }
+    }
+
+    fn not_null<T: Default>(&mut self, name: &'static str) -> Result<T, Fault>
+    where
+        Option<T>: Field,
+    {
+        let offset = self.cursor.offset();
+        let value = Option::<T>::read(self, name)?.or(self.is_null_empty.then(T::default));
+        value.ok_or_else(|| Fault::new(name, offset, format_args!("is null")))
     }
 
     pub(super) fn tags(
@@ -89,7 +110,7 @@ impl Field for Option<TopicId> {
 
 impl Field for String {
     fn read(decoder: &mut Decoder<'_>, name: &'static str) -> Result<Self, Fault> {
-        decoder.cursor.string(name).map(str::to_owned)
+        decoder.not_null(name)
     }
 
     fn write(&self, writer: &mut Writer, _: i16) {
@@ -141,8 +162,7 @@ impl<T: Field> Field for Option<Vec<T>> {
 
 impl<T: Field> Field for Vec<T> {
     fn read(decoder: &mut Decoder<'_>, name: &'static str) -> Result<Self, Fault> {
-        let offset = decoder.cursor.offset();
-        Option::<Self>::read(decoder, name)?.ok_or_else(|| Fault::new(name, offset, format_args!("is null")))
+        decoder.not_null(name)
     }
 
     fn write(&self, writer: &mut Writer, version: i16) {

@@ -100,9 +100,7 @@ pub(crate) fn read_response<R: Request>(
     let flexible = R::API.is_flexible(version);
     let read = || {
         let body = frame.slice_ref(response_body(frame, correlation_id, flexible)?);
-        let mut decoder = Decoder::new(&body, version, flexible);
-        let response = R::Response::read(&mut decoder, "response")?;
-        decoder.cursor.finish().map(|()| response)
+        R::Response::read(&mut Decoder::new(&body, version, flexible).null_as_empty(), "response")
     };
     read().map_err(|fault| fault.in_response(&R::API.to_string(), version))
 }

@@ -2,15 +2,19 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
-use kmeta::{Delivery, NodeId, Producer, Query, Record};
+use kafka_protocol::messages::{ApiKey, ProduceResponse};
+use kmeta::{Config, Delivery, NodeId, Producer, Query, Record};
 
-use super::{connect, create, delete, read_with_java};
+use super::{connect, create, delete, read_with_java, read_with_kcat};
 use crate::cluster::{Kafka, fresh_name};
+use crate::requests::assigned;
 use crate::support::count;
 use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::kafka_script;
+use crate::support::proxy::{Reaction, scripted};
 use crate::support::sim::ms;
 
 const THREADS: usize = 2;
@@ -110,5 +114,48 @@ fn keyed_records_survive_a_leaders_death_and_a_rolling_restart() {
         assert_eq!(places[thread][number], stored_at, "not where its delivery said: {line}");
     }
     assert_eq!(seen, [[total / THREADS / KEYS_PER_THREAD; KEYS_PER_THREAD]; THREADS]);
+    delete(&kafka, &topic);
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn batches_whose_replies_are_lost_before_a_restart_are_written_once() {
+    let (kafka, topic) = (Kafka::take(), fresh_name("forgotten"));
+    assert_eq!(kafka.brokers().create(&[assigned(&topic, &[&[1]], &[])], false)[0].0, 0);
+    let codes = Arc::<Mutex<Vec<i16>>>::default();
+    let (answered, (stopped, has_stopped)) = (codes.clone(), mpsc::channel());
+    let has_stopped = Mutex::new(has_stopped);
+    let config = scripted(Config::new(&kafka.bootstrap).batch_size(0), move |exchange| {
+        if exchange.api != ApiKey::Produce {
+            return exchange.forward();
+        }
+        let reaction = exchange.edit(|response: &mut ProduceResponse| {
+            answered.lock().unwrap().push(response.responses[0].partition_responses[0].error_code);
+        });
+        let count = answered.lock().unwrap().len();
+        match count {
+            2..=4 => Reaction::StaySilent,
+            5 => {
+                has_stopped.lock().unwrap().recv().unwrap();
+                Reaction::HangUp
+            }
+            _ => reaction,
+        }
+    });
+    let producer =
+        Producer::connect(config.request_timeout(PATIENCE).delivery_timeout(4 * PATIENCE)).unwrap();
+    let send = |number: u8| producer.send(Record::new(&topic).value(&number.to_string())).unwrap();
+    send(0).wait().unwrap();
+    let deliveries = Vec::from_iter((1..=4).map(send));
+    eventually("Kafka has written them", || *codes.lock().unwrap() == [0; 5]);
+    kafka_script(&["shut-down", "1"], "");
+    stopped.send(()).unwrap();
+    kafka.revive();
+
+    let delivered = Vec::from_iter(deliveries.into_iter().map(|delivery| delivery.wait().unwrap()));
+    assert_eq!(send(5).wait().unwrap().offset(), Some(5));
+    assert_eq!(read_with_kcat(&kafka, &topic, "%s "), "0 1 2 3 4 5 ");
+    assert!(delivered.iter().all(|delivered| !delivered.may_be_duplicate()));
+    assert!(codes.lock().unwrap().contains(&45), "Kafka forgot nothing: {codes:?}");
     delete(&kafka, &topic);
 }

@@ -1,39 +1,25 @@
 //! One partition as the I/O thread sees it: its batches under way, in order, and their sequence numbers.
 //!
-//! A batch keeps its numbers for as long as it may be in the log, so a retry can't double it. Only
-//! when a broker says that the oldest batch is out of order is none of them there, and they start anew.
-//! The exception is a part of a split batch: see `Doubt`.
+//! A batch keeps its numbers for as long as it may be in the log, so a retry can't double it.
+//! `answers` says what each answer proves.
+
+mod answers;
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::sealed::Sealed;
-use crate::producer::accumulator::{Head, PartitionQueue, Promise};
+use crate::producer::accumulator::{Head, PartitionQueue, Promise, Receipt};
 use crate::producer::shared::Shared;
 use crate::records::BatchHeader;
 use crate::sync::Arc;
 use crate::time::after;
-use crate::{Error, ErrorCode, ErrorKind, Route, TopicId};
+use crate::{Error, ErrorKind, Route, TopicId};
+pub(super) use answers::{Answer, Refusal};
+use answers::{Doubt, Probe};
 
 /// A producer id with an epoch. Brokers keep epochs by partition, so each lane raises its own.
 pub(super) type Identity = (i64, i16);
-
-/// What became of one attempt.
-pub(super) enum Answer {
-    Written(Option<i64>),
-    /// With whether the broker gave the start of its log.
-    Failed(Error, bool),
-}
-
-/// Whether an attempt whose outcome isn't known may have put a batch's records in the log.
-#[derive(Clone, Copy, PartialEq)]
-enum Doubt {
-    None,
-    /// As this very batch, which a broker would recognise.
-    Whole,
-    /// Within a batch that has been split since. A broker that has that one finds this out of order.
-    Part,
-}
 
 struct Started {
     batch: Sealed,
@@ -43,6 +29,8 @@ struct Started {
     excused: usize,
     is_in_flight: bool,
     doubt: Doubt,
+    /// Whether a broker would take it again, though it may have it.
+    may_be_duplicate: bool,
 }
 
 pub(super) struct Lane {
@@ -64,6 +52,7 @@ pub(super) struct Lane {
     /// Whether the broker may expect another sequence than the next.
     has_gap: bool,
     topic_id: Option<TopicId>,
+    probe: Option<Probe>,
 }
 
 /// When a lane can send.
@@ -92,6 +81,7 @@ impl Lane {
             next_sequence: 0,
             has_gap: false,
             topic_id: None,
+            probe: None,
         }
     }
 
@@ -157,18 +147,33 @@ impl Lane {
     /// For another cluster, which has seen none of this.
     pub(super) fn forget_identity(&mut self) {
         self.started.iter_mut().for_each(Started::forget_sequence);
-        (self.identity, self.is_steady) = (None, false);
+        self.identity = None;
+        self.is_steady = false;
+        self.probe = None;
     }
 
     /// Seals the next batch if none is waiting for a retry, and gives the size of the one that is to go.
-    pub(super) fn prepare(&mut self, shared: &Shared, room: usize) -> Option<usize> {
+    pub(super) fn prepare(
+        &mut self,
+        route: Route,
+        topic_id: Option<TopicId>,
+        shared: &Shared,
+        room: usize,
+    ) -> Option<usize> {
+        // What one log has answered says nothing of another.
+        self.probe.take_if(|probe| (probe.route, probe.topic_id) != (route, topic_id.or(self.topic_id)));
         if self.started.len() == self.in_flight {
             let (batch, head) = self.queue.take_up_to(room);
             self.head = head;
             self.started
                 .push_back(Started::new(Sealed::new(batch?, shared.settings.config.compression_type), None));
         }
-        Some(self.started.get(self.in_flight)?.batch.header.size).filter(|size| *size <= room)
+        Some(self.started.get(self.next_position())?.batch.header.size).filter(|size| *size <= room)
+    }
+
+    /// Of the batch that is to go next. A probe sends one at a time.
+    fn next_position(&self) -> usize {
+        self.probe.map_or(self.in_flight, |probe| probe.passed)
     }
 
     /// Marks the prepared batch as in flight, and gives it with the header for this attempt.
@@ -184,10 +189,11 @@ impl Lane {
             (self.has_gap, self.is_steady) = (true, false);
         }
         self.topic_id = topic_id.or(self.topic_id);
-        let position = self.in_flight;
+        let position = self.next_position();
         let sequence = granted
             .map(|granted| self.started[position].sequence.unwrap_or_else(|| self.number(position, granted)));
-        (self.in_flight, self.last_attempt) = (position + 1, Some((route, now)));
+        self.in_flight += 1;
+        self.last_attempt = Some((route, now));
 
         let started = &mut self.started[position];
         if started.attempts > 0 {
@@ -218,122 +224,20 @@ impl Lane {
         sequence
     }
 
-    /// Takes the answer for the oldest batch in flight. Answers come in order, since all are on one connection.
-    pub(super) fn settle(&mut self, answer: Answer, shared: &Shared, now: Instant) {
-        let Some(position) = self.started.iter().position(|started| started.is_in_flight) else { return };
-        self.in_flight -= 1;
-        self.started[position].is_in_flight = false;
-        let (error, has_log_start) = match answer {
-            Answer::Written(offset) => {
-                if self.started[position].doubt == Doubt::Part {
-                    // It was in order, so the batch that it came from isn't in the log.
-                    let parts = self.started.iter_mut().filter(|started| started.doubt == Doubt::Part);
-                    parts.for_each(|started| started.doubt = Doubt::None);
-                }
-                self.end(position, Ok(offset), shared);
-                self.is_steady = !self.has_gap
-                    && self.started.iter().all(|started| started.is_in_flight && started.attempts == 1);
-                self.last_error = None;
-                return;
-            }
-            Answer::Failed(error, has_log_start) => (error, has_log_start),
-        };
-        self.is_steady = false;
-
-        let Started { batch, attempts, .. } = &self.started[position];
-        let (attempts, has_expired) = (*attempts, batch.promise.len() == 0);
-        // Its own sequence is no guide: the answer for an earlier batch may have taken that away.
-        let is_lost_track = shared.settings.is_idempotent
-            && [Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER), Some(ErrorCode::UNKNOWN_PRODUCER_ID)]
-                .contains(&error.code());
-        let is_too_large = [Some(ErrorCode::MESSAGE_TOO_LARGE), Some(ErrorCode::RECORD_LIST_TOO_LARGE)]
-            .contains(&error.code());
-        if is_too_large && batch.promise.len() > 1 {
-            return self.split(position, shared);
-        }
-        let is_out_of_order = error.code() == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
-        let must_renumber = is_lost_track && position == 0 && (has_log_start || is_out_of_order);
-        match self.started[position].doubt {
-            Doubt::Part if must_renumber && is_out_of_order && !self.has_gap => {
-                return self.fail_parts(&error, shared);
-            }
-            Doubt::None if !is_lost_track => self.started[position].doubt = Doubt::Whole,
-            _ => {}
-        }
-        // Being turned away for another batch's failure costs neither a retry nor a wait.
-        let is_blameless = (is_lost_track && position > 0) || (must_renumber && self.has_gap);
-        self.started[position].excused += usize::from(is_blameless);
-        let attempts = attempts - self.started[position].excused;
-        if has_expired
-            || !(error.is_retriable() || is_lost_track)
-            || attempts > shared.settings.config.retries
-        {
-            return self.end(position, Err(error), shared);
-        }
-        if must_renumber {
-            if !is_blameless {
-                tracing::warn!(
-                    topic = &*self.queue.topic.name,
-                    partition = self.queue.number,
-                    "the broker has lost track of acknowledged records: {error}"
-                );
-            }
-            self.has_gap = true;
-            self.started.iter_mut().for_each(Started::forget_sequence);
-        }
-        tracing::debug!(
-            topic = &*self.queue.topic.name,
-            partition = self.queue.number,
-            attempts,
-            "will retry: {error}"
-        );
-        if !is_blameless {
-            self.retry_at = Some(after(
-                now,
-                shared.settings.backoff.delay(u32::try_from(attempts - 1).unwrap_or(u32::MAX)),
-            ));
-            self.last_error = Some(error);
-        }
-    }
-
-    /// The halves keep their records' sequence numbers, and the attempt doesn't count.
-    fn split(&mut self, position: usize, shared: &Shared) {
-        let Some(Started { batch, mut sequence, attempts, excused, doubt, .. }) =
-            self.started.remove(position)
-        else {
-            return;
-        };
-        let doubt = if doubt == Doubt::None { Doubt::None } else { Doubt::Part };
-        for (offset, half) in batch.split(shared.settings.config.compression_type).into_iter().enumerate() {
-            let count = half.header.count;
-            self.started.insert(
-                position + offset,
-                Started { attempts: attempts - 1, excused, doubt, ..Started::new(half, sequence) },
-            );
-            sequence = sequence.map(|first| advance(first, count));
-        }
-    }
-
-    /// New numbers would double their records. They aren't called delivered, since a broker that has
-    /// lost earlier records gives the same answer.
-    fn fail_parts(&mut self, cause: &Error, shared: &Shared) {
-        let message = format!(
-            "the record is likely in the log already, from an attempt before its batch was split: {cause}"
-        );
-        let error = Error::new(cause.kind(), message).with_code(cause.code());
-        while self
-            .started
-            .front()
-            .is_some_and(|started| started.doubt == Doubt::Part && !started.is_in_flight)
-        {
-            self.end(0, Err(error.clone()), shared);
-        }
-    }
-
     fn end(&mut self, position: usize, written: Result<Option<i64>, Error>, shared: &Shared) {
         let Some(mut started) = self.started.remove(position) else { return };
-        self.has_gap |= written.is_err() && started.sequence.is_some();
-        end(&mut started.batch.promise, written.map(|offset| (self.queue.number, offset)), shared);
+        if started.sequence.is_some() {
+            if written.is_ok() || started.doubt != Doubt::None {
+                let earlier =
+                    self.started.iter_mut().take(position).filter(|earlier| earlier.doubt != Doubt::None);
+                earlier.for_each(|earlier| earlier.doubt = Doubt::Unprovable);
+            }
+            self.has_gap |= written.is_err();
+            self.probe = None;
+        }
+        let may_be_duplicate = started.may_be_duplicate;
+        let receipt = |base_offset| Receipt { partition: self.queue.number, base_offset, may_be_duplicate };
+        end(&mut started.batch.promise, written.map(receipt), shared);
     }
 
     /// Fails the records that were accepted up to `cutoff`. A batch in flight stays until it is answered.
@@ -374,19 +278,28 @@ pub(super) fn timed_out(place: &str, cause: Option<&Error>, shared: &Shared) -> 
     .with_code(cause.and_then(Error::code))
 }
 
-pub(super) fn end(promise: &mut Promise, written: Result<(i32, Option<i64>), Error>, shared: &Shared) {
+pub(super) fn end(promise: &mut Promise, written: Result<Receipt, Error>, shared: &Shared) {
     shared.progress.count(promise.len(), written.as_ref().err());
     promise.end(written);
 }
 
 impl Started {
     fn new(batch: Sealed, sequence: Option<i32>) -> Self {
-        Self { batch, sequence, attempts: 0, excused: 0, is_in_flight: false, doubt: Doubt::None }
+        Self {
+            batch,
+            sequence,
+            attempts: 0,
+            excused: 0,
+            is_in_flight: false,
+            doubt: Doubt::None,
+            may_be_duplicate: false,
+        }
     }
 
-    /// For a batch that is known not to be in the log.
+    /// From then on, a broker can't recognise it.
     fn forget_sequence(&mut self) {
-        (self.sequence, self.doubt) = (None, Doubt::None);
+        self.sequence = None;
+        self.doubt = Doubt::None;
     }
 }
 
