@@ -1,4 +1,4 @@
-//! Any bytes as a properties file.
+//! Any bytes as a properties file. In a fuzzing build, config providers open no files.
 
 #![no_main]
 

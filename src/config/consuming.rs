@@ -16,6 +16,13 @@ pub enum OffsetReset {
 
 impl Value for OffsetReset {
     fn parse(text: &str) -> Result<Self, String> {
+        if text.starts_with("by_duration:") {
+            // Either end in its place would skip or repeat records.
+            return Err(
+                "kmeta has no by_duration; choose earliest or latest, and seek to a Position::Timestamp"
+                    .into(),
+            );
+        }
         // The other names are librdkafka's.
         let earliest = ["earliest", "smallest", "beginning"].map(|name| (name, Self::Earliest));
         let latest = ["latest", "largest", "end"].map(|name| (name, Self::Latest));

@@ -1,5 +1,6 @@
 //! The producer's settings that are a choice among names.
 
+use super::Config;
 use super::value::{Value, one_of};
 
 /// Which replicas must have a record before it counts as delivered. No choice waits for a disk.
@@ -46,10 +47,67 @@ impl Compression {
         ("lz4", Self::Lz4),
         ("zstd", Self::Zstd),
     ];
+
+    /// Whether its cargo feature is on.
+    pub(crate) fn is_built(self) -> bool {
+        match self {
+            Self::None => true,
+            Self::Gzip => cfg!(feature = "gzip"),
+            Self::Snappy => cfg!(feature = "snappy"),
+            Self::Lz4 => cfg!(feature = "lz4"),
+            Self::Zstd => cfg!(feature = "zstd"),
+        }
+    }
 }
 
 impl Value for Compression {
     fn parse(text: &str) -> Result<Self, String> {
         one_of(text, &Self::ALL)
+    }
+}
+
+/// How a [`StandardPartitioner`](crate::StandardPartitioner) places records.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum PartitionerScheme {
+    #[default]
+    Murmur2Random,
+    Murmur2,
+    ConsistentRandom,
+    Consistent,
+    Fnv1aRandom,
+    Fnv1a,
+    Random,
+    RoundRobin,
+}
+
+impl PartitionerScheme {
+    pub(crate) const ALL: [(&str, Self); 8] = [
+        ("murmur2_random", Self::Murmur2Random),
+        ("murmur2", Self::Murmur2),
+        ("consistent_random", Self::ConsistentRandom),
+        ("consistent", Self::Consistent),
+        ("fnv1a_random", Self::Fnv1aRandom),
+        ("fnv1a", Self::Fnv1a),
+        ("random", Self::Random),
+        ("round_robin", Self::RoundRobin),
+    ];
+}
+
+impl Value for PartitionerScheme {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &Self::ALL)
+    }
+}
+
+/// A `topic.` key never makes a producer refuse its settings, since kmeta 0.1.0 took them with any value.
+impl Config {
+    pub(crate) fn is_topic_acks_overruled(&self) -> bool {
+        self.key("acks").starts_with("topic.")
+            && self.acks != Acks::All
+            && self.enable_idempotence == Some(true)
+    }
+
+    pub(crate) fn is_linger_overruled(&self) -> bool {
+        self.key("delivery.timeout.ms").starts_with("topic.") && self.delivery_timeout <= self.linger
     }
 }

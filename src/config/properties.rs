@@ -9,11 +9,14 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8, mem::decode_latin1};
 use java_properties::{LineContent, PropertiesIter};
 
-use super::Config;
+use super::{Config, MAX_FILE_BYTES};
 use crate::Error;
 
-/// Above a whole bundle of certificates given inline.
-const MAX_BYTES: usize = 4 << 20;
+pub(super) struct Entry {
+    line: usize,
+    pub(super) key: String,
+    pub(super) value: String,
+}
 
 impl Config {
     /// Sets what a Java `client.properties` or a librdkafka configuration file says; see
@@ -31,9 +34,10 @@ impl Config {
     /// # Errors
     /// If the file can't be read, or as for `properties`.
     pub fn properties_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::invalid_input(format!("{}: {error}", path.display())))?;
         self.read_properties(&bytes, &format!("{}, ", path.display()))
     }
@@ -42,42 +46,44 @@ impl Config {
     /// UTF-8, Latin-1 or, with a BOM, UTF-16. Of a repeated key the last counts.
     ///
     /// # Errors
-    /// As for `set`, naming the line too.
+    /// As for `set`, naming the line too; or if a declared config provider gives no usable value.
     pub fn properties(self, text: impl AsRef<[u8]>) -> Result<Self, Error> {
         self.read_properties(text.as_ref(), "")
     }
 
     fn read_properties(mut self, bytes: &[u8], source: &str) -> Result<Self, Error> {
-        if bytes.len() > MAX_BYTES {
-            return Err(Error::invalid_input(format!(
-                "{source}longer than the limit of {} MiB",
-                MAX_BYTES >> 20
-            )));
+        let entries = entries(bytes).map_err(|problem| Error::invalid_input(format!("{source}{problem}")))?;
+        let last_line: HashMap<_, _> = entries.iter().map(|entry| (entry.key.trim(), entry.line)).collect();
+        for entry in entries.iter().filter(|entry| last_line[entry.key.trim()] == entry.line) {
+            self.set_from(&format!("{source}line {}: ", entry.line), &entry.key, &entry.value)?;
         }
-        let text = tidy(&decode(bytes));
-        if text.contains('\0') {
-            return Err(Error::invalid_input(format!("{source}not text, or UTF-16 without a BOM")));
-        }
-        let mut settings = Vec::new();
-        for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
-            let line = line.map_err(|error| {
-                let number = error.line_number().unwrap_or_default();
-                Error::invalid_input(format!(
-                    "{source}line {number}: a \\u escape is malformed; write a backslash as \\\\"
-                ))
-            })?;
-            let number = line.line_number();
-            if let LineContent::KVPair(key, value) = line.consume_content() {
-                settings.push((number, key, value));
-            }
-        }
-
-        let last_line: HashMap<_, _> = settings.iter().map(|(number, key, _)| (key, number)).collect();
-        for (number, key, value) in settings.iter().filter(|(number, key, _)| last_line[key] == number) {
-            self.set_from(&format!("{source}line {number}: "), key, value)?;
-        }
+        self.expand_references();
+        self.check_expansions()?;
         Ok(self)
     }
+}
+
+/// In the order of their lines. An error shows nothing of the text.
+pub(super) fn entries(bytes: &[u8]) -> Result<Vec<Entry>, String> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(format!("longer than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+    }
+    let text = tidy(&decode(bytes));
+    if text.contains('\0') {
+        return Err("not text, or UTF-16 without a BOM".into());
+    }
+    let mut entries = Vec::new();
+    for parsed in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
+        let parsed = parsed.map_err(|error| {
+            let line = error.line_number().unwrap_or_default();
+            format!("line {line}: a \\u escape is malformed; write a backslash as \\\\")
+        })?;
+        let line = parsed.line_number();
+        if let LineContent::KVPair(key, value) = parsed.consume_content() {
+            entries.push(Entry { line, key, value });
+        }
+    }
+    Ok(entries)
 }
 
 fn decode(bytes: &[u8]) -> Cow<'_, str> {

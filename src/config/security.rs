@@ -183,7 +183,8 @@ impl Config {
         ];
         match missing.into_iter().find(|(_, is_missing)| *is_missing) {
             Some((layer, _)) => Err(Error::invalid_input(format!(
-                "security.protocol: it has no {layer}, but a prefix in bootstrap.servers does"
+                "security.protocol: it has no {layer}, but a prefix in {} does",
+                self.key("bootstrap.servers")
             ))),
             None => Ok(()),
         }
@@ -212,10 +213,13 @@ impl Config {
         if !self.protocol()?.uses_sasl() {
             return Ok(None);
         }
-        let unset = "sasl.mechanism: GSSAPI (Kerberos), which is also its default, is not supported";
+        let key = self.key("sasl.mechanism");
+        let unset = format!("{key}: GSSAPI (Kerberos), which is also its default, is not supported");
         let mechanism = self.sasl_mechanism.ok_or_else(|| Error::invalid_input(unset))?;
         if mechanism == SaslMechanism::OAuthBearer {
-            let missing = "sasl.mechanism: OAUTHBEARER needs a token provider, which only Config::oauth_token_provider can set";
+            let missing = format!(
+                "{key}: OAUTHBEARER needs a token provider, which only Config::oauth_token_provider can set"
+            );
             return Ok(Some(Credentials::Token(
                 self.extras.token_provider.clone().ok_or_else(|| Error::invalid_input(missing))?,
             )));

@@ -10,6 +10,11 @@ const DEFAULT_PORT: u16 = 9092;
 
 /// Splits a bootstrap list into hosts and ports. The result is never empty.
 pub(crate) fn parse_seeds(list: &str) -> Result<Vec<(&str, u16)>, Error> {
+    split(list).map_err(|problem| Error::invalid_input(format!("bootstrap.servers: {problem}")))
+}
+
+/// As `parse_seeds`, with no key in the error.
+pub(super) fn split(list: &str) -> Result<Vec<(&str, u16)>, String> {
     let seeds = entries(list)
         .map(|seed| {
             // What stands before an @, or after an = in a line that was joined by mistake, may be a password.
@@ -19,12 +24,11 @@ pub(crate) fn parse_seeds(list: &str) -> Result<Vec<(&str, u16)>, Error> {
                 .and_then(|seed| seed.rsplit('@').next())
                 .filter(|_| !(seed.contains('=') && seed.contains('@')))
                 .unwrap_or_default();
-            parse_seed(seed)
-                .map_err(|problem| Error::invalid_input(format!("bootstrap.servers: {shown:?} {problem}")))
+            parse_seed(seed).map_err(|problem| format!("{shown:?} {problem}"))
         })
         .collect::<Result<Vec<_>, _>>()?;
     if seeds.is_empty() {
-        return Err(Error::invalid_input("bootstrap.servers: give at least one host:port"));
+        return Err("give at least one host:port".into());
     }
     Ok(seeds)
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::jaas::Jaas;
-use super::value::{HostNameCheck, Value};
+use super::network::{AddressFamily, BufferSize, SoftwareLabel};
+use super::value::{HostNameCheck, Value, Within};
 use super::{
     Acks, Compression, Extras, IsolationLevel, OffsetReset, RecoveryStrategy, SaslMechanism, Secret,
     SecurityProtocol, TlsVersions,
@@ -47,13 +48,13 @@ macro_rules! settings {
         }
 
         impl Config {
-            $(setter!($(#[$doc])* #[doc = concat!("\n\nKey and default: `", $key, "=", $default, "`")] $field $($argument)*);)*
+            $(setter!($(#[$doc])* #[doc = concat!("\n\nKey and default: `", $key, "=", $default, "`")] $field $key $($argument)*);)*
 
-            /// `None` if the key is not a setting's.
-            pub(super) fn set_known(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
-                match key {
-                    $($key $(| $alias)* => Some(Value::parse(value).map(|value| self.$field = value)),)*
-                    _ => None,
+            /// `setting` is the first of its keys.
+            pub(super) fn set_field(&mut self, setting: &str, value: &str) -> Result<(), String> {
+                match setting {
+                    $($key => Value::parse(value).map(|value| self.$field = value),)*
+                    _ => Err("not a setting".into()),
                 }
             }
         }
@@ -61,20 +62,21 @@ macro_rules! settings {
 }
 
 macro_rules! setter {
-    ($(#[$doc:meta])* $field:ident) => {};
-    ($(#[$doc:meta])* $field:ident secret) => {
-        setter!($(#[$doc])* $field impl Into<String>, |text| Some(Secret(Into::<String>::into(text))));
+    ($(#[$doc:meta])* $field:ident $key:literal) => {};
+    ($(#[$doc:meta])* $field:ident $key:literal secret) => {
+        setter!($(#[$doc])* $field $key impl Into<String>, |text| Some(Secret(Into::<String>::into(text))));
     };
-    ($(#[$doc:meta])* $field:ident impl Into<$owned:ty>) => {
-        setter!($(#[$doc])* $field impl Into<$owned>, |value| Into::<$owned>::into(value).into());
+    ($(#[$doc:meta])* $field:ident $key:literal impl Into<$owned:ty>) => {
+        setter!($(#[$doc])* $field $key impl Into<$owned>, |value| Into::<$owned>::into(value).into());
     };
-    ($(#[$doc:meta])* $field:ident $argument:ty) => {
-        setter!($(#[$doc])* $field $argument, Into::into);
+    ($(#[$doc:meta])* $field:ident $key:literal $argument:ty) => {
+        setter!($(#[$doc])* $field $key $argument, Into::into);
     };
-    ($(#[$doc:meta])* $field:ident $argument:ty, $convert:expr) => {
+    ($(#[$doc:meta])* $field:ident $key:literal $argument:ty, $convert:expr) => {
         $(#[$doc])*
         pub fn $field(mut self, value: $argument) -> Self {
             self.$field = $convert(value);
+            self.note_method($key);
             self
         }
     };
@@ -124,6 +126,13 @@ settings! {
     request_timeout(Duration): Duration = "30000", "request.timeout.ms" | "socket.timeout.ms";
     /// The largest response that is accepted, in bytes.
     receive_message_max_bytes(usize): usize = "268435456", "receive.message.max.bytes";
+    send_buffer_bytes(): Option<BufferSize> = "", "send.buffer.bytes" | "socket.send.buffer.bytes";
+    receive_buffer_bytes(): Option<BufferSize> = "", "receive.buffer.bytes" | "socket.receive.buffer.bytes";
+    socket_keepalive_enable(): bool = "false", "socket.keepalive.enable";
+    socket_nagle_disable(): bool = "true", "socket.nagle.disable";
+    broker_address_family(): AddressFamily = "any", "broker.address.family";
+    client_software_name(): Option<SoftwareLabel> = "", "client.software.name";
+    client_software_version(): Option<SoftwareLabel> = "", "client.software.version";
 
     /// How connections are protected. Unset, it is what a prefix of the seeds says, or else plaintext.
     security_protocol(SecurityProtocol): Option<SecurityProtocol> = "", "security.protocol";
@@ -171,6 +180,9 @@ settings! {
     linger(Duration): Duration = "5", "linger.ms" | "queue.buffering.max.ms";
     /// How batches are compressed. One that wouldn't shrink is sent as it is.
     compression_type(Compression): Compression = "none", "compression.type" | "compression.codec";
+    compression_gzip_level(): Option<Within<1, 9>> = "", "compression.gzip.level";
+    compression_zstd_level(): Option<Within<-131_072, 22>> = "", "compression.zstd.level";
+    compression_level(): Option<Within<0, 12>> = "", "compression.level";
     /// The most bytes that records which haven't ended may take.
     buffer_memory(usize): usize = "33554432", "buffer.memory" | "queue.buffering.max.kbytes";
     /// How long a send waits for room in the buffer, and `partitions_for` for its topic.

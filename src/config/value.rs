@@ -1,6 +1,5 @@
 //! How each type of setting is read from text.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,26 +16,6 @@ fn expected(what: &str, text: &str) -> String {
         return format!("expected {what}; is another setting joined to this one?");
     }
     format!("expected {what}, got {text:?}")
-}
-
-/// Turns the values that have a special meaning for their key into ordinary ones.
-pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
-    match (key, value) {
-        ("connections.max.idle.ms", "-1") => "0".into(),
-        ("topic.metadata.refresh.interval.ms", "-1") | ("message.timeout.ms", "0") => {
-            u64::MAX.to_string().into()
-        }
-        // It is Java's default, so it is refused only if SASL is used.
-        ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "".into(),
-        ("queue.buffering.max.kbytes" | "queued.max.messages.kbytes", _) => {
-            value.parse().map_or(value.into(), |kib: usize| kib.saturating_mul(1024).to_string().into())
-        }
-        // librdkafka takes fractions of a millisecond here.
-        ("linger.ms" | "queue.buffering.max.ms", _) if value.contains('.') => {
-            value.parse().map_or(value.into(), |ms: f64| ms.round().to_string().into())
-        }
-        _ => value.into(),
-    }
 }
 
 /// The option with this name, in any letter case.
@@ -74,6 +53,17 @@ impl Value for bool {
 impl Value for usize {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| expected("a whole number, 0 or more", text))
+    }
+}
+
+/// A whole number from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Within<const MIN: i32, const MAX: i32>(pub(crate) i32);
+
+impl<const MIN: i32, const MAX: i32> Value for Within<MIN, MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let number = text.parse().ok().filter(|number| (MIN..=MAX).contains(number));
+        number.map(Self).ok_or_else(|| expected(&format!("a whole number from {MIN} to {MAX}"), text))
     }
 }
 

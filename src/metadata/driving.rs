@@ -93,6 +93,7 @@ impl Metadata {
         let is_checked =
             config.metadata_cluster_check_enable && config.may_rebootstrap() && !broker.is_seed();
         Handshake::new(&config.client_id, snapshot.id().filter(|_| is_checked).map(|id| (id, broker.id())))
+            .with_software_of(config)
     }
 
     /// Takes the response to `fetch` (the frame without its size prefix), and publishes a snapshot.

@@ -105,8 +105,8 @@ impl Metadata {
     /// # Errors
     /// If a setting is unusable, such as an empty bootstrap list.
     pub fn new(config: Config) -> Result<Self, Error> {
-        config.check_ranges()?;
-        config.warnings().iter().for_each(|warning| tracing::warn!("{}", warning.escape_debug()));
+        config.check()?;
+        Config::log_warnings(config.warnings());
         let first = sync::Arc::new(Cluster::bootstrap(&config.bootstrap_servers)?);
         let shared = Shared {
             published: Published::new(first.clone()),

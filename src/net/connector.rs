@@ -4,14 +4,12 @@ use std::net::SocketAddr;
 #[cfg(feature = "sasl")]
 use std::sync::Arc;
 
-use tokio::net::TcpStream;
-
-use super::Connection;
 use super::greeting::{Greetings, agree_on_versions};
 #[cfg(feature = "sasl")]
 use super::sasl::Sasl;
 #[cfg(feature = "tls")]
 use super::tls::Tls;
+use super::{Connection, socket};
 use crate::wire::sasl;
 use crate::wire::{ApiVersions, Handshake};
 use crate::{Config, Error, ErrorCode, ErrorKind, Node};
@@ -64,7 +62,7 @@ impl Connector {
 
     #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
     async fn connect(&self, address: SocketAddr, host: &str) -> Result<Connection, Error> {
-        let stream = tcp(address).await?;
+        let stream = socket::connect(address, &self.config).await?;
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
             return match tls.connect(host, stream).await {
@@ -85,7 +83,7 @@ impl Connector {
     /// ApiVersions request tells them apart; the connection is used for nothing else.
     #[cfg(feature = "tls")]
     async fn answers_in_plaintext(&self, address: SocketAddr) -> bool {
-        let Ok(stream) = tcp(address).await else { return false };
+        let Ok(stream) = socket::connect(address, &self.config).await else { return false };
         let connection = Connection::spawn(stream, address, &self.config);
         agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
     }
@@ -110,12 +108,4 @@ impl Connector {
         (code == ErrorCode::UNSUPPORTED_SASL_MECHANISM)
             .then(|| Error::new(ErrorKind::Authentication, message))
     }
-}
-
-async fn tcp(address: SocketAddr) -> Result<TcpStream, Error> {
-    let unreachable =
-        |error| Error::new(ErrorKind::Connection, format!("can't connect to {address}: {error}"));
-    let stream = TcpStream::connect(address).await.map_err(unreachable)?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
 }

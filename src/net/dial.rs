@@ -56,6 +56,7 @@ impl Dialer {
             .map_err(|error| {
                 Error::new(ErrorKind::Connection, format!("can't resolve the host name: {error}"))
             })?;
+        addresses.retain(|address| connector.config.broker_address_family.includes(address));
         // The last address is the one that failed or was dropped, so it comes last.
         if let Some(position) = addresses.iter().position(|address| Some(*address) == self.last_tried.get()) {
             addresses.rotate_left(position + 1);
@@ -75,7 +76,12 @@ impl Dialer {
                 Err(_) => {}
             }
         }
-        Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Connection, "the host name has no address")))
+        Err(failure.unwrap_or_else(|| {
+            Error::new(
+                ErrorKind::Connection,
+                "the host name has no address that broker.address.family allows",
+            )
+        }))
     }
 }
 

@@ -6,6 +6,7 @@ mod dial;
 mod greeting;
 #[cfg(feature = "sasl")]
 mod sasl;
+mod socket;
 #[cfg(feature = "tls")]
 mod tls;
 

@@ -5,6 +5,7 @@ mod keyless;
 
 use std::str::FromStr;
 
+use crate::config::PartitionerScheme as Scheme;
 use crate::{Cluster, Config, Error, LookupError, Route, Topic};
 pub use hash::murmur2;
 use keyless::RoundRobin;
@@ -72,30 +73,6 @@ pub struct StandardPartitioner {
     round_robin: RoundRobin,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-enum Scheme {
-    #[default]
-    Murmur2Random,
-    Murmur2,
-    ConsistentRandom,
-    Consistent,
-    Fnv1aRandom,
-    Fnv1a,
-    Random,
-    RoundRobin,
-}
-
-const SCHEMES: [(&str, Scheme); 8] = [
-    ("murmur2_random", Scheme::Murmur2Random),
-    ("murmur2", Scheme::Murmur2),
-    ("consistent_random", Scheme::ConsistentRandom),
-    ("consistent", Scheme::Consistent),
-    ("fnv1a_random", Scheme::Fnv1aRandom),
-    ("fnv1a", Scheme::Fnv1a),
-    ("random", Scheme::Random),
-    ("round_robin", Scheme::RoundRobin),
-];
-
 impl StandardPartitioner {
     /// The one that a producer with these settings uses, by `partitioner`, `partitioner.class` and
     /// `partitioner.ignore.keys`.
@@ -103,6 +80,7 @@ impl StandardPartitioner {
     /// # Errors
     /// If the name is unknown, or the class isn't one of Java's standard ones.
     pub fn from_config(config: &Config) -> Result<Self, Error> {
+        config.check_references()?;
         let class = config.partitioner_class.as_deref();
         let scheme = match class.map(|class| class.strip_prefix("org.apache.kafka.clients.producer.")) {
             None | Some(Some("internals.DefaultPartitioner")) => config.partitioner.parse::<Self>()?.scheme,
@@ -142,10 +120,10 @@ impl FromStr for StandardPartitioner {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        match SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        match Scheme::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, scheme)) => Ok(Self { scheme: *scheme, ..Self::default() }),
             None => {
-                let known = SCHEMES.map(|(known, _)| known).join(", ");
+                let known = Scheme::ALL.map(|(known, _)| known).join(", ");
                 Err(Error::invalid_input(format!("unknown partitioner {name:?}; choose one of {known}")))
             }
         }

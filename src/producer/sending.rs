@@ -105,10 +105,14 @@ impl Producer {
 
     #[cold]
     fn full(&self, waited: Duration) -> Error {
-        let limit = self.front.shared.settings.config.buffer_memory;
+        let config = &self.front.shared.settings.config;
         Error::new(
             ErrorKind::BufferFull,
-            format!("buffer.memory ({limit} bytes) had no room within {waited:?}"),
+            format!(
+                "{} ({} bytes) had no room within {waited:?}",
+                config.key("buffer.memory"),
+                config.buffer_memory
+            ),
         )
     }
 }

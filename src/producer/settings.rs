@@ -1,8 +1,7 @@
 //! The producer's settings, checked against each other.
 
-use std::time::Duration;
-
 use super::accumulator::{BATCH_HEADER_BYTES, OpenBatch};
+use crate::records::Codec;
 use crate::time::Backoff;
 use crate::{Acks, Config, Error, Partitioner, StandardPartitioner};
 
@@ -16,6 +15,7 @@ pub(super) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + S
 pub(super) struct Settings {
     pub(super) config: Config,
     pub(super) is_idempotent: bool,
+    pub(super) codec: Codec,
     pub(super) batch_bytes: usize,
     /// The largest record, and the key of the setting that says so.
     pub(super) record_limit: (usize, &'static str),
@@ -30,37 +30,44 @@ fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
 
 impl Settings {
     pub(super) fn new(mut config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
+        config.check_references()?;
         if config.transactional_id.is_some() {
             return invalid("transactional.id: kmeta's producer has no transactions");
         }
-        config
-            .compression_type
-            .check_available()
-            .or_else(|problem| invalid(format!("compression.type: {problem}")))?;
-        for (key, value, least) in [
-            ("max.in.flight.requests.per.connection", config.max_in_flight_requests_per_connection, 1),
-            ("buffer.memory", config.buffer_memory, 1024),
-            ("max.request.size", config.max_request_size, 128),
+        let codec = Codec::from_config(&config)
+            .or_else(|problem| invalid(format!("{}: {problem}", config.key("compression.type"))))?;
+        for (setting, value, least, unit) in [
+            ("max.in.flight.requests.per.connection", config.max_in_flight_requests_per_connection, 1, ""),
+            ("buffer.memory", config.buffer_memory, 1024, " bytes"),
+            ("max.request.size", config.max_request_size, 128, " bytes"),
         ] {
             if value < least {
-                return invalid(format!("{key}: must be at least {least}"));
+                return invalid(format!("{}: must be at least {least}{unit}", config.key(setting)));
             }
         }
         config.max_request_size = config.max_request_size.min(MAX_REQUEST_BYTES);
         config.buffer_memory = config.buffer_memory.min(usize::MAX / 4);
+        // These end once the settings are fitted, which is before the client logs the others.
+        Config::log_warnings(config.overruled_settings());
         fit_timeouts(&mut config)?;
+        if config.is_topic_acks_overruled() {
+            config.acks = Acks::All;
+        }
         if new_partitioner.is_some() {
             // The user's own stands in for it.
             config.partitioner_class = None;
+        } else {
+            Config::log_warnings(config.partitioner_warning());
         }
 
         let limits = [
-            (config.max_request_size, "max.request.size"),
-            (config.buffer_memory - OpenBatch::OVERHEAD, "buffer.memory"),
+            (config.max_request_size, config.key("max.request.size")),
+            (config.buffer_memory - OpenBatch::OVERHEAD, config.key("buffer.memory")),
         ];
         let (batch_limit, key) = limits[0].min(limits[1]);
         Ok(Self {
             is_idempotent: is_idempotent(&config)?,
+            codec,
             batch_bytes: config.batch_size.min(batch_limit),
             record_limit: (batch_limit - BATCH_HEADER_BYTES, key),
             partitioner: StandardPartitioner::from_config(&config)?,
@@ -71,27 +78,47 @@ impl Settings {
     }
 }
 
-/// A delivery must have time to linger and for one request. A default request timeout gives way.
+/// A delivery must have time to linger and for one request. What the user didn't set gives way.
 fn fit_timeouts(config: &mut Config) -> Result<(), Error> {
+    let delivery_key = config.key("delivery.timeout.ms");
+    let linger_key = config.key("linger.ms");
+    let request_key = config.key("request.timeout.ms");
+    let is_delivery_given = config.given_key("delivery.timeout.ms").is_some();
+
+    if is_delivery_given && config.delivery_timeout <= config.linger {
+        let may_linger_less = config.given_key("linger.ms").is_none() || config.is_linger_overruled();
+        if !may_linger_less || config.delivery_timeout.is_zero() {
+            return invalid(format!("{delivery_key}: must be above {linger_key}"));
+        }
+        config.linger = config.delivery_timeout / 2;
+    }
     let left = config.delivery_timeout.saturating_sub(config.linger);
-    if config.request_timeout == Config::default().request_timeout && left > Duration::ZERO {
-        config.request_timeout = config.request_timeout.min(left);
-    }
     if config.request_timeout <= left {
-        Ok(())
-    } else {
-        invalid("delivery.timeout.ms: must be at least linger.ms plus request.timeout.ms")
+        return Ok(());
     }
+    // librdkafka cuts a request's time to what is left of the delivery's. Java refuses the settings.
+    let may_shorten_request = config.request_timeout == Config::default().request_timeout
+        || request_key != "request.timeout.ms"
+        || delivery_key != "delivery.timeout.ms";
+    if may_shorten_request && !left.is_zero() {
+        config.request_timeout = left;
+        config.name_as("request.timeout.ms", delivery_key);
+    } else if !is_delivery_given {
+        config.delivery_timeout = config.linger.saturating_add(config.request_timeout);
+    } else {
+        return invalid(format!("{delivery_key}: must be at least {linger_key} plus {request_key}"));
+    }
+    Ok(())
 }
 
 /// As in Java, it is on unless it is unset and another setting rules it out.
 fn is_idempotent(config: &Config) -> Result<bool, Error> {
     let needs = [
-        (config.acks == Acks::All, "acks=all"),
-        (config.retries > 0, "retries above 0"),
+        (config.acks == Acks::All, format!("{}=all", config.key("acks"))),
+        (config.retries > 0, format!("{} above 0", config.key("retries"))),
         (
             config.max_in_flight_requests_per_connection <= MAX_IDEMPOTENT_IN_FLIGHT,
-            "max.in.flight.requests.per.connection of at most 5",
+            format!("{} of at most 5", config.key("max.in.flight.requests.per.connection")),
         ),
     ];
     match (config.enable_idempotence, needs.iter().find(|(is_met, _)| !is_met)) {

@@ -2,43 +2,59 @@
 
 use bytes::Bytes;
 
-use crate::Compression;
+use crate::{Compression, Config};
 
-impl Compression {
-    pub(crate) fn check_available(self) -> Result<(), String> {
-        let is_built = [
-            true,
-            cfg!(feature = "gzip"),
-            cfg!(feature = "snappy"),
-            cfg!(feature = "lz4"),
-            cfg!(feature = "zstd"),
-        ];
-        if is_built[self as usize] { Ok(()) } else { Err(self.feature_is_off()) }
+/// A compression, at a level.
+#[derive(Clone, Copy)]
+pub(crate) struct Codec {
+    pub(crate) compression: Compression,
+    /// `None` is the codec's default.
+    #[cfg_attr(not(any(feature = "gzip", feature = "zstd")), expect(dead_code))]
+    level: Option<i32>,
+}
+
+impl Codec {
+    /// Java's key for the codec's level comes before librdkafka's for all codecs.
+    pub(crate) fn from_config(config: &Config) -> Result<Self, String> {
+        let compression = config.compression_type;
+        if !compression.is_built() {
+            return Err(compression.feature_is_off());
+        }
+        let own_level = match compression {
+            Compression::Gzip => config.compression_gzip_level.map(|level| level.0),
+            Compression::Zstd => config.compression_zstd_level.map(|level| level.0),
+            _ => None,
+        };
+        Ok(Self { compression, level: own_level.or(config.compression_level.map(|level| level.0)) })
     }
 
     /// `None` if it doesn't compress.
     #[allow(unused_variables, unreachable_code, reason = "only with no codec")]
     pub(crate) fn compress(self, pieces: &[Bytes]) -> Option<Vec<u8>> {
         let joined = || if let [piece] = pieces { piece.clone() } else { Bytes::from(pieces.concat()) };
-        let compressed: std::io::Result<Vec<u8>> = match self {
+        let compressed: std::io::Result<Vec<u8>> = match self.compression {
             #[cfg(feature = "gzip")]
-            Self::Gzip => {
-                write_all(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default()), pieces)
+            Compression::Gzip => {
+                let level = self.level.map(|level| flate2::Compression::new(level.clamp(0, 9) as u32));
+                write_all(flate2::write::GzEncoder::new(Vec::new(), level.unwrap_or_default()), pieces)
                     .and_then(|encoder| encoder.finish())
             }
             #[cfg(feature = "snappy")]
-            Self::Snappy => super::snappy::compress(&joined()),
+            Compression::Snappy => super::snappy::compress(&joined()),
             #[cfg(feature = "lz4")]
-            Self::Lz4 => {
+            Compression::Lz4 => {
                 let frame = lz4_flex::frame::FrameInfo::new().block_size(lz4_flex::frame::BlockSize::Max64KB);
                 write_all(lz4_flex::frame::FrameEncoder::with_frame_info(frame, Vec::new()), pieces)
                     .and_then(|encoder| Ok(encoder.finish()?))
             }
             #[cfg(feature = "zstd")]
-            Self::Zstd => {
+            Compression::Zstd => {
                 // Setting a context up takes longer than compressing a batch.
                 thread_local!(static CONTEXT: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default());
-                CONTEXT.with_borrow_mut(|context| context.compress(&joined()))
+                CONTEXT.with_borrow_mut(|context| {
+                    context.set_compression_level(self.level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL))?;
+                    context.compress(&joined())
+                })
             }
             _ => return None,
         };

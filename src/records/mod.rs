@@ -18,6 +18,8 @@ mod splitting;
 #[cfg(any(feature = "embedded", feature = "producer", test))]
 mod writing;
 
+#[cfg(feature = "producer")]
+pub(crate) use compressing::Codec;
 pub(crate) use header::BatchHeader;
 #[cfg(any(feature = "embedded", feature = "producer", test))]
 pub(crate) use header::HEADER_BYTES;

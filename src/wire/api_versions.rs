@@ -9,7 +9,7 @@ use super::cursor::{Cursor, Fault};
 use super::request::{RequestHeader, response_body};
 use super::writer::Writer;
 use super::{metadata_request, throttle};
-use crate::{Error, ErrorCode, ErrorKind, NodeId};
+use crate::{Config, Error, ErrorCode, ErrorKind, NodeId};
 
 const API_KEY: i16 = 18;
 const NEWEST_VERSION: i16 = 5;
@@ -118,6 +118,8 @@ impl ApiVersions {
 #[derive(Debug)]
 pub struct Handshake {
     client_id: String,
+    software_name: Option<String>,
+    software_version: Option<String>,
     /// The cluster and node that the broker should confirm that it is (KIP-1242).
     expected: Option<(String, NodeId)>,
     version: i16,
@@ -127,7 +129,20 @@ pub struct Handshake {
 impl Handshake {
     pub(crate) fn new(client_id: &str, expected: Option<(&str, NodeId)>) -> Self {
         let expected = expected.map(|(cluster, node)| (cluster.to_owned(), node));
-        Self { client_id: client_id.to_owned(), expected, version: NEWEST_VERSION, correlation_id: 0 }
+        Self {
+            client_id: client_id.to_owned(),
+            software_name: None,
+            software_version: None,
+            expected,
+            version: NEWEST_VERSION,
+            correlation_id: 0,
+        }
+    }
+
+    pub(crate) fn with_software_of(mut self, config: &Config) -> Self {
+        self.software_name = config.client_software_name.clone().map(|label| label.0);
+        self.software_version = config.client_software_version.clone().map(|label| label.0);
+        self
     }
 
     /// The version of the next request.
@@ -147,8 +162,8 @@ impl Handshake {
         let header = RequestHeader { version: self.version, correlation_id, client_id: &self.client_id };
         let mut writer = Writer::request(API_KEY, header, self.version >= FIRST_FLEXIBLE_VERSION);
         if self.version >= 3 {
-            writer.string(Some("kmeta"));
-            writer.string(Some(env!("CARGO_PKG_VERSION")));
+            writer.string(self.software_name.as_deref().or(Some("kmeta")));
+            writer.string(self.software_version.as_deref().or(Some(env!("CARGO_PKG_VERSION"))));
         }
         if self.version >= 5 {
             writer.string(self.expected.as_ref().map(|(cluster, _)| cluster.as_str()));

@@ -9,6 +9,9 @@ mod cli;
 #[cfg(feature = "client")]
 mod client;
 mod config;
+mod config_keys;
+#[cfg(feature = "properties")]
+mod config_providers;
 mod epochs;
 mod errors;
 mod field_failures;

@@ -35,6 +35,7 @@ impl Fetcher {
 
     /// Goes by `auto.offset.reset`.
     pub(super) fn reset(&mut self, key: &TopicPartition, asked: &Asked, why: &str) {
+        let setting = self.config().key("auto.offset.reset");
         let end = match self.config().auto_offset_reset {
             OffsetReset::Earliest => EARLIEST,
             OffsetReset::Latest => LATEST,
@@ -42,13 +43,13 @@ impl Fetcher {
                 return self.report(
                     key,
                     asked,
-                    Error::new(ErrorKind::NoOffset, format!("{key}: {why}, and auto.offset.reset is none")),
+                    Error::new(ErrorKind::NoOffset, format!("{key}: {why}, and {setting} is none")),
                 );
             }
         };
         if let Some(feed) = self.feed(key, asked) {
             if asked.start != Start::Committed {
-                tracing::warn!("{key}: {why}, so auto.offset.reset applies");
+                tracing::warn!("{key}: {why}, so {setting} applies");
             }
             feed.start = Start::Lookup(end);
             self.prefetch.alarm.ring();

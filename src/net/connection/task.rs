@@ -40,6 +40,7 @@ pub(super) struct Task {
     /// Whether a request has been sent that wants no answer.
     has_sent_unanswered: bool,
     request_timeout: Duration,
+    request_timeout_key: &'static str,
     max_idle: Option<Duration>,
 }
 
@@ -54,6 +55,7 @@ impl Task {
             written: 0,
             has_sent_unanswered: false,
             request_timeout: config.request_timeout,
+            request_timeout_key: config.key("request.timeout.ms"),
             max_idle: Some(config.connections_max_idle).filter(|idle| !idle.is_zero()),
         }
     }
@@ -118,7 +120,7 @@ impl Task {
                     if oldest_deadline.is_none() {
                         break;
                     }
-                    let message = format!("no response within request.timeout.ms ({:?})", self.request_timeout);
+                    let message = format!("no response within {} ({:?})", self.request_timeout_key, self.request_timeout);
                     return Err(Error::new(ErrorKind::TimedOut, message));
                 }
             }

@@ -73,3 +73,22 @@ async fn refusing_and_silent_addresses_are_passed_over() {
     };
     LocalSet::new().run_until(test).await;
 }
+
+#[tokio::test]
+async fn only_addresses_of_the_chosen_family_are_dialled() {
+    let test = async {
+        let broker = Node::new(NodeId::new(1), "broker.test", 9092, None);
+        let names = RefCell::new(vec![answering().await]);
+        for (family, is_reached) in [("any", true), ("v4", true), ("v6", false)] {
+            let config = Config::default().set("broker.address.family", family).unwrap();
+            let connector = Connector::new(&config).unwrap();
+            let dialled = Dialer::default()
+                .dial(&broker, &names, &connector, Duration::from_secs(5), || Handshake::new("", None))
+                .await;
+            let complaint = dialled.err().map(|error| error.to_string());
+            assert_eq!(complaint.is_none(), is_reached, "{family}");
+            assert!(complaint.is_none_or(|message| message.contains("broker.address.family")));
+        }
+    };
+    LocalSet::new().run_until(test).await;
+}

@@ -25,6 +25,7 @@ const SHORTEST_SESSION: Duration = Duration::from_millis(1050);
 pub(super) struct Sasl {
     credentials: Credentials,
     client_id: String,
+    mechanism_key: &'static str,
     /// Held while the token provider runs, so that one that is stuck ties up only one thread.
     provider_turn: Arc<Mutex<()>>,
     provider_timeout: Duration,
@@ -43,6 +44,7 @@ impl Sasl {
         Arc::new(Self {
             credentials,
             client_id: config.client_id.clone(),
+            mechanism_key: config.key("sasl.mechanism"),
             provider_turn: Arc::default(),
             provider_timeout,
             backoff: config.retry_delays(),
@@ -137,7 +139,7 @@ impl Sasl {
         let problem = match code {
             ErrorCode::NONE => None,
             ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
-                Some(format!("this port has only {offered:?}; check sasl.mechanism"))
+                Some(format!("this port has only {offered:?}; check {}", self.mechanism_key))
             }
             ErrorCode::ILLEGAL_SASL_STATE => {
                 Some("this port doesn't use SASL; check security.protocol".to_owned())

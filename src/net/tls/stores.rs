@@ -41,9 +41,9 @@ pub(super) fn roots(config: &Config) -> Result<RootCertStore, Error> {
         Contents::new(Purpose::Trust, ("ssl.truststore.password", &config.ssl_truststore_password), config);
     // librdkafka's word for the system's roots.
     let location = config.ssl_truststore_location.as_ref().filter(|path| path.as_os_str() != "probe");
-    contents.add_path("ssl.truststore.location or ssl.ca.location", location)?;
+    contents.add_path(config.key("ssl.truststore.location"), location)?;
     contents
-        .add_text("ssl.truststore.certificates or ssl.ca.pem", config.ssl_truststore_certificates.as_ref())?;
+        .add_text(config.key("ssl.truststore.certificates"), config.ssl_truststore_certificates.as_ref())?;
     let is_configured = location.is_some() || config.ssl_truststore_certificates.is_some();
 
     let mut roots = RootCertStore::empty();
@@ -58,7 +58,9 @@ pub(super) fn roots(config: &Config) -> Result<RootCertStore, Error> {
         } else {
             "not set, and the system has no root certificates"
         };
-        return Err(Error::invalid_input(format!("ssl.truststore.location or ssl.ca.location: {problem}")));
+        let given = config.given_key("ssl.truststore.certificates").filter(|_| location.is_none());
+        let key = given.unwrap_or(config.key("ssl.truststore.location"));
+        return Err(Error::invalid_input(format!("{key}: {problem}")));
     }
     Ok(roots)
 }
@@ -80,10 +82,10 @@ pub(super) fn identity(config: &Config) -> Result<Option<(Chain, PrivateKeyDer<'
         )?;
     }
     contents.add_text(
-        "ssl.keystore.certificate.chain or ssl.certificate.pem",
+        config.key("ssl.keystore.certificate.chain"),
         config.ssl_keystore_certificate_chain.as_ref(),
     )?;
-    contents.add_text("ssl.keystore.key or ssl.key.pem", config.ssl_keystore_key.as_ref())?;
+    contents.add_text(config.key("ssl.keystore.key"), config.ssl_keystore_key.as_ref())?;
     let is_configured = paths.iter().any(|(_, path)| path.is_some()) || !contents.certificates.is_empty();
     match contents.key {
         Some(_) if contents.certificates.is_empty() => Err(Error::invalid_input(

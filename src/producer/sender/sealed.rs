@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::Compression;
 use crate::producer::accumulator::{BATCH_HEADER_BYTES, Charge, OpenBatch, Promise};
-use crate::records::{BatchHeader, HEADER_BYTES, split_records};
+use crate::records::{BatchHeader, Codec, HEADER_BYTES, split_records};
 
 // The accumulator has its own, since loom builds it without `records`.
 const _: () = assert!(BATCH_HEADER_BYTES == HEADER_BYTES);
@@ -21,7 +21,7 @@ pub(super) struct Sealed {
 }
 
 impl Sealed {
-    pub(super) fn new(mut batch: OpenBatch, codec: Compression) -> Self {
+    pub(super) fn new(mut batch: OpenBatch, codec: Codec) -> Self {
         let payload = batch.take_chunks().map(Bytes::from).collect();
         let OpenBatch { base_timestamp, max_timestamp, promise, created, charge, .. } = batch;
         let header = BatchHeader { base_timestamp, max_timestamp, ..BatchHeader::default() };
@@ -29,12 +29,12 @@ impl Sealed {
     }
 
     /// Compresses the records, unless that would make them no smaller.
-    fn packed(mut self, codec: Compression) -> Self {
+    fn packed(mut self, codec: Codec) -> Self {
         let plain_bytes: usize = self.payload.iter().map(Bytes::len).sum();
         let compressed = codec.compress(&self.payload).filter(|compressed| compressed.len() < plain_bytes);
         let (codec, bytes) = compressed
             .as_ref()
-            .map_or((Compression::None, plain_bytes), |compressed| (codec, compressed.len()));
+            .map_or((Compression::None, plain_bytes), |compressed| (codec.compression, compressed.len()));
         if let Some(compressed) = compressed {
             self.payload = vec![compressed.into_boxed_slice().into()];
             self.charge = self.charge.split_off(bytes + OpenBatch::OVERHEAD);
@@ -50,7 +50,7 @@ impl Sealed {
     }
 
     /// Its records in order, with a new batch at each index that `starts_part`.
-    pub(super) fn split(mut self, codec: Compression, starts_part: impl Fn(u32) -> bool) -> Vec<Self> {
+    pub(super) fn split(mut self, codec: Codec, starts_part: impl Fn(u32) -> bool) -> Vec<Self> {
         let Some(parts) = split_records(self.header, &self.payload, starts_part) else { return vec![self] };
         let mut batches = Vec::with_capacity(parts.len());
         // From the back, since a promise gives up its last records.

@@ -219,7 +219,7 @@ impl Lane {
         let Some(whole) = self.started.remove(position) else { return 0 };
         let Started { batch, mut sequence, attempts, excused, doubt, may_be_duplicate, .. } = whole;
         let doubt = if doubt == Doubt::Whole { Doubt::Part } else { doubt };
-        let parts = batch.split(shared.settings.config.compression_type, starts_part);
+        let parts = batch.split(shared.settings.codec, starts_part);
         let count = parts.len();
         for (offset, part) in parts.into_iter().enumerate() {
             let records = part.header.count;

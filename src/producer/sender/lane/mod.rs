@@ -165,8 +165,7 @@ impl Lane {
         if self.started.len() == self.in_flight {
             let (batch, head) = self.queue.take_up_to(room);
             self.head = head;
-            self.started
-                .push_back(Started::new(Sealed::new(batch?, shared.settings.config.compression_type), None));
+            self.started.push_back(Started::new(Sealed::new(batch?, shared.settings.codec), None));
         }
         Some(self.started.get(self.next_position())?.batch.header.size).filter(|size| *size <= room)
     }
@@ -267,15 +266,13 @@ impl Lane {
 }
 
 pub(super) fn timed_out(place: &str, cause: Option<&Error>, shared: &Shared) -> Error {
+    let key = shared.settings.config.key("delivery.timeout.ms");
     let (timeout, because) = (
         shared.settings.config.delivery_timeout,
         cause.map(|cause| format!("; last: {cause}")).unwrap_or_default(),
     );
-    Error::new(
-        ErrorKind::TimedOut,
-        format!("{place} took no record within delivery.timeout.ms ({timeout:?}){because}"),
-    )
-    .with_code(cause.and_then(Error::code))
+    Error::new(ErrorKind::TimedOut, format!("{place} took no record within {key} ({timeout:?}){because}"))
+        .with_code(cause.and_then(Error::code))
 }
 
 pub(super) fn end(promise: &mut Promise, written: Result<Receipt, Error>, shared: &Shared) {
