@@ -297,6 +297,24 @@ fn watch_prints_the_cluster_then_changes_and_outlives_an_outage() {
 }
 
 #[test]
+fn librdkafkas_keys_without_a_partitioner_are_warned_of_where_keys_are_placed() {
+    let cluster = one_broker();
+    let text = format!("metadata.broker.list={}\ncheck.crcs=false", cluster.bootstrap_servers());
+    let file = scratch_file("migrated.properties", text.as_bytes());
+    let warnings = |args: &[&str]| {
+        let output = kmeta(&[args, &["-t", "t", "-F", &file]].concat());
+        assert_eq!((output.code, output.stderr.matches("check.crcs").count()), (0, 1), "{}", output.stderr);
+        output.stderr.matches("partitioner=consistent_random").count()
+    };
+    assert_eq!(warnings(&["produce", "-K", "="]), 1);
+    assert_eq!(warnings(&["route", "k"]), 1);
+    assert_eq!(warnings(&["route", "k", "--partitioner", "murmur2"]), 0);
+    assert_eq!(warnings(&["produce", "-K", "=", "-X", "partitioner=murmur2_random"]), 0);
+    assert_eq!(warnings(&["consume", "-e"]), 0);
+    assert_eq!(warnings(&["describe"]), 0);
+}
+
+#[test]
 fn settings_come_from_files_and_flags_override_them() {
     let cluster = one_broker();
     let text = format!(

@@ -54,7 +54,8 @@ fn main() -> ExitCode {
             .with_max_level(level)
             .finish()
             // Other crates' logs may show the contents of nodes, which can be secrets.
-            .with(Targets::new().with_target("kmeta", level))
+            // The warnings about settings are printed with or without a log.
+            .with(Targets::new().with_target("kmeta", level).with_target("kmeta::config", Level::ERROR))
             .init();
     }
     let out = &mut BufWriter::new(io::stdout().lock());

@@ -13,6 +13,7 @@ use crate::args::Produce;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
 use crate::lines::Lines;
+use crate::source::print_warnings;
 use crate::text::{count, note};
 
 /// Failures beyond this many are only counted.
@@ -43,6 +44,7 @@ impl Tally {
 pub fn run(args: Produce) -> Result<(), Failure> {
     let timeout = args.connect.timeout;
     let mut config = args.connect.config(Config::default().max_block(Duration::MAX))?;
+    print_warnings(config.partitioner_warning());
     if let Some(codec) = &args.compression {
         config = config.set("compression.type", codec)?;
     }

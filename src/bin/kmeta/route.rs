@@ -10,7 +10,7 @@ use crate::args::Route;
 use crate::failure::Failure;
 use crate::json;
 use crate::lines::Lines;
-use crate::source::{Asker, usable_topic};
+use crate::source::{Asker, print_warnings, usable_topic};
 use crate::text::{escaped, or_dash};
 
 struct Router<'a> {
@@ -30,6 +30,9 @@ pub fn run(args: Route, out: &mut impl Write) -> Result<(), Failure> {
     let (saved, response) = (args.source.saved()?, &mut None);
     let connect = &args.source.connect;
     let config = if saved.is_some() { Config::default() } else { connect.config(Config::default())? };
+    if args.partitioner.is_none() {
+        print_warnings(config.partitioner_warning());
+    }
     let partitioner = args.partitioner.map_or_else(|| StandardPartitioner::from_config(&config), Ok)?;
     let cluster = match &saved {
         Some(cluster) => cluster,

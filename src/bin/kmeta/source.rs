@@ -31,7 +31,7 @@ impl Connect {
             }
             None => {}
         }
-        config.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
+        print_warnings(config.warnings());
 
         let rules = self.rewrite.clone();
         Ok(config.rewrite_address(move |host, port| {
@@ -40,6 +40,12 @@ impl Connect {
                 .find(|[from, _]| from.host().eq_ignore_ascii_case(host) && from.port() == port)?;
             Some((real.host().to_owned(), real.port()))
         }))
+    }
+}
+
+pub fn print_warnings(warnings: impl IntoIterator<Item = String>) {
+    for warning in warnings {
+        note(&format!("warning: {warning}"));
     }
 }
 
