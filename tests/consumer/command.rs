@@ -1,6 +1,6 @@
 //! `kmeta consume`.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
 use bytes::Bytes;
@@ -36,6 +36,92 @@ fn it_prints_from_where_it_is_told_to_the_end_or_a_count() {
     ] {
         assert_eq!(consume(&rig, &format!("-t t {args}")), lines, "{args}");
     }
+}
+
+/// Each line that is read makes the topic grow by more than one, and the backlog is many pipefuls and fetches.
+#[test]
+fn it_reaches_the_end_though_records_come_faster_than_its_reader_takes_them() {
+    const BACKLOG: usize = 400;
+    for (partitions, flags) in [(1, ""), (1, " -G g"), (20, ""), (20, " -G g -X prefetch.max.bytes=50000")] {
+        let rig = Rig::new(2, partitions as i32);
+        let mut written = vec![0; partitions];
+        let mut write_five = |turn: usize| {
+            let partition = turn % partitions;
+            let offsets = written[partition]..written[partition] + 5;
+            written[partition] = offsets.end;
+            rig.append(
+                partition as i32,
+                &Batch::of(offsets.map(|offset| format!("{partition} {offset:01000}"))),
+            );
+        };
+        (0..BACKLOG / 5).for_each(&mut write_five);
+
+        let mut command = command(&rig, &format!("-t t -e -X max.partition.fetch.bytes=6000{flags}"));
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut printed = vec![0; partitions];
+        // A closed pipe ends it too.
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines().take(10 * BACKLOG);
+        for (count, line) in lines.enumerate() {
+            let line = line.unwrap();
+            let (partition, offset) = line.split_once(' ').unwrap();
+            let partition: usize = partition.parse().unwrap();
+            assert_eq!(offset.parse(), Ok(printed[partition]));
+            printed[partition] += 1;
+            if count % 2 == 0 {
+                write_five(count / 2);
+            }
+        }
+        assert!(child.wait().unwrap().success());
+        assert!(printed.iter().sum::<usize>() < 10 * BACKLOG, "{partitions}{flags}: it never ended");
+        for (partition, printed) in (0..).zip(printed) {
+            assert!(printed >= BACKLOG / partitions, "{partitions}{flags}: only {printed} of {partition}");
+            if !flags.is_empty() {
+                assert_eq!(rig.committed(partition), printed as i64);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_start_past_the_end_or_counted_from_it_goes_on_with_new_records() {
+    for (offset, first) in [("-1", Some("2")), ("100", None)] {
+        let rig = Rig::filled(3);
+        let running = Running::start(&mut command(&rig, &format!("-t t -o {offset}")));
+        let mut lookups = 0;
+        eventually("it fetches after it has looked up both ends", || {
+            rig.take_requests().iter().any(|request| {
+                lookups += usize::from(request.api() == Api::ListOffsets);
+                lookups >= 2 && request.api() == Api::Fetch
+            })
+        });
+        rig.write(0, 3..4);
+        for expected in first.into_iter().chain(["3"]) {
+            assert_eq!(running.next_line(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_partition_whose_start_is_not_found_yet_is_not_committed() {
+    let rig = Rig::new(2, 2);
+    let coordinator = rig.coordinator();
+    let other = 3 - coordinator;
+    for (partition, leader) in [(0, coordinator), (1, other)] {
+        rig.move_leader("t", partition, leader).unwrap();
+        rig.write(partition, 0..3);
+    }
+    // Until the broker refuses offset 100, that is the position.
+    rig.inject(Fault::delay_request(Api::Fetch, HOUR).broker(other));
+    rig.write(0, 3..102);
+    assert_eq!(consume(&rig, "-t t -G g -o 100 -c 1"), "100\n");
+    assert_eq!([rig.committed(0), rig.committed(1)], [101, -1]);
+}
+
+#[test]
+fn a_warning_about_the_settings_comes_once() {
+    let rig = Rig::filled(1);
+    let output = command(&rig, "-t t -e -X no.such=1").output().unwrap();
+    assert_eq!(String::from_utf8(output.stderr).unwrap(), "kmeta: warning: unknown setting \"no.such\"\n");
 }
 
 #[test]

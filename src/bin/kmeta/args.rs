@@ -1,19 +1,24 @@
 //! The flags. They follow kcat's.
 
+use std::env;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use kmeta::{Node, Position, StandardPartitioner};
+use kmeta::{Node, StandardPartitioner};
 
-use crate::values::{position, rewrite, seconds, separator, socket_address, topic_shape};
+use crate::separator::Separator;
+use crate::values::{
+    HeaderFlag, Offset, count, header, offset, rewrite, seconds, socket_address, topic_shape,
+};
 
 /// Shows a Kafka cluster's metadata: which partition, which leader, which address.
 #[derive(Parser)]
-#[command(name = "kmeta", version)]
+#[command(name = "kmeta", version, args_override_self = true)]
 #[command(after_help = "Examples:
   kmeta demo
   kmeta cluster --port 9092 --topic orders:6:3
@@ -25,6 +30,25 @@ pub struct Cli {
     /// Log connections, and each refresh with its reason, to stderr
     #[arg(short, long, global = true)]
     pub verbose: bool,
+}
+
+impl Cli {
+    /// The process's arguments, with two spellings of kcat's that clap would misread.
+    pub fn read() -> Self {
+        let mut words = Vec::new();
+        let mut has_flags_ended = false;
+        for word in env::args_os() {
+            has_flags_ended |= word == "--";
+            // clap drops an `=` that follows a flag, which here is the whole value.
+            words.push(if word == "-K=" && !has_flags_ended { "-K==".into() } else { word });
+        }
+        let mut cli = Self::parse_from(words);
+        if let Some(connect) = cli.command.connect() {
+            // They tell kcat to read no file, not even its usual one.
+            connect.properties.retain(|path| path.exists() || !matches!(path.to_str(), Some("none" | "-")));
+        }
+        cli
+    }
 }
 
 #[derive(Subcommand)]
@@ -76,6 +100,19 @@ pub enum Command {
         /// The shell
         shell: Shell,
     },
+}
+
+impl Command {
+    fn connect(&mut self) -> Option<&mut Connect> {
+        match self {
+            Self::Describe(args) => Some(&mut args.source.connect),
+            Self::Route(args) => Some(&mut args.source.connect),
+            Self::Watch(args) => Some(&mut args.connect),
+            Self::Produce(args) => Some(&mut args.connect),
+            Self::Consume(args) => Some(&mut args.connect),
+            Self::Cluster(_) | Self::Node(_) | Self::Demo | Self::Completions { .. } => None,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -187,17 +224,20 @@ pub struct Produce {
     #[command(flatten)]
     pub connect: Connect,
     /// The topic; it is created if the brokers allow that
-    #[arg(short, long)]
+    #[arg(short, long, allow_hyphen_values = true)]
     pub topic: String,
-    /// What comes before the first SEP of a line is its key; \t is a tab
-    #[arg(short = 'K', long, value_name = "SEP", value_parser = separator)]
-    pub key_separator: Option<String>,
-    /// Send to this partition, whatever the key
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
-    pub partition: Option<i32>,
-    /// Give each record this header; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "KEY=VALUE")]
-    pub headers: Vec<String>,
+    /// What comes before the first SEP of a line is its key; \t is a tab, and \xNN any byte
+    #[arg(short = 'K', long, value_name = "SEP", allow_hyphen_values = true)]
+    #[arg(value_parser = OsStringValueParser::new().map(Separator::to_find))]
+    pub key_separator: Option<Separator>,
+    /// Send to this partition, whatever the key; -1 leaves it to the partitioner
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-1..))]
+    partition: Option<i32>,
+    /// Give each record this header, which is null without the =; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "KEY=VALUE", allow_hyphen_values = true)]
+    #[arg(value_parser = OsStringValueParser::new().try_map(header))]
+    pub headers: Vec<HeaderFlag>,
     /// Compress with gzip, snappy, lz4 or zstd
     #[arg(short = 'z', long, value_name = "CODEC")]
     pub compression: Option<String>,
@@ -206,31 +246,46 @@ pub struct Produce {
     pub empty_is_null: bool,
 }
 
+impl Produce {
+    pub fn partition(&self) -> Option<i32> {
+        self.partition.filter(|number| *number >= 0)
+    }
+}
+
 #[derive(Args)]
 pub struct Consume {
     #[command(flatten)]
     pub connect: Connect,
     /// The topic
-    #[arg(short, long)]
+    #[arg(short, long, allow_hyphen_values = true)]
     pub topic: String,
     /// Read as a member of this group, from its offsets, and commit what has been printed
-    #[arg(short = 'G', long)]
+    #[arg(short = 'G', long, allow_hyphen_values = true)]
     pub group: Option<String>,
-    /// Start at beginning (the default), end, an offset, or s@MILLISECONDS since 1970
-    #[arg(short, long, value_parser = position)]
-    pub offset: Option<Position>,
-    /// Exit at the end of the records
+    /// Start at beginning (the default), end, stored, an offset, -N from the end, or s@MILLISECONDS
+    /// since 1970; stop before e@MILLISECONDS. May be repeated
+    #[arg(short, long = "offset", value_name = "OFFSET", allow_negative_numbers = true, value_parser = offset)]
+    pub offsets: Vec<Offset>,
+    /// Exit at the end that each partition has when it is first read
     #[arg(short, long)]
     pub exit_at_end: bool,
-    /// Print each record's key and SEP before its value; \t is a tab
-    #[arg(short = 'K', long, value_name = "SEP", value_parser = separator)]
-    pub key_separator: Option<String>,
-    /// Read only this partition
-    #[arg(short, long, value_name = "N", conflicts_with = "group", value_parser = clap::value_parser!(i32).range(0..))]
-    pub partition: Option<i32>,
-    /// Exit after this many records
-    #[arg(short, long, value_name = "N")]
+    /// Print each record's key and SEP before its value; \t is a tab, \n a newline, and \xNN any byte
+    #[arg(short = 'K', long, value_name = "SEP", allow_hyphen_values = true)]
+    #[arg(value_parser = OsStringValueParser::new().map(Separator::to_print))]
+    pub key_separator: Option<Separator>,
+    /// Read only this partition; -1 is all. Not with -G
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-1..))]
+    partition: Option<i32>,
+    /// Exit after this many records; 0 is no limit
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true, value_parser = count)]
     pub count: Option<u64>,
+}
+
+impl Consume {
+    pub fn partition(&self) -> Option<i32> {
+        self.partition.filter(|number| *number >= 0)
+    }
 }
 
 #[derive(Args)]

@@ -13,9 +13,11 @@ mod failure;
 mod interrupt;
 mod json;
 mod lines;
+mod logging;
 mod node;
 mod produce;
 mod route;
+mod separator;
 mod source;
 mod text;
 mod values;
@@ -24,11 +26,8 @@ mod watch;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use clap_complete::Shell;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use args::{Cli, Command};
 use failure::Failure;
@@ -37,27 +36,8 @@ use failure::Failure;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    // These have no other way to tell of an election, a closed connection, a cut log or a malformed node.
-    let usual_level = match &cli.command {
-        Command::Node(_) => Some(Level::INFO),
-        Command::Cluster(_) | Command::Consume(_) => Some(Level::WARN),
-        Command::Describe(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
-        Command::Watch(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
-        _ => None,
-    };
-    if let Some(level) = cli.verbose.then_some(Level::DEBUG).or(usual_level) {
-        // Its report of a failed write would panic, on the same closed or full stderr.
-        tracing_subscriber::fmt()
-            .with_writer(io::stderr)
-            .log_internal_errors(false)
-            .with_max_level(level)
-            .finish()
-            // Other crates' logs may show the contents of nodes, which can be secrets.
-            // The warnings about settings are printed with or without a log.
-            .with(Targets::new().with_target("kmeta", level).with_target("kmeta::config", Level::ERROR))
-            .init();
-    }
+    let cli = Cli::read();
+    logging::start(&cli);
     let out = &mut BufWriter::new(io::stdout().lock());
     let outcome = match cli.command {
         Command::Describe(args) => describe::run(&args, out),

@@ -1,43 +1,44 @@
 //! `kmeta produce`.
 
+mod outlook;
+
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar};
-use kmeta::{Config, Error, ErrorKind, Header, Producer, Record};
+use kmeta::{Config, Error, Header, Producer, Record};
 
 use crate::args::Produce;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
 use crate::lines::Lines;
 use crate::source::print_warnings;
+use crate::logging;
 use crate::text::{count, note};
+use crate::values::HeaderFlag;
+use outlook::{Outlook, Probe, Sent};
 
 /// Failures beyond this many are only counted.
 const SHOWN_FAILURES: u64 = 10;
 const PROGRESS_EVERY: Duration = Duration::from_millis(20);
 
-/// Relaxed throughout: they guard no data.
 struct Tally {
+    /// Relaxed: it guards no data.
     failed: AtomicU64,
-    /// Set once the cluster has stopped taking records, when reading on would only lose more.
-    is_hopeless: AtomicBool,
+    outlook: Outlook,
     /// Draws only on a terminal.
     progress: ProgressBar,
 }
 
 impl Tally {
-    fn fail(&self, line: u64, error: &Error) {
+    fn fail(&self, line: u64, sent: Sent, error: &Error) {
+        self.outlook.note_failure(sent, error);
         if self.failed.fetch_add(1, Ordering::Relaxed) < SHOWN_FAILURES {
             self.progress.suspend(|| note(&format!("line {line}: {error}")));
         }
-        self.is_hopeless.fetch_or(
-            !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Rejected),
-            Ordering::Relaxed,
-        );
     }
 }
 
@@ -48,12 +49,18 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     if let Some(codec) = &args.compression {
         config = config.set("compression.type", codec)?;
     }
-    let (producer, interrupt) = (Producer::connect(config)?, Interrupt::catch()?);
-    let tally =
-        Arc::new(Tally { failed: 0.into(), is_hopeless: false.into(), progress: ProgressBar::new_spinner() });
+    logging::omit_warnings_of(&config);
+    let producer = Producer::connect(config)?;
+    let interrupt = Interrupt::catch()?;
+    let tally = Arc::new(Tally {
+        failed: 0.into(),
+        outlook: Outlook::default(),
+        progress: ProgressBar::new_spinner(),
+    });
 
     // On its own thread, since nothing can interrupt a read of stdin.
-    let (sender, counts) = (producer.clone(), tally.clone());
+    let sender = producer.clone();
+    let counts = tally.clone();
     let feeding = thread::spawn(move || {
         let fed = feed(&args, &sender, &counts);
         // Each failure is in the tally.
@@ -61,7 +68,8 @@ pub fn run(args: Produce) -> Result<(), Failure> {
         fed
     });
     while !feeding.is_finished() && !interrupt.comes_within(PROGRESS_EVERY) {
-        let (delivered, seconds) = (producer.stats().delivered(), tally.progress.elapsed().as_secs_f64());
+        let delivered = producer.stats().delivered();
+        let seconds = tally.progress.elapsed().as_secs_f64();
         // Until then it would draw over what the user is typing.
         if delivered > 0 && !io::IsTerminal::is_terminal(&io::stdin()) {
             tally.progress.set_message(format!(
@@ -84,35 +92,35 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     if !tally.progress.is_hidden() {
         note(&format!("delivered {delivered}"));
     }
-    match tally.failed.load(Ordering::Relaxed) {
-        0 => fed,
-        failed => fed.and(Err(Failure::Failed(format!("delivered {delivered}; {failed} failed")))),
+    let failed = tally.failed.load(Ordering::Relaxed);
+    if failed == 0 {
+        return fed;
     }
+    if let Err(Failure::Failed(why) | Failure::Usage(why)) = &fed {
+        note(why);
+    }
+    Err(Failure::Failed(format!("delivered {delivered}; {failed} failed")))
 }
 
 fn feed(args: &Produce, producer: &Producer, tally: &Arc<Tally>) -> Result<(), Failure> {
-    let header = |text| match str::split_once(text, '=') {
-        Some((key, value)) => Header::new(key, value),
-        None => Header::null(text),
-    };
-    let headers: Vec<_> = args.headers.iter().map(|text| header(text)).collect();
+    let headers: Vec<_> = args.headers.iter().map(header).collect();
+    let mut probe = Probe::new(args, producer.metadata());
     let mut lines = Lines::new(io::stdin().lock());
     while let Some((number, line)) = lines.next()? {
         if number == 1 {
             await_topic(args, producer)?;
         }
-        if tally.is_hopeless.load(Ordering::Relaxed) {
-            return Err(Failure::Failed(format!(
-                "gave up at line {number}, after {} failed",
-                count(tally.failed.load(Ordering::Relaxed) as usize, "record")
-            )));
+        if let Some(why) = tally.outlook.why_hopeless(&mut probe) {
+            return Err(Failure::Failed(format!("gave up at line {number}: {why}")));
         }
+        let sent = tally.outlook.at_send();
         let tally = tally.clone();
         match producer.send(record(args, line).headers(&headers)) {
-            Ok(delivery) => {
-                delivery.on_done(move |fate| fate.err().iter().for_each(|error| tally.fail(number, error)))
-            }
-            Err(error) => tally.fail(number, &error),
+            Ok(delivery) => delivery.on_done(move |fate| match fate {
+                Ok(_) => tally.outlook.note_delivery(),
+                Err(error) => tally.fail(number, sent, &error),
+            }),
+            Err(error) => tally.fail(number, sent, &error),
         }
     }
     Ok(())
@@ -122,18 +130,28 @@ fn feed(args: &Produce, producer: &Producer, tally: &Arc<Tally>) -> Result<(), F
 fn await_topic(args: &Produce, producer: &Producer) -> Result<(), Error> {
     let metadata = producer.metadata();
     metadata.request_creation(&metadata.track(&args.topic)?);
-    metadata.await_partition(&args.topic, args.partition.unwrap_or(0), args.connect.timeout).map(drop)
+    metadata.await_partition(&args.topic, args.partition().unwrap_or(0), args.connect.timeout).map(drop)
+}
+
+fn header(flag: &HeaderFlag) -> Header<'_> {
+    match &flag.value {
+        Some(value) => Header::new(&flag.key, value),
+        None => Header::null(&flag.key),
+    }
 }
 
 fn record<'a>(args: &'a Produce, line: &'a [u8]) -> Record<'a> {
-    let split = args.key_separator.as_ref().and_then(|separator| {
-        let at = line.windows(separator.len()).position(|window| window == separator.as_bytes())?;
-        Some((&line[..at], &line[at + separator.len()..]))
-    });
-    let is_given = |field: &&[u8]| !(field.is_empty() && args.empty_is_null);
-    let mut record = args.partition.into_iter().fold(Record::new(&args.topic), Record::partition);
-    if let Some(key) = split.map(|(key, _)| key).filter(is_given) {
-        record = record.key(key);
+    let is_given = |field: &[u8]| !(field.is_empty() && args.empty_is_null);
+    let mut record = Record::new(&args.topic);
+    if let Some(partition) = args.partition() {
+        record = record.partition(partition);
     }
-    Some(split.map_or(line, |(_, value)| value)).filter(is_given).map_or(record, |value| record.value(value))
+    let mut value = line;
+    if let Some((key, rest)) = args.key_separator.as_ref().and_then(|separator| separator.split(line)) {
+        value = rest;
+        if is_given(key) {
+            record = record.key(key);
+        }
+    }
+    if is_given(value) { record.value(value) } else { record }
 }

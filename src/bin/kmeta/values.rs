@@ -1,25 +1,69 @@
 //! What the flags' values may look like.
 
+use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use kmeta::{Cluster, Node, Position};
+use kmeta::{Cluster, Node};
 
 use crate::failure::Failure;
 
-pub fn position(text: &str) -> Result<Position, &'static str> {
-    let number = |text: &str| {
-        text.parse()
-            .ok()
-            .filter(|number| *number >= 0)
-            .ok_or("expected beginning, end, an offset or s@MILLISECONDS")
-    };
-    match (text, text.strip_prefix("s@")) {
-        ("beginning" | "earliest", _) => Ok(Position::Beginning),
-        ("end" | "latest", _) => Ok(Position::End),
-        (_, Some(time)) => number(time).map(Position::Timestamp),
-        (_, None) => number(text).map(Position::Offset),
+/// One `-o`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Offset {
+    Start(Start),
+    /// Before the first record of this time or later.
+    Stop(i64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Beginning,
+    End,
+    /// The group's offset.
+    Stored,
+    At(i64),
+    /// This many offsets before the end.
+    Last(i64),
+    Time(i64),
+}
+
+pub fn offset(text: &str) -> Result<Offset, &'static str> {
+    const EXPECTED: &str = "expected beginning, end, stored, an offset, -N, s@MILLISECONDS or e@MILLISECONDS";
+    let time = |text: &str| text.parse().ok().filter(|time| *time >= 0).ok_or(EXPECTED);
+    if let Some(stop) = text.strip_prefix("e@") {
+        return time(stop).map(Offset::Stop);
     }
+    let start = match (text, text.strip_prefix("s@")) {
+        ("beginning" | "earliest", _) => Start::Beginning,
+        ("end" | "latest", _) => Start::End,
+        ("stored", _) => Start::Stored,
+        (_, Some(start)) => Start::Time(time(start)?),
+        (_, None) => match text.parse::<i64>().map_err(|_| EXPECTED)? {
+            offset @ 0.. => Start::At(offset),
+            negative => Start::Last(negative.saturating_neg()),
+        },
+    };
+    Ok(Offset::Start(start))
+}
+
+/// As in kcat, 0 or less is no limit.
+pub fn count(text: &str) -> Result<u64, &'static str> {
+    let count: i128 = text.parse().map_err(|_| "expected a whole number")?;
+    Ok(u64::try_from(count).ok().filter(|count| *count > 0).unwrap_or(u64::MAX))
+}
+
+/// One `-H`.
+#[derive(Clone)]
+pub struct HeaderFlag {
+    pub key: String,
+    pub value: Option<Vec<u8>>,
+}
+
+pub fn header(text: OsString) -> Result<HeaderFlag, &'static str> {
+    let mut parts = text.as_encoded_bytes().splitn(2, |byte| *byte == b'=');
+    let key = str::from_utf8(parts.next().unwrap_or_default()).map_err(|_| "a header's key must be UTF-8")?;
+    Ok(HeaderFlag { key: key.to_owned(), value: parts.next().map(<[u8]>::to_vec) })
 }
 
 /// `:PORT` is on loopback.
@@ -32,14 +76,6 @@ pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
 /// The argument of `-X`. The message doesn't repeat it, as it may hold a password.
 pub fn setting(text: &str) -> Result<(&str, &str), Failure> {
     text.split_once('=').ok_or_else(|| Failure::Usage("-X takes KEY=VALUE".into()))
-}
-
-pub fn separator(text: &str) -> Result<String, &'static str> {
-    match text {
-        "" => Err("the separator can't be empty"),
-        "\\t" => Ok("\t".into()),
-        _ => Ok(text.into()),
-    }
 }
 
 pub fn topic_shape(text: &str) -> Result<(String, i32, i32), &'static str> {

@@ -1,0 +1,73 @@
+//! What the flags and settings ask of each partition.
+
+use kmeta::{Config, OffsetReset};
+
+use crate::args::Consume;
+use crate::values::{Offset, Start};
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub start: Start,
+    /// Whether an offset past the end means the end, and not `auto.offset.reset`.
+    pub clamps_offset: bool,
+    pub stop_time: Option<i64>,
+    pub stops_at_end: bool,
+    pub commits: bool,
+}
+
+/// The default of `auto.offset.reset`. It is kcat's for the starts at which kcat's shows.
+pub fn default_reset(args: &Consume) -> OffsetReset {
+    match start(&args.offsets) {
+        Some(Start::Stored | Start::At(_)) => OffsetReset::Latest,
+        _ => OffsetReset::Earliest,
+    }
+}
+
+impl Plan {
+    /// Also gives the settings with which a consumer carries it out.
+    pub fn new(args: &Consume, mut config: Config) -> (Self, Config) {
+        let usual_start = if args.group.is_some() { Start::Stored } else { Start::Beginning };
+        let start = start(&args.offsets).unwrap_or(usual_start);
+        let clamps_offset = matches!(start, Start::At(_)) && resets_to_latest(&config);
+        if clamps_offset {
+            // Otherwise an offset that retention has removed would skip all that is left.
+            config = config.auto_offset_reset(OffsetReset::Earliest);
+        }
+        let plan = Self {
+            start,
+            clamps_offset,
+            stop_time: stop_time(&args.offsets),
+            stops_at_end: args.exit_at_end,
+            commits: args.group.is_some() || start == Start::Stored,
+        };
+        // The library would commit lines that are still in the buffer of stdout.
+        (plan, config.enable_auto_commit(false))
+    }
+}
+
+/// As in kcat, the last counts, and a time other than 0 comes before any other start.
+fn start(offsets: &[Offset]) -> Option<Start> {
+    let starts = offsets.iter().filter_map(|offset| match offset {
+        Offset::Start(start) => Some(*start),
+        Offset::Stop(_) => None,
+    });
+    starts.max_by_key(|start| match start {
+        Start::Time(0) => 0,
+        Start::Time(_) => 2,
+        _ => 1,
+    })
+}
+
+/// As in kcat, the last counts, and 0 is none.
+fn stop_time(offsets: &[Offset]) -> Option<i64> {
+    let last = offsets.iter().rev().find_map(|offset| match offset {
+        Offset::Stop(time) => Some(*time),
+        Offset::Start(_) => None,
+    });
+    last.filter(|time| *time > 0)
+}
+
+/// A `Config` shows its values only through `Debug`.
+fn resets_to_latest(config: &Config) -> bool {
+    format!("{config:?}") == format!("{:?}", config.clone().auto_offset_reset(OffsetReset::Latest))
+}
