@@ -15,6 +15,7 @@ mod embedded;
 mod examples;
 mod failover;
 mod java;
+mod kcat_flags;
 mod members;
 mod producer;
 mod protocol;
