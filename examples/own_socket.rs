@@ -10,7 +10,7 @@ use std::task::Wake;
 use std::time::{Duration, Instant};
 use std::{env, error};
 
-use kmeta::driver::{Fetch, FrameDecoder, Handshake, Step};
+use kmeta::driver::{ApiVersions, Fetch, FrameDecoder, Handshake, Step};
 use kmeta::{Config, Error, ErrorKind, Metadata, Node, Topic};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Registry, Token};
@@ -121,19 +121,19 @@ impl Driver {
         // A whole response counts even if the broker hung up after it.
         let received = connection.receive();
         while let Some(frame) = connection.frames.next_frame()? {
-            if connection.metadata_version.is_none() {
+            if connection.versions.is_none() {
                 connection.continue_handshake(&frame)?;
             } else if let Some(InFlight { fetch, .. }) = self.in_flight.take() {
                 self.muted_until = now + self.metadata.update(fetch, &frame, now)?.throttle();
             }
         }
         received?;
-        if let Some(version) = connection.metadata_version
+        if let Some(versions) = &connection.versions
             && let Some(in_flight) =
                 self.in_flight.as_mut().filter(|in_flight| !in_flight.sent && now >= self.muted_until)
         {
             // With one request at a time, the correlation id can stay the same.
-            connection.unsent.extend(in_flight.fetch.request(version, 1)?);
+            connection.unsent.extend(in_flight.fetch.request_for(versions, 1)?);
             in_flight.sent = true;
         }
         Ok(connection.send()?)
@@ -147,7 +147,7 @@ struct Connection {
     unsent: Vec<u8>,
     handshake: Handshake,
     /// Known once the handshake is over.
-    metadata_version: Option<i16>,
+    versions: Option<ApiVersions>,
 }
 
 impl Connection {
@@ -160,12 +160,12 @@ impl Connection {
         registry.register(&mut socket, Token(1), Interest::READABLE | Interest::WRITABLE)?;
         let mut handshake = metadata.handshake(broker);
         let (frames, unsent) = (FrameDecoder::new(metadata.config()), handshake.request(0));
-        Ok(Self { broker: broker.clone(), socket, frames, unsent, handshake, metadata_version: None })
+        Ok(Self { broker: broker.clone(), socket, frames, unsent, handshake, versions: None })
     }
 
     fn continue_handshake(&mut self, frame: &[u8]) -> Result<(), Error> {
         match self.handshake.response(frame)? {
-            Some(versions) => self.metadata_version = Some(versions.metadata_version()?),
+            Some(versions) => self.versions = Some(versions),
             None => self.unsent.extend(self.handshake.request(0)),
         }
         Ok(())

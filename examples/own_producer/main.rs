@@ -89,7 +89,7 @@ impl Producer {
 
     fn fetch(&mut self, fetch: &mut Fetch) -> Result<(Connection, Bytes), Error> {
         let mut connection = self.connect(fetch.broker())?;
-        let request = fetch.request(connection.versions.metadata_version()?, CORRELATION_ID)?;
+        let request = fetch.request_for(&connection.versions, CORRELATION_ID)?;
         connection.exchange(&request).map(|frame| (connection, frame))
     }
 

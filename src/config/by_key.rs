@@ -51,6 +51,12 @@ impl Config {
         Ok(self)
     }
 
+    /// Whether the setting that this key names has been given, by any of its keys or by its method: for a
+    /// program whose own default for it depends on other things.
+    pub fn is_set(&self, key: &str) -> bool {
+        Key::find(key).is_some_and(|key| self.given_key(key.setting).is_some())
+    }
+
     /// `place` starts each message. A value with a reference waits for `expand_references`.
     pub(super) fn set_from(&mut self, place: &str, key: &str, value: &str) -> Result<(), Error> {
         let key = key.trim();

@@ -181,3 +181,12 @@ fn the_client_software_is_told_to_brokers_in_the_characters_that_they_take() {
     let request = metadata.handshake(&metadata.snapshot().nodes()[0]).request(1);
     assert!(String::from_utf8_lossy(&request).contains("\x07my-app\x061.2-b"), "{request:?}");
 }
+
+#[test]
+fn a_setting_is_set_by_any_of_its_keys_or_by_its_method() {
+    let is_set =
+        |config: Config| ["linger.ms", "queue.buffering.max.ms", "acks"].map(|key| config.is_set(key));
+    assert_eq!(is_set(Config::default()), [false; 3]);
+    assert_eq!(is_set(Config::default().set("queue.buffering.max.ms", "5").unwrap()), [true, true, false]);
+    assert_eq!(is_set(Config::default().acks(kmeta::Acks::All)), [false, false, true]);
+}

@@ -13,11 +13,10 @@ use kmeta::{Config, Consumer, Rebalance, TopicHandle, TopicPartition};
 use crate::args::Consume;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
-use crate::logging;
 use crate::text::note;
 use crate::values::Start;
 use output::Output;
-use plan::{Plan, default_reset};
+use plan::Plan;
 use spans::Spans;
 
 const CHECK_EVERY: Duration = Duration::from_millis(50);
@@ -64,10 +63,7 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
         return Err(Failure::Usage("--partition can't be used with --group, which shares them out".into()));
     }
     let timeout = args.connect.timeout;
-    let defaults =
-        Config::default().auto_offset_reset(default_reset(args)).metadata_max_age(Duration::from_secs(10));
-    let mut config = args.connect.config(defaults)?;
-    logging::omit_warnings_of(&config);
+    let mut config = args.connect.config(Config::default().metadata_max_age(Duration::from_secs(10)))?;
     if let Some(group) = &args.group {
         config = config.group_id(group);
     }

@@ -1,10 +1,9 @@
 //! Which of the library's logs reach stderr.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use kmeta::Config;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -16,9 +15,6 @@ use crate::args::{Cli, Command};
 /// The library logs this for each attempt, so several times a second during an outage.
 const REFRESH_FAILED: &str = "metadata refresh failed";
 const REFRESH_FAILED_EVERY: Duration = Duration::from_secs(60);
-
-/// As the library logs them.
-static SETTINGS_WARNINGS: OnceLock<Vec<String>> = OnceLock::new();
 
 pub fn start(cli: &Cli) {
     // These have no other way to tell of an election, a missing topic, a cut log or a malformed node.
@@ -37,16 +33,11 @@ pub fn start(cli: &Cli) {
             .with_max_level(level)
             .finish()
             // Other crates' logs may show the contents of nodes, which can be secrets.
-            .with(Targets::new().with_target("kmeta", level))
+            // The warnings about settings are printed with or without a log.
+            .with(Targets::new().with_target("kmeta", level).with_target("kmeta::config", Level::ERROR))
             .with((!cli.verbose).then(NoRepeats::default))
             .init();
     }
-}
-
-/// For a command that has printed them itself.
-pub fn omit_warnings_of(config: &Config) {
-    SETTINGS_WARNINGS
-        .get_or_init(|| config.warnings().iter().map(|warning| warning.escape_debug().to_string()).collect());
 }
 
 #[derive(Default)]
@@ -56,9 +47,8 @@ struct NoRepeats {
 
 impl<S: Subscriber> Layer<S> for NoRepeats {
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        let message = message(event);
-        if message != REFRESH_FAILED {
-            return SETTINGS_WARNINGS.get().is_none_or(|shown| !shown.contains(&message));
+        if message(event) != REFRESH_FAILED {
+            return true;
         }
         let mut shown_at = self.refresh_failure_shown_at.lock().unwrap_or_else(PoisonError::into_inner);
         let is_due = shown_at.is_none_or(|at| at.elapsed() >= REFRESH_FAILED_EVERY);

@@ -16,7 +16,6 @@ use crate::failure::Failure;
 use crate::interrupt::Interrupt;
 use crate::lines::Lines;
 use crate::source::print_warnings;
-use crate::logging;
 use crate::text::{count, note};
 use crate::values::HeaderFlag;
 use outlook::{Outlook, Probe, Sent};
@@ -49,7 +48,6 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     if let Some(codec) = &args.compression {
         config = config.set("compression.type", codec)?;
     }
-    logging::omit_warnings_of(&config);
     let producer = Producer::connect(config)?;
     let interrupt = Interrupt::catch()?;
     let tally = Arc::new(Tally {

@@ -15,22 +15,15 @@ pub struct Plan {
     pub commits: bool,
 }
 
-/// The default of `auto.offset.reset`. It is kcat's for the starts at which kcat's shows.
-pub fn default_reset(args: &Consume) -> OffsetReset {
-    match start(&args.offsets) {
-        Some(Start::Stored | Start::At(_)) => OffsetReset::Latest,
-        _ => OffsetReset::Earliest,
-    }
-}
-
 impl Plan {
     /// Also gives the settings with which a consumer carries it out.
     pub fn new(args: &Consume, mut config: Config) -> (Self, Config) {
         let usual_start = if args.group.is_some() { Start::Stored } else { Start::Beginning };
         let start = start(&args.offsets).unwrap_or(usual_start);
-        let clamps_offset = matches!(start, Start::At(_)) && resets_to_latest(&config);
-        if clamps_offset {
-            // Otherwise an offset that retention has removed would skip all that is left.
+        let has_reset = config.is_set("auto.offset.reset");
+        let clamps_offset = matches!(start, Start::At(_)) && !has_reset;
+        // With kcat's default, an offset that retention has removed would skip all that is left.
+        if !has_reset && self::start(&args.offsets) != Some(Start::Stored) {
             config = config.auto_offset_reset(OffsetReset::Earliest);
         }
         let plan = Self {
@@ -65,9 +58,4 @@ fn stop_time(offsets: &[Offset]) -> Option<i64> {
         Offset::Start(_) => None,
     });
     last.filter(|time| *time > 0)
-}
-
-/// A `Config` shows its values only through `Debug`.
-fn resets_to_latest(config: &Config) -> bool {
-    format!("{config:?}") == format!("{:?}", config.clone().auto_offset_reset(OffsetReset::Latest))
 }
