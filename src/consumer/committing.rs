@@ -22,18 +22,19 @@ impl Consumer {
     pub fn commit(&mut self, timeout: Duration) -> Result<(), Error> {
         self.ensure_can_commit()?;
         let started = Instant::now();
-        self.await_seeks(timeout)?;
+        // Half, so that the other partitions are committed in any case.
+        let sought = self.await_seeks(timeout / 2);
         let left = timeout.saturating_sub(started.elapsed());
-        finish(self.commit_places(left).wait(left), timeout)
+        finish(self.commit_places(left).wait(left), timeout).and(sought)
     }
 
     /// See [`commit`](Self::commit).
     pub async fn commit_async(&mut self, timeout: Duration) -> Result<(), Error> {
         self.ensure_can_commit()?;
         let started = Instant::now();
-        self.await_seeks_async(timeout).await?;
+        let sought = self.await_seeks_async(timeout / 2).await;
         let left = timeout.saturating_sub(started.elapsed());
-        finish(self.commit_places(left).wait_async(left).await, timeout)
+        finish(self.commit_places(left).wait_async(left).await, timeout).and(sought)
     }
 
     /// Commits these offsets, for a caller whose work lags behind its polling.
@@ -65,7 +66,6 @@ impl Consumer {
     pub fn close(&mut self, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
         let time_left = || timeout.saturating_sub(started.elapsed());
-        // Half, so that the other partitions are committed in any case.
         let sought = if self.commits_itself() { self.await_seeks(timeout / 2) } else { Ok(()) };
         let Some([committed, left]) = self.begin_close(time_left())? else { return Ok(()) };
         let outcome = finish(committed.wait(time_left()), timeout);

@@ -187,3 +187,10 @@ fn mistakes_and_refusals_end_it_with_their_cause() {
         assert!(!output.status.success() && stderr.contains(words), "{args}: {stderr}");
     }
 }
+
+#[test]
+fn it_commits_its_lines_even_with_the_settings_of_a_program_that_stores_offsets() {
+    let rig = Rig::filled(3);
+    assert_eq!(consume(&rig, "-t t -e -G g -X enable.auto.offset.store=false"), "0\n1\n2\n");
+    assert_eq!(rig.committed(0), 3);
+}

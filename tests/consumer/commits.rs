@@ -173,14 +173,17 @@ fn a_commit_after_a_seek_covers_where_the_seek_leads_even_without_a_poll() {
 }
 
 #[test]
-fn a_commit_fails_if_it_cannot_learn_where_a_seek_leads() {
-    let rig = Rig::filled(3);
-    let mut consumer = rig.reader(rig.grouped());
-    for (code, patience, kind) in [(29, PATIENCE, ErrorKind::Rejected), (5, ms(100), ErrorKind::TimedOut)] {
+fn a_commit_that_cannot_learn_where_a_seek_leads_says_so_and_covers_the_other_partitions() {
+    let rig = Rig::new(1, 2);
+    rig.write(1, 0..3);
+    let mut consumer = rig.consumer(rig.grouped());
+    consumer.assign([T0, T1]).unwrap();
+    expect(&mut consumer, 0..3);
+    for (code, patience, kind) in [(29, PATIENCE, ErrorKind::Rejected), (5, ms(1000), ErrorKind::TimedOut)] {
         rig.clear_faults();
         rig.inject(Fault::fail_request(Api::ListOffsets, ErrorCode::new(code)));
         consumer.seek(T0, Position::End).unwrap();
         assert_eq!(consumer.commit(patience).unwrap_err().kind(), kind);
     }
-    assert_eq!(rig.committed(0), -1);
+    assert_eq!([rig.committed(0), rig.committed(1)], [-1, 3]);
 }

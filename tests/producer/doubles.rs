@@ -1,12 +1,12 @@
 //! Retries at a broker that remembers only a producer's last batch, as Kafka does after a restart.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse, RequestHeader};
 use kafka_protocol::protocol::Decodable;
 use kmeta::embedded::{Api, Fault};
-use kmeta::{Config, Delivered, Delivery, ErrorCode, Producer};
+use kmeta::{Config, Delivered, Delivery, ErrorCode, Producer, Record};
 
 use crate::rig::*;
 use crate::support::proxy::{Exchange, Reaction, scripted};
@@ -136,4 +136,46 @@ fn a_batch_in_doubt_that_later_ones_have_followed_is_never_numbered_anew() {
     assert!(error.to_string().contains("likely in the log already"), "{error}");
     assert_eq!(offsets(deliveries), [2]);
     rig.assert_log(0, 0..3);
+}
+
+#[test]
+fn a_retry_of_records_so_old_that_a_broker_may_forget_their_producer_is_marked_as_a_possible_double() {
+    let rig = Rig::new(1, 1);
+    let producer = rig.warm(rig.config());
+    let send_old = || fate(producer.send(Record::new("t").timestamp(1)).unwrap()).unwrap();
+    assert!(!send_old().may_be_duplicate());
+    rig.inject(Fault::drop_reply(Api::Produce).times(1));
+    assert!(send_old().may_be_duplicate());
+}
+
+/// As if the broker had forgotten the producer: it refuses record 1, takes record 2, and then finds 1 out of order.
+#[test]
+fn a_refused_batch_is_never_proved_by_the_one_behind_it() {
+    let codes = [ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::NOT_LEADER_OR_FOLLOWER];
+    for (code, is_surely_unwritten) in codes.into_iter().zip([true, false]) {
+        let rig = Rig::new(1, 1);
+        let script = Mutex::new(vec![0, code.get(), ErrorCode::REQUEST_TIMED_OUT.get(), 45, 0].into_iter());
+        let has_sent_both = Arc::new(Barrier::new(2));
+        let gate = has_sent_both.clone();
+        let producer = rig.producer(scripted(rig.config().batch_size(0), move |exchange| {
+            if exchange.api != ApiKey::Produce {
+                return exchange.forward();
+            }
+            let answer = script.lock().unwrap().next().unwrap_or(0);
+            if answer == code.get() {
+                gate.wait();
+            }
+            exchange.edit(|response: &mut ProduceResponse| {
+                response.responses[0].partition_responses[0].error_code = answer;
+            })
+        }));
+        fate(producer.send(Record::new("t").timestamp(1)).unwrap()).unwrap();
+        let first = send(&producer, 0, 1);
+        send(&producer, 0, 2);
+        std::thread::sleep(ms(200));
+        has_sent_both.wait();
+        // It is either sent anew, and so has an offset, or fails.
+        let offset = fate(first).map(|delivered| delivered.offset().unwrap());
+        assert_eq!(offset.is_ok(), is_surely_unwritten, "{offset:?}");
+    }
 }

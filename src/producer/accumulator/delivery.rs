@@ -40,8 +40,8 @@ impl Delivered {
         self.offset
     }
 
-    /// Whether an earlier attempt may have written it too. Without idempotence, that is so after any retry.
-    /// With it, only if the broker could no longer tell, which is also logged.
+    /// Whether an earlier attempt may have written it too. Without idempotence, that is so after most retries.
+    /// With it, only if the broker could no longer tell, as for records whose timestamps are a day old.
     pub fn may_be_duplicate(&self) -> bool {
         self.may_be_duplicate
     }

@@ -37,6 +37,12 @@ pub fn response_survives(input: &[u8]) {
         ),
     }
 
+    // A live response may have stray bytes at its end.
+    let stray = decoded.as_ref().err().and_then(|error| {
+        error.to_string().split_once("is followed by ")?.1.split_once(' ')?.0.parse::<usize>().ok()
+    });
+    let decoded = stray.map_or(decoded, |stray| Cluster::decode(&body[..body.len() - stray], version));
+
     // The same bytes merged into a known topic, and then again, when they can be skipped.
     let mut sim = Sim::new(config().metadata_all_topics(true));
     sim.round(&Reply { cluster_id: None, ..reply([topic("orders", &[(1, 10), (2, 12), (3, 11), (1, 0)])]) });

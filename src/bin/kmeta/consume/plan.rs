@@ -33,8 +33,8 @@ impl Plan {
             stops_at_end: args.exit_at_end,
             commits: args.group.is_some() || start == Start::Stored,
         };
-        // The library would commit lines that are still in the buffer of stdout.
-        (plan, config.enable_auto_commit(false))
+        // The library would commit lines that are still in the buffer of stdout. The command commits positions.
+        (plan, config.enable_auto_commit(false).enable_auto_offset_store(true))
     }
 }
 

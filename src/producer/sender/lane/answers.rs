@@ -10,8 +10,29 @@ use std::time::Instant;
 
 use super::{Lane, Started, advance};
 use crate::producer::shared::Shared;
-use crate::time::after;
-use crate::{Error, ErrorCode, Route, TopicId};
+use crate::time::{after, unix_ms};
+use crate::{Error, ErrorCode, ErrorKind, Route, TopicId};
+
+/// Passing errors after which the batch is surely not in the log.
+const PRECEDE_THE_APPEND: [ErrorCode; 4] = [
+    ErrorCode::CORRUPT_MESSAGE,
+    ErrorCode::NOT_ENOUGH_REPLICAS,
+    ErrorCode::UNKNOWN_TOPIC_ID,
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+];
+
+/// A broker forgets a producer, and then takes any sequence from it, once the timestamp of its last
+/// record is `producer.id.expiration.ms` old. That is a day by default; this leaves an hour for the clocks.
+fn may_be_forgotten(timestamp: i64) -> bool {
+    const REMEMBERED_FOR_MS: i64 = 23 * 60 * 60 * 1000;
+    timestamp < unix_ms() - REMEMBERED_FOR_MS
+}
+
+fn likely_written() -> Error {
+    let code = ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER;
+    let message = format!("the record is likely in the log already, from an earlier attempt: {code}");
+    Error::new(ErrorKind::Rejected, message).with_code(Some(code))
+}
 
 /// What became of one attempt.
 pub(in crate::producer::sender) enum Answer {
@@ -69,8 +90,15 @@ impl Lane {
             let parts = self.started.iter_mut().filter(|started| started.doubt == Doubt::Part);
             parts.for_each(|started| started.doubt = Doubt::None);
         }
+        // A broker that had forgotten the producer would have taken this batch without the earlier ones.
+        let is_proof = proved == 0 || !may_be_forgotten(self.last_written_at);
         for _ in 0..proved {
-            self.end(0, Ok(None), shared);
+            self.end(0, if is_proof { Ok(None) } else { Err(likely_written()) }, shared);
+        }
+        let started = &mut self.started[position - proved];
+        self.last_written_at = started.batch.header.max_timestamp;
+        if started.doubt != Doubt::None && may_be_forgotten(self.last_written_at) {
+            started.may_be_duplicate = true;
         }
         self.end(position - proved, Ok(offset), shared);
         self.is_steady =
@@ -100,6 +128,7 @@ impl Lane {
                 self.renumber(position, self.started.len(), error, shared, now);
             }
             ErrorCode::UNKNOWN_PRODUCER_ID if is_idempotent => self.retry(position, error, shared, now),
+            code if PRECEDE_THE_APPEND.contains(&code) => self.retry(position, error, shared, now),
             _ if error.is_retriable() => self.retry_in_doubt(position, error, shared, now),
             _ if record_errors.range(..records).next().is_some() => {
                 self.fail_records(position, record_errors, shared)
@@ -131,10 +160,8 @@ impl Lane {
         }
         // Nothing else explains the answer. They aren't called delivered, since a broker that has
         // lost earlier records gives the same one.
-        let message = format!("the record is likely in the log already, from an earlier attempt: {error}");
-        let error = Error::new(error.kind(), message).with_code(error.code());
         for _ in 0..unproved {
-            self.end(0, Err(error.clone()), shared);
+            self.end(0, Err(likely_written()), shared);
         }
     }
 

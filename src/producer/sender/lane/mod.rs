@@ -53,6 +53,8 @@ pub(super) struct Lane {
     has_gap: bool,
     topic_id: Option<TopicId>,
     probe: Option<Probe>,
+    /// The greatest timestamp in the last batch that was acknowledged.
+    last_written_at: i64,
 }
 
 /// When a lane can send.
@@ -82,6 +84,7 @@ impl Lane {
             has_gap: false,
             topic_id: None,
             probe: None,
+            last_written_at: i64::MAX,
         }
     }
 
@@ -232,7 +235,9 @@ impl Lane {
                 earlier.for_each(|earlier| earlier.doubt = Doubt::Unprovable);
             }
             self.has_gap |= written.is_err();
-            self.probe = None;
+            // A probe goes on if a batch that it has passed expires.
+            let probe = self.probe.filter(|probe| position < probe.passed);
+            self.probe = probe.map(|probe| Probe { passed: probe.passed - 1, ..probe });
         }
         let may_be_duplicate = started.may_be_duplicate;
         let receipt = |base_offset| Receipt { partition: self.queue.number, base_offset, may_be_duplicate };
