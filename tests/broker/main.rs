@@ -1,7 +1,5 @@
 //! The broker's metadata cache. It has a binary of its own for the counting allocator.
 
-#![cfg(feature = "broker")]
-
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/updates.rs"]

@@ -1,7 +1,5 @@
 //! The embedded cluster as its users meet it, with `kafka-protocol` as the client's codec.
 
-#![cfg(feature = "cli")]
-
 #[path = "../support/mod.rs"]
 mod support;
 

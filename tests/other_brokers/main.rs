@@ -1,8 +1,6 @@
 //! Brokers that aren't today's Apache Kafka. `quirks` gives their habits to the embedded cluster, and
 //! `mocks` runs the test clusters of other clients: `.ci/run other_brokers`.
 
-#![cfg(feature = "cli")]
-
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,7 +1,5 @@
 //! The producer as its users meet it, against the embedded cluster.
 
-#![cfg(feature = "cli")]
-
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/warnings.rs"]

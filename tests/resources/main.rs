@@ -1,5 +1,8 @@
 //! What kmeta allocates, frees and leaves running. It has a binary of its own for the counting allocator.
 
+#[cfg(not(all(feature = "cli", feature = "metrics")))]
+#[path = "../support/features_off.rs"]
+mod features_off;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,5 +1,8 @@
 //! Every test that needs nothing but the public API and loopback, in one binary so that it links once.
 
+#[cfg(not(all(feature = "cli", feature = "metrics")))]
+#[path = "../support/features_off.rs"]
+mod features_off;
 #[path = "../support/mod.rs"]
 mod support;
 
