@@ -1,0 +1,63 @@
+//! `Send` and `Sync` of the released `async fn` and `impl Trait` results, which rustdoc doesn't show.
+//! The compiler checks them.
+
+#![expect(dead_code, reason = "compiling is the check")]
+
+use std::time::Duration;
+
+use kmeta::broker::Receipt;
+use kmeta::driver::Fetch;
+use kmeta::embedded::StoredRecord;
+use kmeta::*;
+
+const WAIT: Duration = Duration::ZERO;
+
+fn send(_: impl Future + Send) {}
+
+fn shareable(_: impl Iterator + Send + Sync) {}
+
+fn metadata_futures(metadata: &Metadata, subscriber: &mut Subscriber, client: &Client, query: Query) {
+    send(metadata.await_update_async(metadata.version(), WAIT));
+    send(metadata.refresh_async(WAIT));
+    send(metadata.await_topic_async("t", WAIT));
+    send(metadata.await_partition_async("t", 0, WAIT));
+    send(metadata.await_topics_async(&["t"], WAIT));
+    send(subscriber.next_update_async(WAIT));
+    send(client.query_async(query, WAIT));
+}
+
+fn producer_futures(producer: &Producer, record: Record<'_>) {
+    send(producer.send_async(record));
+    send(producer.partitions_for_async("t"));
+    send(producer.flush_async(WAIT));
+    send(producer.close_async(WAIT));
+}
+
+fn consumer_futures(consumer: &mut Consumer, partition: TopicPartition) {
+    send(consumer.poll_async(WAIT));
+    send(consumer.commit_async(WAIT));
+    send(consumer.commit_offsets_async([(partition, 0)], WAIT));
+    send(consumer.close_async(WAIT));
+}
+
+fn cluster_iterators(cluster: &Cluster, topic: &Topic) {
+    shareable(cluster.topics());
+    shareable(cluster.partitions_on(NodeId::new(1)));
+    shareable(cluster.unauthorized_topics());
+    shareable(cluster.invalid_topics());
+    shareable(cluster.internal_topics());
+    shareable(topic.partitions());
+}
+
+fn metadata_iterators(stats: &Stats, fetch: &Fetch, receipt: &Receipt) {
+    shareable(stats.refreshes());
+    shareable(stats.connections());
+    shareable(fetch.candidates());
+    shareable(receipt.removed_partitions());
+}
+
+fn record_iterators(consumer: &Consumer, consumed: &ConsumedRecord, stored: &StoredRecord) {
+    shareable(consumer.assignment());
+    shareable(consumed.headers());
+    shareable(stored.headers());
+}
