@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 #[cfg(feature = "sasl")]
 use std::sync::Arc;
 
-use super::greeting::{Greetings, agree_on_versions};
+use super::greeting::Greetings;
 #[cfg(feature = "sasl")]
 use super::sasl::Sasl;
 #[cfg(feature = "tls")]
@@ -85,7 +85,7 @@ impl Connector {
     async fn answers_in_plaintext(&self, address: SocketAddr) -> bool {
         let Ok(stream) = socket::connect(address, &self.config).await else { return false };
         let connection = Connection::spawn(stream, address, &self.config);
-        agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
+        super::greeting::agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
     }
 
     /// A SASL port answers ApiVersions, and hangs up on the next request without saying why. Asked
