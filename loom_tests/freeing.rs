@@ -10,7 +10,7 @@ use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread::{self, ThreadId};
 
 use super::model;
-use crate::publish::{Cached, Cell, Published, RetiredCells, RetiredSnapshots, Versioned, pin};
+use crate::publish::{Cached, Cell, Groups, Published, RetiredCells, RetiredSnapshots, Versioned};
 
 /// Outlives its probe. loom reports any access to `freed_by` that isn't ordered with the others.
 struct Witness {
@@ -135,7 +135,7 @@ fn a_cells_value_outlives_its_readers_when_the_writer_goes_first() {
         reader.join().unwrap();
         while StdArc::strong_count(&witness) > 1 {
             thread::yield_now();
-            pin().flush();
+            Groups::ALL.collect();
         }
     });
 }

@@ -91,23 +91,34 @@ impl Rig {
         assert!(self.answer_unless_closed(fetch, topics));
     }
 
-    fn answer_unless_closed(&self, mut fetch: Fetch, topics: &[(&str, u8)]) -> bool {
+    /// Each topic has one partition.
+    fn answer_unless_closed(&self, fetch: Fetch, topics: &[(&str, u8)]) -> bool {
+        let topics: Vec<_> =
+            topics.iter().map(|(name, epoch)| (*name, std::slice::from_ref(epoch))).collect();
+        self.answer_with(fetch, &topics)
+    }
+
+    fn answer_with(&self, mut fetch: Fetch, topics: &[(&str, &[u8])]) -> bool {
         fetch.request(9, 0).unwrap();
         let outcome = self.metadata.update(fetch, &response(topics), self.now);
         outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Closed, "{error}")).is_ok()
     }
 }
 
-/// A Metadata v9 frame with brokers 1 to 3. Each topic has one partition, whose leader equals its epoch.
-fn response(topics: &[(&str, u8)]) -> Vec<u8> {
+/// A Metadata v9 frame with brokers 1 to 3. Each topic has a partition for each epoch, led by the broker of that number.
+fn response(topics: &[(&str, &[u8])]) -> Vec<u8> {
     let mut frame = vec![0, 0, 0, 0, 0, 0, 0, 0, 0, 4];
     for id in 1..=3 {
         frame.extend([0, 0, 0, id, 2, b'h', 0, 0, 0, id, 0, 0]);
     }
     frame.extend([0, 0, 0, 0, 1, topics.len() as u8 + 1]);
-    for &(name, epoch) in topics {
+    for &(name, epochs) in topics {
         frame.extend([0, 0, name.len() as u8 + 1].iter().chain(name.as_bytes()));
-        frame.extend([0, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, epoch, 0, 0, 0, epoch, 1, 1, 1, 0, 0, 0, 0, 0, 0]);
+        frame.extend([0, epochs.len() as u8 + 1]);
+        for (partition, &epoch) in (0..).zip(epochs) {
+            frame.extend([0, 0, 0, 0, 0, partition, 0, 0, 0, epoch, 0, 0, 0, epoch, 1, 1, 1, 0]);
+        }
+        frame.extend([0, 0, 0, 0, 0]);
     }
     frame.extend([0, 0, 0, 0, 0]);
     frame

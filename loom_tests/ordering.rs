@@ -3,7 +3,8 @@
 use loom::thread;
 
 use super::{Rig, epoch_of, model};
-use crate::{Metadata, Reader, TopicHandle};
+use crate::driver::LeaderHint;
+use crate::{Metadata, NodeId, Reader, Topic, TopicHandle};
 
 struct Ways {
     metadata: Metadata,
@@ -87,5 +88,31 @@ fn a_reader_follows_two_updates_in_order() {
         let fetch = rig.periodic_fetch();
         rig.answer(fetch, &[]);
         reader.join().unwrap();
+    });
+}
+
+/// The models install one cell at a time, so the hint can come before, between or after the two.
+#[test]
+fn a_hint_during_an_update_is_kept_and_takes_no_handle_back() {
+    model(|| {
+        let mut rig = Rig::new();
+        let handles = ["a", "b"].map(|name| rig.metadata.track(name).unwrap());
+        rig.answer_with(rig.due_fetch(), &[("a", &[1, 1]), ("b", &[1])]);
+        let fetch = rig.periodic_fetch();
+        let metadata = rig.metadata.clone();
+        let hinter = thread::spawn(move || {
+            let hint = LeaderHint::new("a", 1, NodeId::new(3), 3);
+            assert_eq!(metadata.apply_leader_hints(&[hint], &[]).unwrap(), 1);
+            let seen = metadata.with_topic("a", |topic| epoch_of(topic.route_to(1).unwrap()));
+            assert_eq!(seen, Ok(3), "the hint was undone");
+        });
+        rig.answer_with(fetch, &[("a", &[2, 2]), ("b", &[2])]);
+        hinter.join().unwrap();
+
+        let epochs = |topic: &Topic| [0, 1].map(|partition| epoch_of(topic.route_to(partition).unwrap()));
+        assert_eq!(rig.metadata.with_topic("a", epochs), Ok([2, 3]));
+        assert_eq!(handles[0].with_topic(epochs), Ok([2, 3]));
+        assert_eq!(epoch_of(handles[1].route(b"").unwrap()), 2);
+        assert_eq!(rig.metadata.version().get(), 4);
     });
 }

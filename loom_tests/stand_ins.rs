@@ -57,16 +57,10 @@ pub(crate) struct DashMap<K, V, S>(RwLock<HashMap<K, V>>, PhantomData<S>);
 /// Keeps the shard locked, as DashMap's does.
 pub(crate) struct Ref<'a, K, V>(V, #[expect(dead_code)] RwLockReadGuard<'a, HashMap<K, V>>);
 
-pub(crate) struct TryResult(bool);
-
 impl<K: Eq + Hash + Borrow<str>, V: Clone, S> DashMap<K, V, S> {
     pub(crate) fn get(&self, key: &str) -> Option<Ref<'_, K, V>> {
         let shard = self.0.read().unwrap();
         Some(Ref(shard.get(key)?.clone(), shard))
-    }
-
-    pub(crate) fn try_get(&self, key: &str) -> TryResult {
-        TryResult(self.0.try_read().is_ok_and(|shard| shard.contains_key(key)))
     }
 
     pub(crate) fn insert(&self, key: K, value: V) {
@@ -91,11 +85,5 @@ impl<K, V> Deref for Ref<'_, K, V> {
 
     fn deref(&self) -> &V {
         &self.0
-    }
-}
-
-impl TryResult {
-    pub(crate) fn is_present(&self) -> bool {
-        self.0
     }
 }

@@ -61,9 +61,9 @@ mod cluster;
 
 mod partitioner;
 
-mod wire;
-
 mod publish;
+
+mod wire;
 
 mod metadata;
 
@@ -117,6 +117,10 @@ pub mod zookeeper;
 #[path = "../loom_tests/mod.rs"]
 mod loom_tests;
 
+#[cfg(all(fuzzing, target_arch = "x86_64"))]
+#[doc(hidden)]
+pub use partitioner::fuzz::fuzz_many_keys;
+
 #[cfg(all(fuzzing, feature = "sasl"))]
 #[doc(hidden)]
 pub use net::fuzz_sasl;
@@ -163,7 +167,10 @@ struct ConsumerPage;
 
 #[cfg(feature = "client")]
 pub use client::{Client, Query, QueryResponse};
-pub use cluster::{Change, Cluster, Node, NodeId, NodeIds, Partition, Route, Topic, TopicId, Version};
+pub use cluster::{
+    Change, Cluster, ClusterBuilder, Node, NodeId, NodeIds, Partition, PartitionSpec, Route, Topic, TopicId,
+    TopicSpec, Version,
+};
 pub use config::{
     Acks, Compression, Config, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy, SaslMechanism,
     SecurityProtocol, TlsVersions,
@@ -176,7 +183,9 @@ pub use metadata::{
     ConnectionState, FetchReason, Listener, Metadata, Reader, Snapshot, Stats, Subscriber, TopicHandle,
     TopicRef, Update,
 };
-pub use partitioner::{Partitioner, StandardPartitioner, Sticky, murmur2};
+pub use partitioner::{
+    KeyColumn, KeyOffset, Keys, Partitioner, RowGroups, StandardPartitioner, Sticky, murmur2,
+};
 #[cfg(feature = "producer")]
 pub use producer::{Delivered, Delivery, Producer, ProducerStats, Record};
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]

@@ -131,11 +131,7 @@ impl View {
         refusal: Option<ErrorCode>,
         response: &mut Vec<u8>,
     ) -> Vec<String> {
-        let count = match &question.wanted {
-            Wanted::All => self.cluster.topics.len() + self.incomplete.len(),
-            Wanted::Names(names) => names.len(),
-            Wanted::Ids(ids) => ids.len(),
-        };
+        let count = question.wanted.count().unwrap_or(self.cluster.topics.len() + self.incomplete.len());
         let nobody = Nodes::new(Vec::new());
         let listed = self.listeners.get(listener).unwrap_or(&nobody);
         let mut writer = AnswerWriter::begin(mem::take(response), question, &self.cluster, listed, count);

@@ -1,184 +1,208 @@
-//! Collects one topic's partitions, in any order, into their flat arrays.
+//! Clusters that a user makes or changes, and that no broker has sent.
 
-use super::replicas::{ISR_IS_REPLICAS, RECORD_HEAD, Word};
-use super::{Leadership, Nodes, Partitions, ReplicaLists};
-use crate::ErrorCode;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-const UNSET: u32 = u32::MAX;
-/// The most ids in a [`ShortList`].
-pub(crate) const SHORT: usize = 8;
+use ahash::AHashMap;
 
-/// One partition on its way in.
-pub(crate) struct Row<L> {
-    pub(crate) error: ErrorCode,
-    pub(crate) leadership: Leadership,
-    pub(crate) replicas: L,
-    pub(crate) isr: L,
-    pub(crate) offline: L,
+use super::{Cluster, Label, Node, NodeId, Nodes, PartitionSpec, PartitionsBuilder, Topic, TopicSpec};
+use crate::{Error, ErrorCode};
+
+/// The most bytes that the wire allows a string.
+const MAX_TEXT: usize = i16::MAX as usize;
+
+/// Makes a [`Cluster`], for a test or a proxy. Giving a broker, topic or partition again replaces it.
+///
+/// ```
+/// use kmeta::{Cluster, Node, PartitionSpec, TopicSpec};
+///
+/// let cluster = Cluster::builder()
+///     .broker(Node::new(1.into(), "kafka-1", 9092, None))
+///     .broker(Node::new(2.into(), "kafka-2", 9092, Some("rack-b")))
+///     .topic(TopicSpec::new("orders").leaders([1, 2, 1]))
+///     .build()?;
+/// assert_eq!(cluster.leader("orders", 1).map(Node::host), Some("kafka-2"));
+///
+/// // The same, while partition 1 has no leader.
+/// let degraded = cluster.to_builder().partition("orders", PartitionSpec::new(1).replicas([2])).build()?;
+/// assert_eq!(degraded.topic("orders").ok_or("no such topic")?.available_partitions(), [0, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ClusterBuilder {
+    id: Option<String>,
+    controller: Option<NodeId>,
+    brokers: BTreeMap<NodeId, Node>,
+    topics: BTreeMap<String, TopicSpec>,
 }
 
-/// Broker ids as the wire has them.
-pub(crate) trait List: Copy {
-    fn len(self) -> usize;
-    fn equals(self, other: Self) -> bool;
-    /// How many words `write` may touch.
-    fn reach(self) -> usize;
-    fn write(self, words: &mut [Word]);
-}
-
-impl List for &[Word] {
-    fn len(self) -> usize {
-        <[Word]>::len(self)
+impl ClusterBuilder {
+    /// The cluster's id.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
     }
 
-    fn equals(self, other: Self) -> bool {
-        self == other
+    /// The controller. It may be missing from the brokers, as it is in a real cluster for a moment.
+    pub fn controller(self, controller: impl Into<NodeId>) -> Self {
+        Self { controller: Some(controller.into()), ..self }
     }
 
-    fn reach(self) -> usize {
-        self.len()
+    /// A live broker.
+    pub fn broker(mut self, broker: Node) -> Self {
+        self.brokers.insert(broker.id(), broker);
+        self
     }
 
-    fn write(self, words: &mut [Word]) {
-        words[..self.len()].copy_from_slice(self);
-    }
-}
-
-/// A list and whatever bytes follow it. Copying and comparing all of them takes no branch on its
-/// length, which is unpredictable in a degraded cluster.
-#[derive(Clone, Copy)]
-pub(crate) struct ShortList<'a> {
-    pub(crate) padded: &'a [Word; SHORT],
-    pub(crate) len: usize,
-}
-
-impl List for ShortList<'_> {
-    #[inline(always)]
-    fn len(self) -> usize {
-        self.len
+    /// Takes a broker out. Partitions from [`Cluster::to_builder`] that it led are then unavailable.
+    pub fn without_broker(mut self, broker: impl Into<NodeId>) -> Self {
+        self.brokers.remove(&broker.into());
+        self
     }
 
-    #[inline(always)]
-    fn equals(self, other: Self) -> bool {
-        /// From position `SHORT - len`, this masks the first `len` words.
-        static MASKS: [u32; 2 * SHORT] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
-        let masks = &MASKS[SHORT - self.len..][..SHORT];
-        let word = |list: Self, index: usize| u32::from_ne_bytes(list.padded[index]);
-        let difference = (0..SHORT)
-            .fold(0, |bits, index| bits | ((word(self, index) ^ word(other, index)) & masks[index]));
-        (difference == 0) & (self.len == other.len)
+    /// A whole topic.
+    pub fn topic(mut self, topic: TopicSpec) -> Self {
+        self.topics.insert(topic.name.clone(), topic);
+        self
     }
 
-    #[inline(always)]
-    fn reach(self) -> usize {
-        SHORT
+    /// Takes a topic out.
+    pub fn without_topic(mut self, topic: &str) -> Self {
+        self.topics.remove(topic);
+        self
     }
 
-    #[inline(always)]
-    fn write(self, words: &mut [Word]) {
-        words[..SHORT].copy_from_slice(self.padded);
-    }
-}
-
-/// A partition number came twice.
-#[derive(Debug)]
-pub(crate) struct Duplicate;
-
-/// Its buffers are reused from topic to topic, so that a topic allocates only what it keeps.
-#[derive(Default)]
-pub(crate) struct PartitionsBuilder {
-    leaders: Vec<Leadership>,
-    errors: Vec<(u32, ErrorCode)>,
-    starts: Vec<u32>,
-    /// Records, in the first `used` words.
-    words: Vec<Word>,
-    used: usize,
-    uniform_ids: Vec<Word>,
-    has_gap: bool,
-}
-
-impl PartitionsBuilder {
-    /// Starts a topic, for which exactly `count` rows will follow.
-    pub(crate) fn begin(&mut self, count: usize) {
-        self.leaders = vec![Leadership::NONE; count];
-        self.starts.clear();
-        self.starts.resize(count, UNSET);
-        self.errors.clear();
-        self.used = 0;
-        self.has_gap = false;
+    /// One partition of a topic, which is added if it is new. It is Java's `withPartitions`.
+    pub fn partition(mut self, topic: &str, partition: PartitionSpec) -> Self {
+        let topic = self.topics.entry(topic.into()).or_insert_with(|| TopicSpec::new(topic));
+        topic.partitions.insert(partition.number, partition);
+        self
     }
 
-    #[inline(always)]
-    pub(crate) fn put(&mut self, partition: u32, row: Row<impl List>) -> Result<(), Duplicate> {
-        let Row { error, leadership, replicas, isr, offline } = row;
-        let Some(start) = self.starts.get_mut(partition as usize) else {
-            // A number beyond the count means that a lower one is missing.
-            self.has_gap = true;
-            return Ok(());
-        };
-        if *start != UNSET {
-            return Err(Duplicate);
+    /// Checks the description and makes the cluster, at the first [`Version`](crate::Version).
+    ///
+    /// # Errors
+    /// It names the first broker, topic or partition that no real cluster could have:
+    /// - a broker with a negative id or no host, or any text of more than 32,767 bytes;
+    /// - a topic with another's id, or with neither partitions nor an error;
+    /// - a gap in a topic's partition numbers;
+    /// - a leader that isn't a broker, or a leader, in-sync or offline replica that isn't a replica.
+    ///
+    /// Partitions that came from [`Cluster::to_builder`] are taken as they are.
+    pub fn build(&self) -> Result<Cluster, Error> {
+        self.check().map_err(Error::invalid_input)?;
+        let nodes = Arc::new(Nodes::new(self.brokers.values().cloned().collect()));
+        let mut cluster = Cluster::with_nodes(nodes.clone());
+        cluster.id = self.id.as_deref().map(Arc::from);
+        cluster.controller = self.controller;
+        cluster.topics.reserve(self.topics.len());
+        let mut rows = PartitionsBuilder::default();
+        for (slot, (name, topic)) in (0..).zip(&self.topics) {
+            let arrays = topic.to_arrays(&nodes, &mut rows);
+            let arrays =
+                arrays.map_err(|problem| Error::invalid_input(format!("topic {name:?} {problem}")))?;
+            cluster.topics.put(Arc::new(Topic::new(
+                Label::new(name, slot),
+                nodes.clone(),
+                topic.head,
+                arrays,
+            )));
         }
-        *start = self.used as u32;
-        self.leaders[partition as usize] = leadership;
-        if error != ErrorCode::NONE {
-            self.errors.push((partition, error));
-        }
+        Ok(cluster)
+    }
 
-        let reach = RECORD_HEAD + replicas.reach() + isr.reach() + offline.reach();
-        if self.words.len() < self.used + reach {
-            self.words.resize(2 * (self.used + reach), [0; 4]);
+    fn check(&self) -> Result<(), String> {
+        check_length("the cluster's id", self.id.as_deref().unwrap_or_default())?;
+        if let Some(id) = self.brokers.keys().chain(&self.controller).find(|id| id.get() < 0) {
+            return Err(format!("a broker's id can't be negative, as {id} is"));
         }
-        let record = &mut self.words[self.used..][..reach];
-        // An ISR that equals the replicas is written too, and then overwritten.
-        let isr_differs = usize::from(!isr.equals(replicas));
-        let counts = [replicas.len(), isr_differs * (isr.len() + 1), offline.len()];
-        record[..RECORD_HEAD].copy_from_slice(&counts.map(|count| (count as u32).to_be_bytes()));
-        let isr_start = RECORD_HEAD + replicas.len();
-        let offline_start = isr_start + isr_differs * isr.len();
-        replicas.write(&mut record[RECORD_HEAD..]);
-        isr.write(&mut record[isr_start..]);
-        offline.write(&mut record[offline_start..]);
-        self.used += offline_start + offline.len();
+        self.brokers.values().try_for_each(check_address)?;
+        let mut names_by_id = AHashMap::new();
+        for (name, topic) in &self.topics {
+            check_length("a topic's name", name)?;
+            if topic.partitions.is_empty() && topic.head.error == ErrorCode::NONE {
+                return Err(format!("topic {name:?} has neither partitions nor an error"));
+            }
+            if let Some(other) = topic.head.id.and_then(|id| names_by_id.insert(id, name)) {
+                return Err(format!("topics {other:?} and {name:?} have the same id"));
+            }
+        }
         Ok(())
     }
+}
 
-    /// Takes partition `from` of `source` over as partition `to`, with this leadership.
-    #[inline(always)]
-    pub(crate) fn copy(&mut self, source: &Partitions, from: usize, to: usize, leadership: Leadership) {
-        debug_assert_eq!(self.starts[to], UNSET, "partition {to} was copied twice");
-        self.starts[to] = self.used as u32;
-        self.leaders[to] = leadership;
-        if let Some(error) = source.error(from).unless_none() {
-            self.errors.push((to as u32, error));
-        }
-        self.used += source.replicas().unpack(from, &mut self.words, self.used);
+fn check_length(what: &str, text: &str) -> Result<(), String> {
+    match text.len() {
+        ..=MAX_TEXT => Ok(()),
+        len => Err(format!("{what} has {len} bytes; the limit is {MAX_TEXT}")),
+    }
+}
+
+fn check_address(broker: &Node) -> Result<(), String> {
+    let id = broker.id();
+    if broker.host().is_empty() {
+        return Err(format!("broker {id} has no host"));
+    }
+    check_length(&format!("the host of broker {id}"), broker.host())?;
+    check_length(&format!("the rack of broker {id}"), broker.rack().unwrap_or_default())
+}
+
+/// Making clusters. These calls take time and memory in proportion to the partitions.
+impl Cluster {
+    /// A builder with no brokers and no topics.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
     }
 
-    /// `None` if the partition numbers have a gap: keys can't be hashed over such a topic.
-    pub(crate) fn finish(&mut self, nodes: &Nodes) -> Option<Partitions> {
-        if self.has_gap {
-            return None;
+    /// A builder that starts with all that this cluster has. Seeds don't count as brokers.
+    pub fn to_builder(&self) -> ClusterBuilder {
+        let brokers = self.nodes().iter().filter(|node| !node.is_seed());
+        ClusterBuilder {
+            id: self.id().map(String::from),
+            controller: self.controller,
+            brokers: brokers.map(|broker| (broker.id(), broker.clone())).collect(),
+            topics: self.topics().map(|topic| (topic.name().into(), TopicSpec::reported(topic))).collect(),
         }
-        self.errors.sort_unstable_by_key(|(partition, _)| *partition);
-        let replicas = self
-            .uniform_lists()
-            .unwrap_or_else(|| ReplicaLists::records(&self.words[..self.used], &self.starts));
-        let leaders = std::mem::take(&mut self.leaders).into();
-        Some(Partitions::new(leaders, &self.errors, replicas, nodes))
     }
 
-    fn uniform_lists(&mut self) -> Option<ReplicaLists> {
-        let factor = self.words[..self.used].first().map_or(0, |count| u32::from_be_bytes(*count));
-        let uniform_head = [factor, ISR_IS_REPLICAS, 0].map(u32::to_be_bytes);
-        self.uniform_ids.clear();
-        for start in &self.starts {
-            let (head, ids) = self.words[*start as usize..].split_at(RECORD_HEAD);
-            if head != uniform_head {
-                return None;
-            }
-            self.uniform_ids.extend_from_slice(&ids[..factor as usize]);
+    /// A copy in which each broker has the host and port that `address` gives it. All else stays, the
+    /// version too, so a proxy can keep the copy until the version changes.
+    ///
+    /// ```
+    /// # use kmeta::{Cluster, Node, TopicSpec};
+    /// # let broker = Node::new(1.into(), "kafka-1", 9092, None);
+    /// # let cluster = Cluster::builder().broker(broker).topic(TopicSpec::new("orders").leaders([1])).build()?;
+    /// let outside = cluster.map_addresses(|broker| (format!("{}.example.com", broker.host()), 443))?;
+    /// assert_eq!(outside.leader("orders", 0).ok_or("no leader")?.address(), "kafka-1.example.com:443");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a host is empty, or longer than 32,767 bytes.
+    pub fn map_addresses<H: AsRef<str>>(
+        &self,
+        mut address: impl FnMut(&Node) -> (H, u16),
+    ) -> Result<Self, Error> {
+        let moved = self.nodes().iter().map(|broker| {
+            let (host, port) = address(broker);
+            let moved = Node::new(broker.id(), host.as_ref(), port, broker.rack());
+            check_address(&moved).map(|()| moved).map_err(Error::invalid_input)
+        });
+        Ok(self.with_same_ids(Arc::new(Nodes::new(moved.collect::<Result<_, _>>()?))))
+    }
+
+    /// The same ids leave each topic's arrays valid.
+    fn with_same_ids(&self, nodes: Arc<Nodes>) -> Self {
+        let mut copy = Self { version: self.version, nodes, ..self.successor() };
+        for topic in self.topics() {
+            let arrays = topic.arrays().clone();
+            copy.topics.put(Arc::new(Topic::new(
+                topic.label().clone(),
+                copy.nodes.clone(),
+                topic.head(),
+                arrays,
+            )));
         }
-        Some(ReplicaLists::uniform(&self.uniform_ids, factor as usize))
+        copy
     }
 }

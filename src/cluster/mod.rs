@@ -5,7 +5,7 @@ mod chunked;
 mod diff;
 mod ids;
 mod label;
-#[cfg(any(feature = "broker", feature = "consumer"))]
+mod leaders;
 mod legal_name;
 mod name_key;
 mod node;
@@ -13,8 +13,11 @@ mod partition;
 mod partitions;
 mod recent;
 mod replicas;
+mod rows;
+mod spec;
 mod table;
 mod topic;
+mod words;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -23,23 +26,26 @@ use ahash::AHashMap;
 
 use crate::config::parse_seeds;
 use crate::{Error, ErrorCode};
-pub(crate) use builder::{PartitionsBuilder, Row, SHORT, ShortList};
+pub use builder::ClusterBuilder;
 pub use diff::Change;
 pub use ids::{NodeId, TopicId, Version};
 pub(crate) use label::Label;
-#[cfg(any(feature = "broker", feature = "consumer"))]
+pub(crate) use leaders::{Leaders, Leadership, NONE, Narrow};
 pub(crate) use legal_name::check_name;
 use name_key::NameKey;
 pub use node::Node;
 pub(crate) use node::Nodes;
 pub use partition::{Partition, Route};
-pub(crate) use partitions::{Leadership, NONE, Partitions};
+pub(crate) use partitions::Partitions;
 pub(crate) use recent::RecentNames;
-pub use replicas::NodeIds;
-pub(crate) use replicas::{ReplicaLists, Word};
+pub(crate) use replicas::{Lists, ReplicaLists};
+pub(crate) use rows::{PartitionsBuilder, Row, SHORT, ShortList};
+pub use spec::{PartitionSpec, TopicSpec};
 pub(crate) use table::TopicTable;
 pub use topic::Topic;
 pub(crate) use topic::TopicHead;
+pub use words::NodeIds;
+pub(crate) use words::{Word, widen};
 
 /// Brokers, topics and partitions at one moment. It never changes.
 ///
@@ -61,6 +67,8 @@ pub(crate) use topic::TopicHead;
 pub struct Cluster {
     pub(crate) version: Version,
     pub(crate) topics: TopicTable,
+    /// Counts, from 1, how often the topics' used flags have been cleared.
+    pub(crate) sweeps: u32,
     pub(crate) nodes: Arc<Nodes>,
     pub(crate) id: Option<Arc<str>>,
     pub(crate) controller: Option<NodeId>,
@@ -82,6 +90,7 @@ impl Cluster {
         Self {
             version: Version::FIRST,
             topics: TopicTable::new(),
+            sweeps: 1,
             nodes,
             id: None,
             controller: None,
@@ -95,6 +104,7 @@ impl Cluster {
         Self {
             version: self.version.next(),
             topics: self.topics.clone(),
+            sweeps: self.sweeps,
             nodes: self.nodes.clone(),
             id: self.id.clone(),
             controller: self.controller,

@@ -44,21 +44,35 @@ impl NameKey {
 
     /// `name` must be the one that this key is of.
     #[inline(always)]
-    pub(super) fn hash(&self, name: &str, state: &ahash::RandomState) -> u32 {
+    pub(super) fn hash(&self, name: &str, seeds: &Seeds) -> u32 {
         if !self.covers_name() {
-            return hash_long(name, state);
+            return hash_long(name, seeds);
         }
-        let [a, b, c, d] = self.ends.map(u128::from);
-        let mut hasher = state.build_hasher();
-        hasher.write_u128(a | b << 64);
-        hasher.write_u128(c | d << 64);
-        hasher.finish() as u32 ^ self.len as u32
+        // Both multiplications run at once. A general hasher has three in a row, which a lookup must wait for.
+        let fold = |word: usize| {
+            let product = u128::from(self.ends[word] ^ seeds.0[word])
+                * u128::from(self.ends[word + 1] ^ seeds.0[word + 1]);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let both = fold(0) ^ fold(2);
+        (both ^ both >> 32) as u32 ^ self.len as u32
+    }
+}
+
+/// Random, so that no set of names collides in every process.
+#[derive(Clone)]
+pub(super) struct Seeds([u64; 4]);
+
+impl Seeds {
+    pub(super) fn new() -> Self {
+        let random = ahash::RandomState::new();
+        Self([0, 1, 2, 3].map(|number| random.hash_one(number)))
     }
 }
 
 #[inline(never)]
-fn hash_long(name: &str, state: &ahash::RandomState) -> u32 {
-    let mut hasher = state.build_hasher();
+fn hash_long(name: &str, &Seeds([a, b, c, d]): &Seeds) -> u32 {
+    let mut hasher = ahash::RandomState::with_seeds(a, b, c, d).build_hasher();
     hasher.write(name.as_bytes());
     hasher.finish() as u32
 }

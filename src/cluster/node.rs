@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 
-use super::NodeId;
+use super::{Leaders, NodeId};
 
 /// A broker, or a seed that hasn't answered yet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -128,12 +128,11 @@ impl Nodes {
 
     /// Brokers are usually numbered without gaps, and then this is one range check that vectorizes.
     #[inline]
-    pub(super) fn contains_all(&self, mut ids: impl Iterator<Item = i32>) -> bool {
+    pub(super) fn contains_all(&self, leaders: &Leaders) -> bool {
         if self.sparse.is_empty() && self.dense.len() == self.sorted.len() {
-            let count = self.dense.len() as u32;
-            ids.fold(true, |all, id| all & ((id.wrapping_sub(self.lowest_id) as u32) < count))
+            leaders.are_all_within(self.lowest_id, self.dense.len() as u32)
         } else {
-            ids.all(|id| self.contains(NodeId::new(id)))
+            leaders.iter().all(|entry| self.contains(NodeId::new(entry.leader)))
         }
     }
 

@@ -15,7 +15,7 @@ pub struct Route {
 
 impl Route {
     #[inline]
-    pub(super) fn new(partition: i32, Leadership { leader, epoch }: Leadership) -> Self {
+    pub(crate) fn new(partition: i32, Leadership { leader, epoch }: Leadership) -> Self {
         Self { partition, leader, epoch }
     }
 
@@ -87,7 +87,7 @@ impl<'a> Partition<'a> {
 
     /// The leader epoch, if known.
     pub fn leader_epoch(self) -> Option<i32> {
-        Route::new(self.id(), self.topic.arrays().leaders()[self.index]).leader_epoch()
+        self.topic.route_to(self.id()).ok()?.leader_epoch()
     }
 
     /// The partition's own error. It doesn't keep a listed leader from being used.

@@ -1,10 +1,7 @@
 //! The flat arrays that hold one topic's partitions.
 
-use super::{NodeId, Nodes, ReplicaLists};
+use super::{Leaders, Leadership, NONE, NodeId, Nodes, ReplicaLists};
 use crate::ErrorCode;
-
-/// The wire's "no leader" and "no epoch".
-pub(crate) const NONE: i32 = -1;
 
 /// The available partitions of every fully available topic up to this size.
 static EVERY_PARTITION: [i32; 4096] = {
@@ -17,17 +14,6 @@ static EVERY_PARTITION: [i32; 4096] = {
     ids
 };
 
-/// All that a send reads of a partition. Each field is negative if there is none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Leadership {
-    pub(crate) leader: i32,
-    pub(crate) epoch: i32,
-}
-
-impl Leadership {
-    pub(crate) const NONE: Self = Self { leader: NONE, epoch: NONE };
-}
-
 /// What a healthy topic of ordinary size doesn't need. The lists are sorted by partition.
 #[derive(Clone, Default, PartialEq)]
 struct Irregular {
@@ -37,42 +23,47 @@ struct Irregular {
     unlisted: Box<[(u32, i32)]>,
 }
 
+#[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Partitions {
     /// Only leaders that can be reached, so that a route needs no second look.
-    leaders: Box<[Leadership]>,
+    leaders: Leaders,
     irregular: Option<Box<Irregular>>,
     replicas: ReplicaLists,
 }
 
 impl Partitions {
     pub(crate) fn empty() -> Self {
-        Self { leaders: Box::default(), irregular: None, replicas: ReplicaLists::uniform(&[], 0) }
+        Self { leaders: Leaders::default(), irregular: None, replicas: ReplicaLists::uniform(&[], 0) }
     }
 
     /// `leaders` are as reported; `errors` is sorted by partition; `nodes` are brokers, not seeds.
     pub(crate) fn new(
-        mut leaders: Box<[Leadership]>,
+        mut leaders: Leaders,
         errors: &[(u32, ErrorCode)],
         replicas: ReplicaLists,
         nodes: &Nodes,
     ) -> Self {
-        if errors.is_empty()
-            && leaders.len() <= EVERY_PARTITION.len()
-            && nodes.contains_all(leaders.iter().map(|entry| entry.leader))
-        {
+        let are_all_listed = nodes.contains_all(&leaders);
+        if are_all_listed && errors.is_empty() && leaders.len() <= EVERY_PARTITION.len() {
             return Self { leaders, irregular: None, replicas };
         }
-        let (mut available, mut unlisted) = (Vec::with_capacity(leaders.len()), Vec::new());
-        for (partition, entry) in (0..).zip(&mut leaders) {
-            if nodes.contains(NodeId::new(entry.leader)) {
-                available.push(partition as i32);
-                continue;
+        let mut available = Vec::with_capacity(leaders.len());
+        let mut unlisted = Vec::new();
+        if are_all_listed {
+            available.extend(0..leaders.len() as i32);
+        } else {
+            for partition in 0..leaders.len() {
+                let entry = leaders.get(partition).unwrap_or(Leadership::NONE);
+                if nodes.contains(NodeId::new(entry.leader)) {
+                    available.push(partition as i32);
+                    continue;
+                }
+                if entry.leader >= 0 {
+                    unlisted.push((partition as u32, entry.leader));
+                }
+                leaders.set(partition, Leadership { leader: NONE, ..entry });
             }
-            if entry.leader >= 0 {
-                unlisted.push((partition, entry.leader));
-            }
-            entry.leader = NONE;
         }
         let irregular =
             Irregular { available: available.into(), errors: errors.into(), unlisted: unlisted.into() };
@@ -82,12 +73,12 @@ impl Partitions {
     /// A copy for the broker list `nodes`, in which `edits` replace leaders and clear their errors.
     pub(crate) fn edited(&self, edits: &[(u32, Leadership)], nodes: &Nodes) -> Self {
         let mut leaders = self.leaders.clone();
-        for (partition, leader) in self.irregular.iter().flat_map(|irregular| &irregular.unlisted) {
-            leaders[*partition as usize].leader = *leader;
+        for (partition, _) in self.irregular.iter().flat_map(|irregular| &irregular.unlisted) {
+            leaders.set(*partition as usize, self.reported(*partition as usize));
         }
         let mut errors = self.errors().to_vec();
         for (partition, leadership) in edits {
-            leaders[*partition as usize] = *leadership;
+            leaders.set(*partition as usize, *leadership);
             if let Ok(position) = errors.binary_search_by_key(partition, |(failed, _)| *failed) {
                 errors[position].1 = ErrorCode::NONE;
             }
@@ -103,15 +94,15 @@ impl Partitions {
                 + size_of_val(&*lists.errors)
                 + size_of_val(&*lists.unlisted)
         });
-        size_of_val(&*self.leaders) + irregular + self.replicas.heap_bytes()
+        self.leaders.heap_bytes() + irregular + self.replicas.heap_bytes()
     }
 
     pub(crate) fn forget_epochs(&mut self) {
-        self.leaders.iter_mut().for_each(|entry| entry.epoch = NONE);
+        self.leaders.forget_epochs();
     }
 
     #[inline]
-    pub(crate) fn leaders(&self) -> &[Leadership] {
+    pub(crate) fn leaders(&self) -> &Leaders {
         &self.leaders
     }
 
@@ -123,6 +114,11 @@ impl Partitions {
         }
     }
 
+    /// Whether every partition has a listed leader and no error. It can be false although they do.
+    pub(crate) fn is_regular(&self) -> bool {
+        self.irregular.is_none()
+    }
+
     pub(crate) fn errors(&self) -> &[(u32, ErrorCode)] {
         self.irregular.as_ref().map_or(&[], |irregular| &irregular.errors)
     }
@@ -131,22 +127,20 @@ impl Partitions {
         &self.replicas
     }
 
-    pub(super) fn error(&self, partition: usize) -> ErrorCode {
+    pub(crate) fn error(&self, partition: usize) -> ErrorCode {
         find(self.errors(), partition).unwrap_or_default()
     }
 
     /// The partition's entry with the leader that the broker named, listed or not.
     pub(crate) fn reported(&self, partition: usize) -> Leadership {
-        let entry = self.leaders[partition];
+        let entry = self.leaders.get(partition).unwrap_or(Leadership::NONE);
         let unlisted = self.irregular.as_ref().and_then(|irregular| find(&irregular.unlisted, partition));
         Leadership { leader: unlisted.unwrap_or(entry.leader), ..entry }
     }
 
     /// True only if both hold the same. It can be false although they do.
     pub(crate) fn is_identical(&self, other: &Self) -> bool {
-        self.leaders == other.leaders
-            && self.irregular == other.irregular
-            && self.replicas.is_identical(&other.replicas)
+        self.leaders == other.leaders && self.irregular == other.irregular && self.replicas == other.replicas
     }
 }
 

@@ -1,33 +1,18 @@
 //! The replica, ISR and offline lists of one topic, packed.
 
-use std::fmt;
-use std::iter::FusedIterator;
-use std::ops::Range;
-use std::slice;
 use std::sync::Arc;
 
-use super::NodeId;
+use super::words::{NodeIds, Word, Words, widen};
 
 /// A record starts with three counts: replicas, ISR and offline replicas. Their ids follow.
 pub(super) const RECORD_HEAD: usize = 3;
 /// The ISR count of a record whose ISR equals its replicas. Any other is one above the true count.
 pub(super) const ISR_IS_REPLICAS: u32 = 0;
 
-/// An id or a count, big-endian, so that ids are collected from the wire by copying.
-pub(crate) type Word = [u8; 4];
+/// `N` ids of `WIDTH` bytes, and how many of them belong to the list.
+type Padded<'a, const N: usize, const WIDTH: usize> = (&'a [[u8; WIDTH]; N], usize);
 
-/// `N` ids, and how many of them belong to the list.
-#[cfg(feature = "broker")]
-type Padded<'a, const N: usize> = (&'a [[u8; 2]; N], usize);
-
-#[derive(Clone)]
-enum Words {
-    /// Nearly every cluster's ids fit in 16 bits. They stay big-endian, as on the wire.
-    Narrow(Arc<[[u8; 2]]>),
-    Wide(Arc<[i32]>),
-}
-
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Layout {
     /// Each partition has this many replicas, all in sync: the words are only their ids, in order.
     Uniform(usize),
@@ -35,7 +20,8 @@ enum Layout {
     Records(Arc<[u32]>),
 }
 
-#[derive(Clone)]
+/// Equal lists that came in another order on the wire may be packed differently, and then compare unequal.
+#[derive(Clone, PartialEq)]
 pub(crate) struct ReplicaLists {
     words: Words,
     layout: Layout,
@@ -49,8 +35,8 @@ pub(crate) struct Lists<'a> {
 }
 
 impl ReplicaLists {
-    pub(crate) fn uniform_narrow(ids: &[[u8; 2]], factor: usize) -> Self {
-        Self { words: Words::Narrow(ids.into()), layout: Layout::Uniform(factor) }
+    pub(crate) fn uniform_packed<const WIDTH: usize>(ids: &[[u8; WIDTH]], factor: usize) -> Self {
+        Self { words: Words::from_packed(ids), layout: Layout::Uniform(factor) }
     }
 
     pub(super) fn uniform(ids: &[Word], factor: usize) -> Self {
@@ -62,20 +48,23 @@ impl ReplicaLists {
     }
 
     /// All ids in order, and how many each partition has, if they are packed so.
-    #[cfg(feature = "broker")]
-    pub(crate) fn as_uniform_narrow(&self) -> Option<(&[[u8; 2]], usize)> {
-        match (&self.words, &self.layout) {
-            (Words::Narrow(ids), Layout::Uniform(factor)) => Some((ids, *factor)),
-            _ => None,
-        }
+    pub(crate) fn as_uniform<const WIDTH: usize>(&self) -> Option<(&[[u8; WIDTH]], usize)> {
+        let Layout::Uniform(factor) = self.layout else { return None };
+        Some((self.words.packed()?, factor))
+    }
+
+    pub(crate) fn has_width<const WIDTH: usize>(&self) -> bool {
+        self.words.packed::<WIDTH>().is_some()
     }
 
     /// A partition's replicas, ISR and offline replicas, each with the words that follow it and its
     /// length, if they are that short. Copying all `N` takes no branch on the length.
-    #[cfg(feature = "broker")]
     #[inline(always)]
-    pub(crate) fn padded<const N: usize>(&self, partition: usize) -> Option<[Padded<'_, N>; 3]> {
-        let Words::Narrow(words) = &self.words else { return None };
+    pub(crate) fn padded<const N: usize, const WIDTH: usize>(
+        &self,
+        partition: usize,
+    ) -> Option<[Padded<'_, N, WIDTH>; 3]> {
+        let words = self.words.packed::<WIDTH>()?;
         let list = |start: usize, len: usize| {
             words.get(start..)?.first_chunk().filter(|_| len <= N).map(|ids| (ids, len))
         };
@@ -84,7 +73,7 @@ impl ReplicaLists {
             Layout::Records(starts) => {
                 let start = starts[partition] as usize;
                 let head: &[_; RECORD_HEAD] = words[start..].first_chunk()?;
-                let count = |word: usize| usize::from(u16::from_be_bytes(head[word]));
+                let count = |word: usize| u32::from_be_bytes(widen(head[word])) as usize;
                 let (replicas, stored_isr) = (start + RECORD_HEAD, count(1).saturating_sub(1));
                 let is_same = count(1) == ISR_IS_REPLICAS as usize;
                 let isr = std::hint::select_unpredictable(
@@ -129,24 +118,22 @@ impl ReplicaLists {
             ]);
         }
         let words = &mut out[at + len - stored.len()..];
-        if let Words::Narrow(ids) = &self.words
-            && stored.len() <= PADDED
-            && let Some(ids) = ids[stored.start..].first_chunk::<PADDED>()
+        let is_short = stored.len() <= PADDED;
+        if is_short
+            && let Some(ids) =
+                self.words.packed::<1>().and_then(|ids| ids[stored.start..].first_chunk::<PADDED>())
         {
-            let mut wide = [[0; 4]; PADDED];
-            for (word, id) in wide.iter_mut().zip(ids) {
-                *word = (u32::from(u16::from_le_bytes(*id)) << 16).to_le_bytes();
-            }
-            words[..PADDED].copy_from_slice(&wide);
-            return len;
-        }
-        match &self.words {
-            Words::Narrow(ids) => {
-                words.iter_mut().zip(&ids[stored]).for_each(|(word, id)| *word = [0, 0, id[0], id[1]])
-            }
-            Words::Wide(ids) => {
-                words.iter_mut().zip(&ids[stored]).for_each(|(word, id)| *word = id.to_be_bytes())
-            }
+            words[..PADDED].copy_from_slice(&ids.map(widen));
+        } else if is_short
+            && let Some(ids) =
+                self.words.packed::<2>().and_then(|ids| ids[stored.start..].first_chunk::<PADDED>())
+        {
+            words[..PADDED].copy_from_slice(&ids.map(widen));
+        } else {
+            words
+                .iter_mut()
+                .zip(self.words.ids(stored))
+                .for_each(|(word, id)| *word = id.get().to_be_bytes());
         }
         len
     }
@@ -177,94 +164,7 @@ impl ReplicaLists {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let words = match &self.words {
-            Words::Narrow(words) => size_of_val(&**words),
-            Words::Wide(words) => size_of_val(&**words),
-        };
-        words + if let Layout::Records(starts) = &self.layout { size_of_val(&**starts) } else { 0 }
-    }
-
-    /// Whether both are packed alike. Equal lists that came in another order on the wire may not be.
-    pub(super) fn is_identical(&self, other: &Self) -> bool {
-        let same_words = match (&self.words, &other.words) {
-            (Words::Narrow(ours), Words::Narrow(theirs)) => ours == theirs,
-            (Words::Wide(ours), Words::Wide(theirs)) => ours == theirs,
-            _ => false,
-        };
-        same_words
-            && match (&self.layout, &other.layout) {
-                (Layout::Uniform(ours), Layout::Uniform(theirs)) => ours == theirs,
-                (Layout::Records(ours), Layout::Records(theirs)) => ours == theirs,
-                _ => false,
-            }
-    }
-}
-
-impl Words {
-    fn pack(words: &[Word]) -> Self {
-        let all_bits = words.iter().fold(0, |bits, word| bits | u32::from_ne_bytes(*word));
-        if all_bits.to_ne_bytes()[..2] == [0, 0] {
-            // Written this way, it vectorizes without a byte shuffle.
-            Self::Narrow(
-                words.iter().map(|word| ((u32::from_le_bytes(*word) >> 16) as u16).to_le_bytes()).collect(),
-            )
-        } else {
-            Self::Wide(words.iter().map(|word| i32::from_be_bytes(*word)).collect())
-        }
-    }
-
-    #[inline]
-    fn count(&self, index: usize) -> usize {
-        match self {
-            Self::Narrow(words) => u16::from_be_bytes(words[index]).into(),
-            Self::Wide(words) => words[index] as usize,
-        }
-    }
-
-    fn ids(&self, range: Range<usize>) -> NodeIds<'_> {
-        NodeIds(match self {
-            Self::Narrow(words) => Ids::Narrow(words[range].iter()),
-            Self::Wide(words) => Ids::Wide(words[range].iter()),
-        })
-    }
-}
-
-/// The broker ids of a replica list, in the broker's order. They may name brokers that are down.
-#[derive(Clone)]
-pub struct NodeIds<'a>(Ids<'a>);
-
-#[derive(Clone)]
-enum Ids<'a> {
-    Narrow(slice::Iter<'a, [u8; 2]>),
-    Wide(slice::Iter<'a, i32>),
-}
-
-impl Iterator for NodeIds<'_> {
-    type Item = NodeId;
-
-    #[inline]
-    fn next(&mut self) -> Option<NodeId> {
-        match &mut self.0 {
-            Ids::Narrow(ids) => ids.next().map(|id| NodeId::new(u16::from_be_bytes(*id).into())),
-            Ids::Wide(ids) => ids.next().map(|id| NodeId::new(*id)),
-        }
-    }
-
-    #[inline]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        match &self.0 {
-            Ids::Narrow(ids) => ids.size_hint(),
-            Ids::Wide(ids) => ids.size_hint(),
-        }
-    }
-}
-
-impl ExactSizeIterator for NodeIds<'_> {}
-
-impl FusedIterator for NodeIds<'_> {}
-
-impl fmt::Debug for NodeIds<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.clone().map(NodeId::get)).finish()
+        self.words.heap_bytes()
+            + if let Layout::Records(starts) = &self.layout { size_of_val(&**starts) } else { 0 }
     }
 }

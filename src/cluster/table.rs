@@ -3,26 +3,21 @@
 use std::sync::Arc;
 
 use super::chunked::Chunked;
+use super::name_key::Seeds;
 use super::{Label, NameKey, RecentNames, Topic};
 
 const SLOTS_PER_CHUNK: usize = 64;
-const BUCKETS_PER_CHUNK: usize = 512;
-/// At most one bucket in this many is used, so that most lookups hit on their first probe.
-const BUCKETS_PER_TOPIC: usize = 8;
+const BUCKETS_PER_CHUNK: usize = 1024;
+/// At most one bucket in this many is used, so that nearly all lookups hit on their first probe.
+const BUCKETS_PER_TOPIC: usize = 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Bucket {
-    hash: u32,
     slot: u32,
 }
 
 impl Bucket {
-    const EMPTY: Self = Self { hash: 0, slot: u32::MAX };
-
-    #[inline]
-    fn is_empty(self) -> bool {
-        self.slot == Self::EMPTY.slot
-    }
+    const EMPTY: Self = Self { slot: u32::MAX };
 }
 
 impl Default for Bucket {
@@ -37,7 +32,7 @@ pub(crate) struct TopicTable {
     slots: Chunked<Option<Arc<Topic>>, SLOTS_PER_CHUNK>,
     /// Its capacity is a power of two.
     buckets: Chunked<Bucket, BUCKETS_PER_CHUNK>,
-    hasher: ahash::RandomState,
+    seeds: Seeds,
     len: usize,
 }
 
@@ -46,7 +41,7 @@ impl TopicTable {
         Self {
             slots: Chunked::with_capacity(0),
             buckets: Chunked::with_capacity(BUCKETS_PER_CHUNK),
-            hasher: ahash::RandomState::new(),
+            seeds: Seeds::new(),
             len: 0,
         }
     }
@@ -104,9 +99,9 @@ impl TopicTable {
     /// Only the first probe is inlined.
     #[inline(always)]
     fn search(&self, name: &str, key: &NameKey) -> Option<(u32, &Arc<Topic>)> {
-        let hash = key.hash(name, &self.hasher);
+        let hash = key.hash(name, &self.seeds);
         let first = self.bucket(hash as usize);
-        match self.by_slot(first.slot).filter(|_| first.hash == hash) {
+        match self.by_slot(first.slot) {
             Some(topic) if topic.is_named(name, key) => Some((first.slot, topic)),
             _ => self.probe(name, hash).map(|topic| (topic.label().slot(), topic)),
         }
@@ -116,8 +111,7 @@ impl TopicTable {
     fn probe(&self, name: &str, hash: u32) -> Option<&Arc<Topic>> {
         let key = NameKey::of(name);
         let buckets = (0..).map(|step| self.bucket((hash as usize).wrapping_add(step)));
-        let matching = buckets.take_while(|bucket| !bucket.is_empty()).filter(|bucket| bucket.hash == hash);
-        matching.filter_map(|bucket| self.by_slot(bucket.slot)).find(|topic| topic.is_named(name, &key))
+        buckets.map_while(|bucket| self.by_slot(bucket.slot)).find(|topic| topic.is_named(name, &key))
     }
 
     /// Adds the topic, or replaces the one with its label. No other label may have its name or slot.
@@ -126,19 +120,17 @@ impl TopicTable {
         if self.by_slot(slot).is_none() {
             self.reserve(1);
             self.len += 1;
-            self.index(Bucket { hash: self.hash(topic.name()), slot });
+            self.index(self.home(&topic), slot);
         }
         *self.slots.get_mut(slot as usize) = Some(topic);
     }
 
     pub(crate) fn remove(&mut self, label: &Arc<Label>) {
-        if self.by_label(label).is_none() {
-            return;
-        }
+        let Some(topic) = self.by_label(label) else { return };
+        let mut hole = self.home(topic);
         *self.slots.get_mut(label.slot() as usize) = None;
         self.len -= 1;
 
-        let mut hole = self.hash(label.name()) as usize;
         while self.bucket(hole).slot != label.slot() {
             hole = hole.wrapping_add(1);
         }
@@ -147,10 +139,8 @@ impl TopicTable {
         loop {
             position = position.wrapping_add(1);
             let bucket = self.bucket(position);
-            if bucket.is_empty() {
-                break;
-            }
-            if self.wrap(position.wrapping_sub(bucket.hash as usize)) >= position.wrapping_sub(hole) {
+            let Some(topic) = self.by_slot(bucket.slot) else { break };
+            if self.wrap(position.wrapping_sub(self.home(topic))) >= position.wrapping_sub(hole) {
                 self.set_bucket(hole, bucket);
                 hole = position;
             }
@@ -158,8 +148,9 @@ impl TopicTable {
         self.set_bucket(hole, Bucket::EMPTY);
     }
 
-    fn hash(&self, name: &str) -> u32 {
-        NameKey::of(name).hash(name, &self.hasher)
+    /// Where the probes for this topic start.
+    fn home(&self, topic: &Topic) -> usize {
+        topic.name_key().hash(topic.name(), &self.seeds) as usize
     }
 
     #[inline]
@@ -176,12 +167,11 @@ impl TopicTable {
         *self.buckets.get_mut(self.wrap(position)) = bucket;
     }
 
-    fn index(&mut self, bucket: Bucket) {
-        let mut position = bucket.hash as usize;
-        while !self.bucket(position).is_empty() {
+    fn index(&mut self, mut position: usize, slot: u32) {
+        while self.bucket(position) != Bucket::EMPTY {
             position = position.wrapping_add(1);
         }
-        self.set_bucket(position, bucket);
+        self.set_bucket(position, Bucket { slot });
     }
 
     /// Makes room in the index for `additional` topics.
@@ -190,9 +180,9 @@ impl TopicTable {
         if needed <= self.buckets.capacity() {
             return;
         }
-        let old = std::mem::replace(&mut self.buckets, Chunked::with_capacity(needed.next_power_of_two()));
-        for bucket in old.iter().filter(|bucket| !bucket.is_empty()) {
-            self.index(*bucket);
+        self.buckets = Chunked::with_capacity(needed.next_power_of_two());
+        for topic in self.slots.clone().iter().flatten() {
+            self.index(self.home(topic), topic.label().slot());
         }
     }
 }

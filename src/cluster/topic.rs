@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Label, Leadership, NameKey, Node, NodeId, Nodes, Partition, Partitions, Route, TopicId};
+use crate::sync::atomic::{AtomicU32, Ordering};
 use crate::{ErrorCode, LookupError};
 
 /// A topic and its partitions. It never changes, so all its answers belong together.
@@ -16,9 +17,14 @@ pub struct Topic {
     label: Arc<Label>,
     /// 2^64 divided by the partition count, rounded up: two multiplications then replace a division.
     reciprocal: u64,
+    partition_count: u32,
+    /// The last [`Cluster::sweeps`](super::Cluster) at which a lookup marked the label. Relaxed, as that mark is.
+    marked_at: AtomicU32,
     partitions: Partitions,
     nodes: Arc<Nodes>,
     head: TopicHead,
+    /// Whether a leader or an epoch has come from elsewhere than a Metadata response.
+    is_hinted: bool,
 }
 
 /// What a response says of a topic as a whole.
@@ -32,14 +38,31 @@ pub(crate) struct TopicHead {
 impl Topic {
     /// `partitions` must have been made for `nodes`.
     pub(crate) fn new(label: Arc<Label>, nodes: Arc<Nodes>, head: TopicHead, partitions: Partitions) -> Self {
-        let count = partitions.leaders().len() as u64;
-        let reciprocal = u64::MAX.checked_div(count).map_or(0, |quotient| quotient.wrapping_add(1));
-        Self { name_key: NameKey::of(label.name()), label, reciprocal, partitions, nodes, head }
+        let partition_count = partitions.leaders().len();
+        let reciprocal =
+            u64::MAX.checked_div(partition_count as u64).map_or(0, |quotient| quotient.wrapping_add(1));
+        Self {
+            name_key: NameKey::of(label.name()),
+            label,
+            reciprocal,
+            partition_count: partition_count as u32,
+            marked_at: AtomicU32::new(0),
+            partitions,
+            nodes,
+            head,
+            is_hinted: false,
+        }
     }
 
     /// A copy for the broker list `nodes`, with `edits` applied to its leaders.
     pub(crate) fn edited(&self, edits: &[(u32, Leadership)], nodes: &Arc<Nodes>) -> Self {
-        Self::new(self.label.clone(), nodes.clone(), self.head, self.partitions.edited(edits, nodes))
+        let copy =
+            Self::new(self.label.clone(), nodes.clone(), self.head, self.partitions.edited(edits, nodes));
+        Self { is_hinted: self.is_hinted || !edits.is_empty(), ..copy }
+    }
+
+    pub(crate) fn is_hinted(&self) -> bool {
+        self.is_hinted
     }
 
     /// The topic's name.
@@ -68,7 +91,7 @@ impl Topic {
     /// The number of partitions, with or without a leader.
     #[inline]
     pub fn partition_count(&self) -> usize {
-        self.partitions.leaders().len()
+        self.partition_count as usize
     }
 
     /// The partition with this number.
@@ -109,7 +132,7 @@ impl Topic {
     pub fn route_to(&self, partition: i32) -> Result<Route, LookupError> {
         // A negative number becomes one beyond any count.
         match self.partitions.leaders().get(partition as u32 as usize) {
-            Some(leadership) => Ok(Route::new(partition, *leadership)),
+            Some(leadership) => Ok(Route::new(partition, leadership)),
             None => Err(self.why_no_route()),
         }
     }
@@ -127,6 +150,19 @@ impl Topic {
     pub(crate) fn partition_of_hash(&self, hash: u32) -> i32 {
         let fraction = self.reciprocal.wrapping_mul(hash.into());
         ((u128::from(fraction) * self.partition_count() as u128) >> 64) as i32
+    }
+
+    /// Marks the label once between two sweeps, so that most lookups needn't load it.
+    #[inline(always)]
+    pub(crate) fn mark_used_since(&self, sweeps: u32) {
+        if self.marked_at.load(Ordering::Relaxed) != sweeps {
+            self.label.mark_used();
+            self.marked_at.store(sweeps, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn name_key(&self) -> &NameKey {
+        &self.name_key
     }
 
     /// `key` must be of `name`.

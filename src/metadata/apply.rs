@@ -7,12 +7,13 @@ use ahash::AHashSet;
 
 use super::fetch::Plan;
 use super::merge::{History, Merged, Merger, Signs};
+use super::publisher::Draft;
 use super::tracked::TopicState;
-use super::writer::{Draft, Writer};
+use super::writer::Writer;
 use super::{Fetch, FetchReason, Shared};
 use crate::cluster::{Nodes, PartitionsBuilder, TopicHead};
 use crate::wire::metadata_response::{OpenTopic, ResponseDecoder, ResponseHead, response_body};
-use crate::{Error, ErrorCode, ErrorKind, Topic, Version};
+use crate::{Cluster, Error, ErrorCode, ErrorKind, Topic, Version};
 
 /// Before this version brokers could report stale epochs during a reassignment (KAFKA-9212).
 const FIRST_VERSION_WITH_TRUSTED_EPOCHS: i16 = 9;
@@ -70,8 +71,10 @@ impl Writer {
             Error::invalid_input("a response came for a fetch whose request was never made")
         })?;
         let body = response_body(frame, correlation_id, api_version)?;
-        let (head, mut decoder) = ResponseDecoder::open(body, api_version, &self.current.nodes)?;
-        let changed_id = self.current.id().zip(head.cluster_id).filter(|(known, given)| known != given);
+        let draft = Draft::open(shared);
+        let known = &draft.cluster;
+        let (head, mut decoder) = ResponseDecoder::open(body, api_version, &known.nodes)?;
+        let changed_id = known.id().zip(head.cluster_id).filter(|(known, given)| known != given);
         let refusal =
             changed_id.filter(|_| !(plan.broker.is_seed() && shared.config.metadata_adopt_new_cluster));
         let refusal = refusal.map(|(known, given)| {
@@ -91,7 +94,7 @@ impl Writer {
 
         let mut staged = Staged::default();
         while let Some(topic) = decoder.next_topic()? {
-            application.stage(self, &mut decoder, topic, &mut staged)?;
+            application.stage(self, known, &mut decoder, topic, &mut staged)?;
         }
         decoder.finish()?;
         if head.nodes.all().is_empty() {
@@ -100,7 +103,7 @@ impl Writer {
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
-        let version = application.commit(self, &head, staged);
+        let version = application.commit(self, draft, &head, staged);
         tracing::debug!(%version, reason = %plan.reason, broker = %plan.broker, "metadata updated");
         Ok(Accepted { version, throttle: head.throttle })
     }
@@ -110,6 +113,7 @@ impl Application<'_> {
     fn stage<'b>(
         &mut self,
         writer: &mut Writer,
+        known: &Cluster,
         decoder: &mut ResponseDecoder<'b>,
         mut topic: OpenTopic<'b>,
         staged: &mut Staged<'b>,
@@ -117,7 +121,7 @@ impl Application<'_> {
         let Some(name) = topic.name else {
             return decoder.read_partitions(&mut topic).map(drop);
         };
-        let old = writer.current.topics.by_name(name);
+        let old = known.topics.by_name(name);
         let state = match old {
             Some(old) => writer.tracked.in_slot(old.label().slot()),
             None => self.shared.registry.entry(name).map(|entry| writer.tracked.state(&entry)),
@@ -142,6 +146,7 @@ impl Application<'_> {
         state.seen_in = self.plan.id;
         let (old, history) = if self.starts_afresh { (None, &History::None) } else { (old, &state.history) };
         if let History::Mirrors(fingerprint, signs) = history
+            && !old.is_some_and(|old| old.is_hinted())
             && decoder.skip_if_same(&mut topic, *fingerprint)
         {
             staged.signs.add(*signs);
@@ -167,16 +172,19 @@ impl Application<'_> {
         Ok(self.merger.merge(old, history, topic.head, partitions, decoder.fingerprint(&topic)))
     }
 
-    fn commit(&self, writer: &mut Writer, head: &ResponseHead<'_>, staged: Staged<'_>) -> Version {
+    fn commit(
+        &self,
+        writer: &mut Writer,
+        mut draft: Draft<'_>,
+        head: &ResponseHead<'_>,
+        staged: Staged<'_>,
+    ) -> Version {
         let (shared, plan, now) = (self.shared, self.plan, self.merger.now);
-        let mut draft = writer.draft();
         if self.starts_afresh {
             tracing::warn!(cluster_id = head.cluster_id, "adopting another cluster");
             writer.wipe(&mut draft, plan);
         }
-        let at_least_new =
-            (staged.tracked.len() + staged.discovered.len()).saturating_sub(draft.cluster.topics.len());
-        draft.cluster.topics.reserve(at_least_new);
+        draft.reserve(staged.tracked.len() + staged.discovered.len());
         for (slot, merged) in staged.tracked {
             if let Some(state) = writer.tracked.in_slot(slot) {
                 draft.store(state, merged, &head.nodes, now);
@@ -207,11 +215,11 @@ impl Application<'_> {
             writer.schedule.want_full(FetchReason::StaleRoute);
         }
         shared.progress.clear_failures();
-        writer.publish(shared, draft, plan.serves)
+        draft.publish(plan.serves, &mut writer.garbage)
     }
 
     /// A topic that was asked for by name and left out of the answer doesn't exist.
-    fn settle_omitted(&self, writer: &mut Writer, draft: &mut Draft, nodes: &Arc<Nodes>) -> Signs {
+    fn settle_omitted(&self, writer: &mut Writer, draft: &mut Draft<'_>, nodes: &Arc<Nodes>) -> Signs {
         let mut signs = Signs::default();
         let asked = self.plan.topics.as_deref().unwrap_or_default();
         if self.plan.creates() {
@@ -232,7 +240,7 @@ impl Application<'_> {
 
     /// After a full response: drops the topics that nobody wants, and marks the wanted ones that
     /// an all-topics response lacks.
-    fn sweep(&self, writer: &mut Writer, draft: &mut Draft, nodes: &Arc<Nodes>) -> Signs {
+    fn sweep(&self, writer: &mut Writer, draft: &mut Draft<'_>, nodes: &Arc<Nodes>) -> Signs {
         let (config, now) = (&self.shared.config, self.merger.now);
         let (mut signs, mut expired) = (Signs::default(), Vec::new());
         for state in writer.tracked.iter_mut() {
@@ -259,6 +267,7 @@ impl Application<'_> {
                 }
             }
         }
+        draft.cluster.sweeps = draft.cluster.sweeps.wrapping_add(1);
         for entry in expired {
             tracing::debug!(topic = entry.label.name(), "no longer tracking a topic");
             writer.tracked.remove(&entry);
@@ -272,14 +281,15 @@ fn unknown_topic() -> TopicHead {
     TopicHead { error: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ..TopicHead::default() }
 }
 
-impl Draft {
+impl Draft<'_> {
     /// Stores a merge's outcome. A topic that turned out the same stays shared with older snapshots.
     fn store(&mut self, state: &mut TopicState, merged: Merged, nodes: &Arc<Nodes>, now: Instant) {
         state.history = merged.history;
         state.mark_answered(now);
         let label = &state.entry.label;
         let is_same = self.cluster.topics.by_label(label).is_some_and(|old| {
-            old.head() == merged.head
+            !old.is_hinted()
+                && old.head() == merged.head
                 && Arc::ptr_eq(old.nodes(), nodes)
                 && old.arrays().is_identical(&merged.partitions)
         });
@@ -291,7 +301,7 @@ impl Draft {
 
 impl Writer {
     /// Drops all that the previous cluster said. The names stay tracked.
-    fn wipe(&mut self, draft: &mut Draft, plan: &Plan) {
+    fn wipe(&mut self, draft: &mut Draft<'_>, plan: &Plan) {
         for state in self.tracked.iter_mut() {
             state.history = History::None;
             draft.remove(state.entry.clone());

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::demand::Want;
 use super::fetch::Plan;
+use super::publisher::Draft;
 use super::writer::Writer;
 use super::{Accepted, Fetch, FetchReason, Metadata, Shared};
 use crate::cluster::Nodes;
@@ -68,7 +69,8 @@ impl Metadata {
             return Step::Closed;
         };
         writer.absorb(shared, wants, now);
-        writer.reclaim();
+        shared.publisher.hand_over(&mut writer.garbage);
+        writer.garbage.reclaim();
         if writer.rotation.take_rebootstrap(now) {
             writer.rebootstrap(shared, now);
             return Step::Rebootstrap;
@@ -80,7 +82,7 @@ impl Metadata {
         {
             return Step::Fetch(fetch);
         }
-        let reclaim_at = writer.has_garbage().then(|| after(now, RECLAIM_TICK));
+        let reclaim_at = (!writer.garbage.is_empty()).then(|| after(now, RECLAIM_TICK));
         let deadlines = [due_at, reclaim_at, writer.rotation.rebootstrap_at()];
         Step::Wait(deadlines.into_iter().flatten().min().unwrap_or(after(now, FAR_FUTURE)))
     }
@@ -107,8 +109,7 @@ impl Metadata {
         writer.end_fetch(self, &fetch)?;
         writer.apply(&self.shared, &fetch, frame, now).map_err(|error| {
             let error = error.at(fetch.broker());
-            let writer = &mut *writer;
-            writer.rotation.answered_badly(fetch.broker().id(), &writer.current);
+            writer.rotation.answered_badly(fetch.broker().id(), &self.snapshot());
             writer.fail(&self.shared, &fetch.plan, &error, false, now);
             error
         })
@@ -201,7 +202,7 @@ impl Writer {
     }
 
     fn begin_fetch(&mut self, metadata: &Metadata, ticket: u64, now: Instant) -> Option<Fetch> {
-        let (candidates, broker) = self.rotation.begin(&self.current, now)?;
+        let (candidates, broker) = self.rotation.begin(&metadata.snapshot(), now)?;
         let all_topics = metadata.shared.config.metadata_all_topics;
         let (unanswered, to_create) = (self.tracked.unanswered(), self.tracked.awaiting_creation());
         let reason = self.schedule.begin(!unanswered.is_empty(), !to_create.is_empty(), all_topics, now);
@@ -231,7 +232,7 @@ impl Writer {
 
     fn fail_unanswered(&mut self, shared: &Shared, plan: &Plan, error: Error, now: Instant) {
         let error = self.rotation.answering_seed().into_iter().fold(error, Error::after_answer_from);
-        let all_failed = self.rotation.mark_unreachable(plan.broker.id(), &self.current);
+        let all_failed = self.rotation.mark_unreachable(plan.broker.id(), &shared.published.load());
         self.fail(shared, plan, &error.at(&plan.broker), all_failed, now);
     }
 
@@ -260,10 +261,10 @@ impl Writer {
             self.schedule.failed(now);
         }
         self.schedule.want_bootstrap();
-        let mut draft = self.draft();
+        let mut draft = Draft::open(shared);
         if draft.cluster.is_bootstrap() {
             draft.cluster.nodes = self.rotation.seeds().clone();
         }
-        self.publish(shared, draft, None);
+        draft.publish(None, &mut self.garbage);
     }
 }

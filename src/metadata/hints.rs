@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::demand::Want;
-use super::writer::{Draft, Writer};
+use super::edits::{self, Edit};
+use super::publisher::Draft;
 use super::{Metadata, Shared};
 use crate::cluster::{Leadership, NONE, Nodes};
-use crate::{Cluster, Error, Node, NodeId, Topic, TopicId};
+use crate::{Cluster, Error, Node, NodeId, TopicId};
 
 /// A partition's new leader, as a Produce or Fetch response names it beside an error (KIP-951).
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +31,16 @@ impl<'a> LeaderHint<'a> {
         Self { topic_id, ..self }
     }
 
-    /// The topic, if the hint is about it and its epoch is above `cluster`'s.
-    fn news_for<'c>(&self, cluster: &'c Cluster) -> Option<&'c Topic> {
+    /// `None` unless the hint is about a topic of `cluster`, and has a higher epoch.
+    fn to_edit(self, cluster: &Cluster, shared: &Shared) -> Option<Edit> {
         let topic = cluster.topics.by_name(self.topic)?;
         let is_recreated = self.topic_id.zip(topic.id()).is_some_and(|(then, now)| then != now);
-        let known = topic.partition(self.partition)?.leader_epoch().unwrap_or(NONE);
-        (!is_recreated && self.leadership.epoch > known).then_some(topic)
+        // A topic that is being forgotten has lost its entry already.
+        let entry =
+            shared.registry.entry(self.topic).filter(|entry| Arc::ptr_eq(&entry.label, topic.label()))?;
+        let partition = self.partition.try_into().ok()?;
+        let edit = Edit { entry, topic_id: topic.id(), partition, leadership: self.leadership };
+        (!is_recreated && edit.is_news_for(topic)).then_some(edit)
     }
 }
 
@@ -44,13 +49,14 @@ impl Metadata {
     /// them, and asks for a full update unless none names a leader. Returns how many partitions got a new entry.
     ///
     /// A hint counts only if its epoch is above the known one, its partition is known, and its
-    /// leader's address is known or in `endpoints`. Endpoints never remove a broker. It waits for
-    /// an update in progress.
+    /// leader's address is known or in `endpoints`. Endpoints never remove a broker.
+    ///
+    /// It doesn't wait for a response that is being decoded, unless `endpoints` change the broker list.
     ///
     /// # Errors
     /// If the metadata is closed.
     pub fn apply_leader_hints(&self, hints: &[LeaderHint<'_>], endpoints: &[Node]) -> Result<usize, Error> {
-        let applied = self.shared.writer()?.apply_hints(&self.shared, hints, endpoints);
+        let applied = self.shared.apply_hints(hints, endpoints)?;
         // Every response has the field. Refreshes that bring no news would only grow the backoff.
         if hints.iter().any(|hint| hint.leadership.leader >= 0) {
             self.shared.demand.raise(Want::STALE_ROUTE);
@@ -65,61 +71,56 @@ impl Metadata {
     /// # Errors
     /// If the metadata is closed.
     pub fn observe_leader_epoch(&self, topic: &str, partition: i32, epoch: i32) -> Result<bool, Error> {
-        let mut writer = self.shared.writer()?;
+        self.shared.progress.ensure_open()?;
+        let mut publishing = self.shared.publisher.lock();
         let hint = LeaderHint::new(topic, partition, NodeId::new(NONE), epoch);
-        let current = writer.current.clone();
-        let has_floor =
-            |topic: &&Topic| topic.route_to(partition).is_ok_and(|route| route.leader_epoch().is_some());
-        let Some(topic) = hint.news_for(&current).filter(has_floor) else {
+        let Some(edit) = hint.to_edit(publishing.current(), &self.shared) else {
             return Ok(false);
         };
-        let mut draft = writer.draft();
-        writer.edit(&mut draft, topic, &[(partition as u32, hint.leadership)], &current.nodes);
-        drop(current);
-        writer.publish(&self.shared, draft, None);
-        drop(writer);
+        publishing.publish_edits(&self.shared, &[edit]);
+        drop(publishing);
         self.shared.demand.raise(Want::STALE_ROUTE);
         Ok(true)
     }
 }
 
-impl Writer {
-    fn apply_hints(&mut self, shared: &Shared, hints: &[LeaderHint<'_>], endpoints: &[Node]) -> usize {
-        let current = self.current.clone();
-        let nodes = with_endpoints(&current.nodes, endpoints);
-        let mut news: Vec<_> = hints
-            .iter()
-            .filter(|hint| hint.leadership.leader >= 0 && nodes.contains(NodeId::new(hint.leadership.leader)))
-            .filter_map(|hint| Some((hint.news_for(&current)?, hint.partition as u32, hint.leadership)))
-            .collect();
-        if news.is_empty() {
-            return 0;
+impl Shared {
+    fn apply_hints(&self, hints: &[LeaderHint<'_>], endpoints: &[Node]) -> Result<usize, Error> {
+        self.progress.ensure_open()?;
+        let mut publishing = self.publisher.lock();
+        let nodes = with_endpoints(&publishing.current().nodes, endpoints);
+        let edits = self.edits(hints, publishing.current(), &nodes);
+        if edits.is_empty() {
+            return Ok(0);
         }
-        // Of several hints for one partition, the highest epoch comes first and stays.
-        news.sort_by_key(|(topic, partition, leadership)| {
-            (topic.label().slot(), *partition, -leadership.epoch)
-        });
-        news.dedup_by_key(|(topic, partition, _)| (topic.label().slot(), *partition));
-
-        let mut draft = self.draft();
-        for of_one_topic in news.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
-            let edits: Vec<_> =
-                of_one_topic.iter().map(|(_, partition, leadership)| (*partition, *leadership)).collect();
-            self.edit(&mut draft, of_one_topic[0].0, &edits, &nodes);
+        if Arc::ptr_eq(&nodes, &publishing.current().nodes) {
+            publishing.publish_edits(self, &edits);
+            return Ok(edits.len());
         }
-        draft.set_nodes(&nodes, &mut self.tracked);
-        let applied = news.len();
-        // Held any longer, the old snapshot couldn't be freed by this very update.
-        drop(current);
-        self.publish(shared, draft, None);
-        applied
+        drop(publishing);
+        self.apply_hints_with_brokers(hints, endpoints)
     }
 
-    fn edit(&mut self, draft: &mut Draft, topic: &Topic, edits: &[(u32, Leadership)], nodes: &Arc<Nodes>) {
-        if let Some(state) = self.tracked.get_mut(topic.label()) {
-            edits.iter().for_each(|(partition, _)| state.history.edited(*partition));
-            draft.put(&state.entry, topic.edited(edits, nodes));
+    /// A new broker list copies every topic, which is the writer's kind of work.
+    fn apply_hints_with_brokers(&self, hints: &[LeaderHint<'_>], endpoints: &[Node]) -> Result<usize, Error> {
+        let mut writer = self.writer()?;
+        let mut draft = Draft::open(self);
+        let nodes = with_endpoints(&draft.cluster.nodes, endpoints);
+        let edits = self.edits(hints, &draft.cluster, &nodes);
+        if !edits.is_empty() {
+            draft.set_nodes(&nodes, &mut writer.tracked);
+            draft.edit(&edits);
+            draft.publish(None, &mut writer.garbage);
         }
+        Ok(edits.len())
+    }
+
+    fn edits(&self, hints: &[LeaderHint<'_>], cluster: &Cluster, nodes: &Nodes) -> Vec<Edit> {
+        let is_listed = |leader| leader >= 0 && nodes.contains(NodeId::new(leader));
+        let usable = hints.iter().filter(|hint| is_listed(hint.leadership.leader));
+        let mut edits = usable.filter_map(|hint| hint.to_edit(cluster, self)).collect();
+        edits::sort(&mut edits);
+        edits
     }
 }
 

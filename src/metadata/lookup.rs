@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::{Metadata, TopicHandle};
 use crate::cluster::RecentNames;
+use crate::partitioner::Private;
 use crate::publish::Cached;
 use crate::{Cluster, LookupError, Partitioner, Route, Topic, sync};
 
@@ -40,7 +41,7 @@ impl sealed::Find for str {
             None => cluster.topics.by_name(self),
         };
         let topic = topic.ok_or_else(|| metadata.shared.registry.why_missing(self))?;
-        topic.label().mark_used();
+        topic.mark_used_since(cluster.sweeps);
         Ok(topic)
     }
 }
@@ -84,17 +85,6 @@ impl<T: sealed::Find + ?Sized> sealed::Find for &T {
 #[inline(always)]
 pub(super) fn routable(topic: &Topic) -> Result<&Topic, LookupError> {
     if topic.partition_count() == 0 { Err(topic.why_no_route()) } else { Ok(topic) }
-}
-
-#[inline(always)]
-fn partition_with(
-    topic: &Topic,
-    cluster: &Cluster,
-    partitioner: &mut (impl Partitioner + ?Sized),
-    key: Option<&[u8]>,
-    value: Option<&[u8]>,
-) -> Result<Route, LookupError> {
-    topic.route_to(partitioner.partition(routable(topic)?, key, value, cluster))
 }
 
 /// One thread's way to read. It keeps a snapshot, and one atomic load tells it when a newer one exists.
@@ -162,13 +152,8 @@ impl Reader {
         value: Option<&[u8]>,
     ) -> Result<Route, LookupError> {
         let cluster = self.cached.get(&self.metadata.shared.published);
-        partition_with(
-            topic.find(cluster, &self.metadata, Some(&mut self.recent))?,
-            cluster,
-            partitioner,
-            key,
-            value,
-        )
+        let topic = topic.find(cluster, &self.metadata, Some(&mut self.recent))?;
+        partitioner.choose_route(topic, key, value, cluster, Private)
     }
 }
 
@@ -257,7 +242,7 @@ impl Metadata {
         value: Option<&[u8]>,
     ) -> Result<Route, LookupError> {
         self.shared.published.read(|cluster| {
-            partition_with(topic.find(cluster, self, None)?, cluster, partitioner, key, value)
+            partitioner.choose_route(topic.find(cluster, self, None)?, key, value, cluster, Private)
         })
     }
 

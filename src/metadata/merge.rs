@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cluster::{Leadership, NONE, Nodes, Partitions, PartitionsBuilder, TopicHead};
+use crate::cluster::{Leaders, Leadership, NONE, Nodes, Partitions, PartitionsBuilder, TopicHead};
 use crate::wire::Fingerprint;
 use crate::{ErrorCode, Topic};
 
@@ -37,33 +37,30 @@ impl Signs {
 pub(super) enum History {
     #[default]
     None,
-    /// The topic is exactly what these bytes say, so they can be skipped, giving these signs.
+    /// Unless it has been hinted at, the topic is exactly what these bytes say, so they can be skipped, giving these signs.
     Mirrors(Fingerprint, Signs),
-    /// How often in a row each of these partitions was refused; sorted.
-    Refusing(Box<[(u32, u8)]>),
+    /// Sorted by partition.
+    Refusing(Box<[Refusal]>),
     /// The topic has had an error, but kept its routes, since then.
     FailingSince(Instant),
 }
 
-impl History {
-    /// The partition was changed by something other than a response.
-    pub(super) fn edited(&mut self, partition: u32) {
-        match self {
-            Self::Mirrors(..) => *self = Self::None,
-            Self::Refusing(counts) => {
-                if let Ok(position) = counts.binary_search_by_key(&partition, |(refused, _)| *refused) {
-                    counts[position].1 = 0;
-                }
-            }
-            Self::None | Self::FailingSince(_) => {}
-        }
-    }
+/// A partition whose entry was refused.
+pub(super) struct Refusal {
+    partition: u32,
+    /// The known epoch. If a hint has raised it since, the count starts again.
+    floor: i32,
+    in_a_row: u8,
+}
 
-    fn refusals(&self, partition: u32) -> u8 {
-        let Self::Refusing(counts) = self else { return 0 };
-        counts
-            .binary_search_by_key(&partition, |(refused, _)| *refused)
-            .map_or(0, |position| counts[position].1)
+impl History {
+    fn refusals(&self, partition: u32, floor: i32) -> u8 {
+        let Self::Refusing(refusals) = self else { return 0 };
+        let position = refusals.binary_search_by_key(&partition, |refusal| refusal.partition).ok();
+        position
+            .map(|position| &refusals[position])
+            .filter(|it| it.floor == floor)
+            .map_or(0, |it| it.in_a_row)
     }
 }
 
@@ -101,17 +98,15 @@ impl Merger<'_> {
         let has_same_id = head.id.is_some() && old.is_some();
         let head = TopicHead { id: head.id.or(old.and_then(Topic::id)), ..head };
 
-        let known = old.map_or(&[][..], |old| old.arrays().leaders());
+        let no_leaders = Leaders::default();
+        let known = old.map_or(&no_leaders, |old| old.arrays().leaders());
         let given = incoming.leaders();
-        let (mut any_higher, mut any_lower) = (given.len() > known.len(), false);
-        for (known, given) in known.iter().zip(given) {
-            any_higher |= given.epoch > known.epoch;
-            any_lower |= given.epoch < known.epoch;
-        }
+        let any_higher = given.len() > known.len() || given.has_epoch_above(known);
+        let any_lower = known.has_epoch_above(given);
         // Partitions are never deleted, so fewer under one id is a lagging broker. Shrinking would remap keys.
         let would_shrink = has_same_id && given.len() < known.len();
         let when_repeated = Signs {
-            news: given.iter().fold(0, |bits, entry| bits | entry.epoch) < 0,
+            news: given.lacks_an_epoch(),
             stale: incoming.errors().iter().any(|(_, code)| code.is_stale_route()),
             ..Signs::default()
         };
@@ -144,7 +139,7 @@ impl Merger<'_> {
         history: &History,
         incoming: &Partitions,
         count: usize,
-    ) -> (Partitions, Vec<(u32, u8)>) {
+    ) -> (Partitions, Vec<Refusal>) {
         let mut refusals = Vec::new();
         self.builder.begin(count);
         for partition in 0..count {
@@ -154,12 +149,12 @@ impl Merger<'_> {
             }
             let given = incoming.reported(partition);
             let floor = old.leaders().get(partition).map_or(NONE, |known| known.epoch);
-            let refused = history.refusals(partition as u32);
+            let refused = history.refusals(partition as u32, floor);
             if given.epoch < 0 && given.leader < 0 {
                 // No leader and no epoch says nothing new of the order of leaders: keep the floor.
                 self.builder.copy(incoming, partition, partition, Leadership { leader: NONE, epoch: floor });
             } else if (0..floor).contains(&given.epoch) && refused < MAX_REFUSALS {
-                refusals.push((partition as u32, refused + 1));
+                refusals.push(Refusal { partition: partition as u32, floor, in_a_row: refused + 1 });
                 self.builder.copy(old, partition, partition, old.reported(partition));
             } else {
                 self.builder.copy(incoming, partition, partition, given);

@@ -4,23 +4,27 @@
 //! - Lookups read `published` and the entries' cells, and take no lock.
 //! - Any thread may add to `registry`, raise `demand`, or wait on `progress`. Each has a small lock
 //!   of its own, never held while decoding.
-//! - Whoever holds `writer` is the only one to publish.
+//! - Whoever holds `writer` decodes, merges and drafts the next snapshot.
+//! - Snapshots are published under `publisher`, which the writer takes for moments, and a hint alone.
 
 mod apply;
 mod demand;
 mod driving;
+mod edits;
 mod fetch;
 mod handle;
 mod hints;
 mod lookup;
 mod merge;
 mod progress;
+mod publisher;
 mod registry;
 mod rotation;
 mod schedule;
 mod stats;
 mod subscribe;
 mod tracked;
+mod tracked_names;
 mod wait;
 mod writer;
 
@@ -39,6 +43,7 @@ pub use handle::TopicHandle;
 pub use hints::LeaderHint;
 pub use lookup::{Reader, Snapshot, TopicRef};
 use progress::Progress;
+use publisher::Publisher;
 use registry::Registry;
 pub use stats::{ConnectionState, Stats};
 pub use subscribe::{Listener, Subscriber, Update};
@@ -78,6 +83,7 @@ struct Shared {
     demand: Demand,
     progress: Progress,
     writer: Mutex<Writer>,
+    publisher: Publisher,
     /// Unset if the user's own code drives it.
     io_thread: OnceLock<ThreadId>,
 }
@@ -113,11 +119,36 @@ impl Metadata {
             registry: Registry::new(),
             demand: Demand::new(),
             progress: Progress::new(),
-            writer: Mutex::new(Writer::new(first, &config)),
+            writer: Mutex::new(Writer::new(&first, &config)),
+            publisher: Publisher::new(first),
             io_thread: OnceLock::new(),
             config,
         };
         Ok(Self { shared: Arc::new(shared) })
+    }
+
+    /// Metadata that starts with the brokers and topics of `cluster`, all tracked: for a test, which needs
+    /// no driver, or to route before the first answer. A first fetch is due all the same.
+    ///
+    /// ```
+    /// use kmeta::{Cluster, Config, Metadata, Node, TopicSpec};
+    ///
+    /// let broker = Node::new(1.into(), "kafka-1", 9092, None);
+    /// let cluster = Cluster::builder().broker(broker).topic(TopicSpec::new("orders").leaders([1, 1])).build()?;
+    /// let metadata = Metadata::from_cluster(&cluster, Config::new("kafka-1:9092"))?;
+    /// assert_eq!(metadata.route("orders", b"customer-42")?.leader_id(), Some(1.into()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the cluster has no broker, or as for [`new`](Self::new).
+    pub fn from_cluster(cluster: &Cluster, config: Config) -> Result<Self, Error> {
+        if cluster.nodes().is_empty() || cluster.is_bootstrap() {
+            return Err(Error::invalid_input("the cluster to start from has no broker"));
+        }
+        let metadata = Self::new(config)?;
+        metadata.shared.writer()?.start_with(&metadata.shared, cluster);
+        Ok(metadata)
     }
 
     /// The settings that it was made with.

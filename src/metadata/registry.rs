@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::TopicHandle;
+use super::tracked_names::TrackedNames;
 use crate::cluster::Label;
 use crate::publish::Cell;
 use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -68,13 +69,20 @@ struct Intake {
 /// `intake` is locked before a shard of `entries`, never after.
 pub(super) struct Registry {
     entries: DashMap<Box<str>, Arc<Entry>, ahash::RandomState>,
+    /// The keys of `entries`, changed under `intake`.
+    names: TrackedNames,
     intake: Mutex<Intake>,
     identity: Arc<()>,
 }
 
 impl Registry {
     pub(super) fn new() -> Self {
-        Self { entries: DashMap::default(), intake: Mutex::default(), identity: Arc::new(()) }
+        Self {
+            entries: DashMap::default(),
+            names: TrackedNames::new(),
+            intake: Mutex::default(),
+            identity: Arc::new(()),
+        }
     }
 
     /// A new handle, if the name is tracked.
@@ -95,8 +103,7 @@ impl Registry {
     /// Why a name isn't in the snapshot.
     #[cold]
     pub(super) fn why_missing(&self, name: &str) -> LookupError {
-        // A shard that is being written is not waited for. Tracking a tracked name does no harm.
-        if self.entries.try_get(name).is_present() { LookupError::Pending } else { LookupError::Untracked }
+        if self.names.contains(name) { LookupError::Pending } else { LookupError::Untracked }
     }
 
     pub(super) fn owns(&self, entry: &Entry) -> bool {
@@ -119,7 +126,9 @@ impl Registry {
         let (_, entry) = self.entries.remove_if(name, |_, entry| condition(entry))?;
         // Relaxed: see `is_forgotten`.
         entry.forgotten.store(true, Ordering::Relaxed);
-        self.intake.lock().free_slots.push(entry.label.slot());
+        let mut intake = self.intake.lock();
+        self.names.remove(name);
+        intake.free_slots.push(entry.label.slot());
         Some(entry)
     }
 }
@@ -152,6 +161,7 @@ impl Batch<'_> {
     }
 
     fn new_entry(&mut self, name: &str) -> Arc<Entry> {
+        self.registry.names.insert(name);
         let slot = self.intake.free_slots.pop().unwrap_or_else(|| {
             self.intake.slot_count += 1;
             self.intake.slot_count - 1

@@ -18,6 +18,8 @@ pub(super) struct TopicState {
     pub(super) seen_in: u64,
     /// Whether any sweep found it in use. A topic that only an all-topics response brought may never be.
     pub(super) was_ever_used: bool,
+    /// It came with the cluster that the `Metadata` was made from.
+    pub(super) was_given: bool,
     wants_creation: bool,
 }
 
@@ -32,6 +34,10 @@ impl TopicState {
 
     /// Samples the used flag, and says whether the topic has now gone unused for `max_idle`.
     pub(super) fn sweep(&mut self, now: Instant, max_idle: Duration) -> bool {
+        if self.was_given {
+            // Or a response that omits it would never count against it.
+            self.mark_answered(now);
+        }
         let Some(last_used) = &mut self.last_used else {
             return false;
         };
@@ -82,6 +88,7 @@ impl Tracked {
             last_used: None,
             seen_in: 0,
             was_ever_used: false,
+            was_given: false,
             wants_creation: false,
         })
     }

@@ -1,65 +1,25 @@
-//! The state that only one thread at a time may touch, and the one place where snapshots are published.
-
-use std::sync::Arc;
+//! The state that only one thread at a time may touch.
 
 use super::Shared;
 use super::fetch::Plan;
-use super::registry::Entry;
+use super::publisher::{Draft, Garbage};
 use super::rotation::Rotation;
 use super::schedule::Schedule;
 use super::tracked::Tracked;
-use crate::cluster::Nodes;
-use crate::publish::{RetiredCells, RetiredSnapshots};
-use crate::{Cluster, Config, Stats, Topic, Version, sync};
+use crate::{Cluster, Config, Stats, Topic};
 
 pub(super) struct Writer {
-    pub(super) current: sync::Arc<Cluster>,
     pub(super) tracked: Tracked,
     pub(super) schedule: Schedule,
     pub(super) rotation: Rotation,
     pub(super) in_flight: Option<Plan>,
     pub(super) fetch_count: u64,
     pub(super) counted: Stats,
-    retired_snapshots: RetiredSnapshots<Cluster>,
-    retired_cells: RetiredCells<Topic>,
-}
-
-/// The next snapshot, and the entries whose cells must follow it.
-pub(super) struct Draft {
-    pub(super) cluster: Cluster,
-    touched: Vec<Arc<Entry>>,
-}
-
-impl Draft {
-    pub(super) fn put(&mut self, entry: &Arc<Entry>, topic: Topic) {
-        self.cluster.topics.put(Arc::new(topic));
-        self.touched.push(entry.clone());
-    }
-
-    pub(super) fn remove(&mut self, entry: Arc<Entry>) {
-        self.cluster.topics.remove(&entry.label);
-        self.touched.push(entry);
-    }
-
-    /// Replaces the broker list. Each topic refers to it and has its available partitions computed
-    /// from it, so those that weren't made for it are copied.
-    pub(super) fn set_nodes(&mut self, nodes: &Arc<Nodes>, tracked: &mut Tracked) {
-        if Arc::ptr_eq(&self.cluster.nodes, nodes) {
-            return;
-        }
-        self.cluster.nodes = nodes.clone();
-        for state in tracked.iter_mut() {
-            if let Some(topic) = self.cluster.topics.by_label(&state.entry.label)
-                && !Arc::ptr_eq(topic.nodes(), nodes)
-            {
-                self.put(&state.entry, topic.edited(&[], nodes));
-            }
-        }
-    }
+    pub(super) garbage: Garbage,
 }
 
 impl Writer {
-    pub(super) fn new(first: sync::Arc<Cluster>, config: &Config) -> Self {
+    pub(super) fn new(first: &Cluster, config: &Config) -> Self {
         Self {
             tracked: Tracked::default(),
             schedule: Schedule::new(config),
@@ -67,41 +27,24 @@ impl Writer {
             in_flight: None,
             fetch_count: 0,
             counted: Stats::default(),
-            retired_snapshots: RetiredSnapshots::new(),
-            retired_cells: RetiredCells::new(),
-            current: first,
+            garbage: Garbage::new(),
         }
     }
 
-    pub(super) fn draft(&self) -> Draft {
-        Draft { cluster: self.current.successor(), touched: Vec::new() }
-    }
-
-    /// `serves` is the `refresh` ticket that this snapshot satisfies, if any.
-    pub(super) fn publish(&mut self, shared: &Shared, draft: Draft, serves: Option<u64>) -> Version {
-        let Draft { cluster, touched } = draft;
-        let version = cluster.version;
-        shared.published.announce(version.get());
-        for entry in touched {
-            entry.cell.store(cluster.topics.by_label(&entry.label).cloned(), &mut self.retired_cells);
+    /// Publishes a copy of `cluster`, with labels of our own. Nothing may be tracked yet.
+    pub(super) fn start_with(&mut self, shared: &Shared, cluster: &Cluster) {
+        let mut draft = Draft::open(shared);
+        draft.cluster.nodes = cluster.nodes.clone();
+        draft.cluster.id = cluster.id.clone();
+        draft.cluster.controller = cluster.controller;
+        draft.reserve(cluster.topics.len());
+        for topic in cluster.topics() {
+            let entry = shared.registry.batch().discover(topic.name());
+            self.tracked.state(&entry).was_given = true;
+            let arrays = topic.arrays().clone();
+            draft.put(&entry, Topic::new(entry.label.clone(), topic.nodes().clone(), topic.head(), arrays));
         }
-        self.current = sync::Arc::new(cluster);
-        shared.published.replace(self.current.clone(), &mut self.retired_snapshots);
-        if let Some(ticket) = serves {
-            shared.progress.serve(ticket);
-        }
-        shared.progress.signal.notify();
-        self.reclaim();
-        version
-    }
-
-    pub(super) fn reclaim(&mut self) {
-        self.retired_snapshots.reclaim();
-        self.retired_cells.reclaim();
-    }
-
-    pub(super) fn has_garbage(&self) -> bool {
-        !self.retired_snapshots.is_empty() || !self.retired_cells.is_empty()
+        draft.publish(None, &mut self.garbage);
     }
 
     pub(super) fn forget(&mut self, shared: &Shared, name: &str) -> bool {
@@ -109,10 +52,10 @@ impl Writer {
             return false;
         };
         self.tracked.remove(&entry);
-        if self.current.topics.by_label(&entry.label).is_some() {
-            let mut draft = self.draft();
+        let mut draft = Draft::open(shared);
+        if draft.cluster.topics.by_label(&entry.label).is_some() {
             draft.remove(entry);
-            self.publish(shared, draft, None);
+            draft.publish(None, &mut self.garbage);
         } else {
             // Nothing to unpublish, but whoever waits for the topic must stop.
             shared.progress.signal.notify();

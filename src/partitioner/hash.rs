@@ -1,11 +1,11 @@
 //! The key hashes of Kafka's clients.
 
+pub(super) const SEED: u32 = 0x9747_b28c;
+pub(super) const MULTIPLIER: u32 = 0x5bd1_e995;
+
 /// Kafka's variant of MurmurHash2, bit for bit as Java's `Utils.murmur2`.
 #[inline]
 pub fn murmur2(key: &[u8]) -> u32 {
-    const SEED: u32 = 0x9747_b28c;
-    const MULTIPLIER: u32 = 0x5bd1_e995;
-
     let mut hash = SEED ^ key.len() as u32;
     let (words, tail) = key.as_chunks::<4>();
     for word in words {

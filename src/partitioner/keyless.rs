@@ -1,6 +1,6 @@
 //! Choosing a partition without a key. The state is the caller's, so threads share no counter.
 
-use super::Partitioner;
+use super::{Partitioner, Private};
 use crate::{Cluster, LookupError, Route, Topic};
 
 /// Java's default `batch.size`.
@@ -38,11 +38,11 @@ impl Sticky {
     ///
     /// # Errors
     /// If the topic has no partitions.
-    #[inline]
+    #[inline(always)]
     pub fn route(&mut self, topic: &Topic, record_bytes: usize) -> Result<Route, LookupError> {
         let route = match topic.route_to(self.partition) {
             Ok(route) if self.bytes_left > 0 && route.leader_id().is_some() => route,
-            _ => self.move_on(topic)?,
+            _ => self.move_on(topic).ok_or_else(|| topic.why_no_route())?,
         };
         // Even empty records must use up the batch.
         self.bytes_left = self.bytes_left.saturating_sub(record_bytes.max(1));
@@ -50,13 +50,13 @@ impl Sticky {
     }
 
     #[cold]
-    fn move_on(&mut self, topic: &Topic) -> Result<Route, LookupError> {
+    fn move_on(&mut self, topic: &Topic) -> Option<Route> {
         let can_stay = self.bytes_left > 0 && topic.partition(self.partition).is_some();
         if !(can_stay && topic.available_partitions().is_empty()) {
             self.partition = nth_usable(topic, self.random.usize(..));
             self.bytes_left = self.batch_bytes;
         }
-        topic.route_to(self.partition)
+        topic.route_to(self.partition).ok()
     }
 }
 
@@ -66,11 +66,27 @@ impl Default for Sticky {
     }
 }
 
+#[inline(always)]
+fn record_bytes(key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
+    key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len)
+}
+
 impl Partitioner for Sticky {
     #[inline]
     fn partition(&mut self, topic: &Topic, key: Option<&[u8]>, value: Option<&[u8]>, _: &Cluster) -> i32 {
-        let record_bytes = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
-        self.route(topic, record_bytes).map_or(0, Route::partition)
+        self.route(topic, record_bytes(key, value)).map_or(0, Route::partition)
+    }
+
+    #[inline(always)]
+    fn choose_route(
+        &mut self,
+        topic: &Topic,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        _: &Cluster,
+        _: Private,
+    ) -> Result<Route, LookupError> {
+        self.route(topic, record_bytes(key, value))
     }
 }
 

@@ -1,15 +1,27 @@
 //! Which partition a record goes to.
 
+#[cfg(any(fuzzing, all(test, not(loom))))]
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod fuzz;
+mod groups;
 mod hash;
 mod keyless;
+mod keys;
+mod many;
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code, reason = "instructions that are chosen at run time, and loads without bounds checks")]
+mod vector;
 
 use std::str::FromStr;
 
 use crate::config::PartitionerScheme as Scheme;
 use crate::{Cluster, Config, Error, LookupError, Route, Topic};
+pub use groups::RowGroups;
 pub use hash::murmur2;
 use keyless::RoundRobin;
 pub use keyless::Sticky;
+pub(crate) use keys::sealed::Private;
+pub use keys::{KeyColumn, KeyOffset, Keys};
 
 impl Topic {
     /// The route for a key, to the partition that Java's producer would choose.
@@ -47,6 +59,29 @@ pub trait Partitioner {
         value: Option<&[u8]>,
         cluster: &Cluster,
     ) -> i32;
+
+    /// The route to the chosen partition, for a partitioner that has looked it up already.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn choose_route(
+        &mut self,
+        topic: &Topic,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        cluster: &Cluster,
+        _: Private,
+    ) -> Result<Route, LookupError> {
+        if topic.partition_count() == 0 {
+            return Err(topic.why_no_route());
+        }
+        topic.route_to(self.partition(topic, key, value, cluster))
+    }
+
+    /// Whether every key goes where [`Topic::route`] sends it, so that many can be hashed at once.
+    #[doc(hidden)]
+    fn hashes_keys_as_java(&self, _: Private) -> bool {
+        false
+    }
 }
 
 /// The partitioners of Java and librdkafka, chosen by librdkafka's names. Keep one for each topic.
@@ -131,6 +166,10 @@ impl FromStr for StandardPartitioner {
 }
 
 impl Partitioner for StandardPartitioner {
+    fn hashes_keys_as_java(&self, _: Private) -> bool {
+        matches!(self.scheme, Scheme::Murmur2Random | Scheme::Murmur2)
+    }
+
     #[inline]
     fn partition(
         &mut self,

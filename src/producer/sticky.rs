@@ -83,7 +83,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::cluster::{Label, Leadership, Nodes, Partitions, ReplicaLists, TopicHead};
+    use crate::cluster::{Label, Leaders, Leadership, Nodes, Partitions, ReplicaLists, TopicHead};
     use crate::{Config, Node};
 
     /// The share of each of three partitions, which brokers 0 to 2 in racks "a", "b" and "b" lead.
@@ -91,8 +91,8 @@ mod tests {
         let nodes = Arc::new(Nodes::new(
             (0..).zip(["a", "b", "b"]).map(|(id, rack)| Node::new(id.into(), "h", 1, Some(rack))).collect(),
         ));
-        let leaders = (0..3).map(|leader| Leadership { leader, epoch: 0 }).collect();
-        let partitions = Partitions::new(leaders, &[], ReplicaLists::uniform_narrow(&[], 0), &nodes);
+        let leaders = Leaders::new(&[0, 1, 2].map(|leader| Leadership { leader, epoch: 0 }));
+        let partitions = Partitions::new(leaders, &[], ReplicaLists::uniform_packed::<1>(&[], 0), &nodes);
         let topic = Topic::new(Label::new("t", 0), nodes, TopicHead::default(), partitions);
         let (settings, longest, mut counts) =
             (Settings::new(config, None).unwrap(), backlogs.into_iter().flatten().max().unwrap_or(0), [0; 3]);

@@ -5,26 +5,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{mem, ptr};
 
-use crossbeam_epoch::{Guard, LocalHandle};
+use crossbeam_epoch::Guard;
 
+use super::epoch::{Groups, pin};
 use crate::sync;
 use crate::sync::atomic::{AtomicPtr, Ordering};
-
-sync::thread_local! {
-    static PARTICIPANT: LocalHandle = crossbeam_epoch::default_collector().register();
-}
-
-/// As `crossbeam_epoch::pin`, which the compiler leaves out of line.
-#[inline(always)]
-pub(crate) fn pin() -> Guard {
-    // It fails only while the thread is ending.
-    PARTICIPANT.try_with(LocalHandle::pin).unwrap_or_else(|_| pin_while_ending())
-}
-
-#[cold]
-fn pin_while_ending() -> Guard {
-    crossbeam_epoch::pin()
-}
 
 /// Holds null, or one count of an `Arc<T>` as given by `Arc::into_raw`.
 pub(crate) struct Cell<T> {
@@ -42,12 +27,12 @@ impl<T: Send + Sync + 'static> Cell<T> {
     #[inline(always)]
     pub(crate) fn read<R>(&self, read: impl FnOnce(Option<&T>) -> R) -> R {
         let guard = pin();
-        // SAFETY: the guard pins the default collector.
+        // SAFETY: the guard comes from `pin`.
         read(unsafe { self.get(&guard) })
     }
 
     /// # Safety
-    /// `guard` must pin the default collector, or nothing that this cell held may be reclaimed meanwhile.
+    /// `guard` must come from `pin`, or nothing that this cell held may be reclaimed meanwhile.
     #[inline]
     pub(crate) unsafe fn get<'a>(&'a self, _guard: &'a Guard) -> Option<&'a T> {
         // Acquire: pairs with the swap in `store`, so the value is seen whole.
@@ -81,12 +66,19 @@ impl<T> Drop for Cell<T> {
 
 /// Values that were taken out of cells, and that a pinned thread may still be reading.
 ///
-/// The collector runs deferred calls on whichever thread pins, readers included. So only a token
+/// A collector runs deferred calls on whichever thread pins, readers included. So only a token
 /// is deferred, and the writer frees the values once it is the token's last owner.
 pub(crate) struct RetiredCells<T: Send + Sync + 'static> {
     unsealed: Vec<Arc<T>>,
     /// Oldest first.
-    sealed: VecDeque<(sync::Arc<()>, Vec<Arc<T>>)>,
+    sealed: VecDeque<Sealed<T>>,
+}
+
+struct Sealed<T> {
+    token: sync::Arc<()>,
+    /// Those that were given a clone of the token.
+    groups: Groups,
+    _values: Vec<Arc<T>>,
 }
 
 impl<T: Send + Sync + 'static> RetiredCells<T> {
@@ -98,23 +90,27 @@ impl<T: Send + Sync + 'static> RetiredCells<T> {
         self.unsealed.is_empty() && self.sealed.is_empty()
     }
 
-    /// Frees what no thread can be reading. A value usually goes on the third call.
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        self.unsealed.append(&mut other.unsealed);
+        self.sealed.append(&mut other.sealed);
+    }
+
+    /// Frees what no thread can be reading. A value usually goes on the third call, and on the first
+    /// if no thread reads cells.
     pub(crate) fn reclaim(&mut self) {
-        if self.is_empty() {
-            return;
-        }
-        let guard = pin();
+        let mut visited = Groups::default();
         if !self.unsealed.is_empty() {
             let token = sync::Arc::new(());
-            let deferred = token.clone();
-            guard.defer(move || drop(deferred));
-            self.sealed.push_back((token, mem::take(&mut self.unsealed)));
+            visited = Groups::in_use();
+            visited.defer(&token);
+            self.sealed.push_back(Sealed { token, groups: visited, _values: mem::take(&mut self.unsealed) });
         }
-        // Without a flush the token would wait in this thread's bag until 63 more had joined it.
-        guard.flush();
-        drop(guard);
-        // `get_mut` acquires what the token's other owner released, so the readers' accesses come first.
-        while self.sealed.front_mut().is_some_and(|(token, _)| sync::Arc::get_mut(token).is_some()) {
+        // The later ones wait for the oldest, so its collectors are the ones to urge on.
+        if let Some(oldest) = self.sealed.front() {
+            oldest.groups.without(visited).collect();
+        }
+        // `get_mut` acquires what the token's other owners released, so the readers' accesses come first.
+        while self.sealed.front_mut().is_some_and(|oldest| sync::Arc::get_mut(&mut oldest.token).is_some()) {
             self.sealed.pop_front();
         }
     }
@@ -122,12 +118,14 @@ impl<T: Send + Sync + 'static> RetiredCells<T> {
 
 impl<T: Send + Sync + 'static> Drop for RetiredCells<T> {
     fn drop(&mut self) {
-        // With the writer gone, only the collector can tell when these are safe to free.
+        // With the writer gone, only the collectors can tell when these are safe to free.
         if !self.is_empty() {
-            let values = (mem::take(&mut self.unsealed), mem::take(&mut self.sealed));
-            let guard = pin();
-            guard.defer(move || drop(values));
-            guard.flush();
+            let values = sync::Arc::new((mem::take(&mut self.unsealed), mem::take(&mut self.sealed)));
+            let groups = Groups::in_use();
+            groups.defer(&values);
+            // A collector whose threads end is visited by nobody. Unless one is pinned now, this frees them.
+            groups.collect();
+            groups.collect();
         }
     }
 }

@@ -32,10 +32,10 @@ impl<T: Versioned> Published<T> {
         self.current.load_full()
     }
 
-    /// Must come before anything of `version` can be seen. Otherwise a thread could see the new
-    /// value one way and then get the old one from its cache.
+    /// Must come before the value of `version` can be loaded. Otherwise a thread could load it, and
+    /// then get the old one from its cache.
     pub(crate) fn announce(&self, version: u64) {
-        // Relaxed: the Release stores that publish the value come after this, and carry it along.
+        // Relaxed: the Release swap that publishes the value comes after this, and carries it along.
         self.pending.store(version, Ordering::Relaxed);
     }
 
@@ -83,6 +83,10 @@ impl<T> RetiredSnapshots<T> {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        self.0.append(&mut other.0);
     }
 
     pub(crate) fn reclaim(&mut self) {

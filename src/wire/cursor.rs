@@ -139,7 +139,6 @@ impl<'a> Cursor<'a> {
     }
 
     /// As [`count`](Self::count), for an array that may be null.
-    #[cfg(any(feature = "broker", feature = "client"))]
     pub(crate) fn nullable_count(
         &mut self,
         field: &'static str,

@@ -5,8 +5,8 @@ use bytes::BufMut;
 use super::cursor::{Cursor, Fault};
 use super::metadata_request::{FIRST_FLEXIBLE_VERSION, check_version};
 use super::writer::Writer;
-use crate::cluster::{Leadership, NONE, Nodes, Partitions, TopicHead};
-use crate::{Cluster, Error, ErrorCode, NodeId, NodeIds, TopicId};
+use crate::cluster::{Leadership, Lists, NONE, Narrow, Nodes, Partitions, TopicHead, widen};
+use crate::{Cluster, Error, ErrorCode, NodeId, Topic, TopicId};
 
 /// The most topics that one request may name.
 const MAX_TOPICS: usize = 1 << 20;
@@ -26,21 +26,38 @@ pub(crate) enum Wanted<'a> {
     Ids(Vec<TopicId>),
 }
 
+impl Wanted<'_> {
+    /// `None` for all.
+    pub(crate) fn count(&self) -> Option<usize> {
+        match self {
+            Self::All => None,
+            Self::Names(names) => Some(names.len()),
+            Self::Ids(ids) => Some(ids.len()),
+        }
+    }
+}
+
 pub(crate) struct Question<'a> {
     pub(crate) version: i16,
     pub(crate) wanted: Wanted<'a>,
+    #[cfg_attr(not(feature = "broker"), expect(dead_code, reason = "only a broker creates topics"))]
     pub(crate) may_create: bool,
     cluster_operations: bool,
     topic_operations: bool,
 }
 
 impl<'a> Question<'a> {
+    /// One that creates no topic, and asks for no authorized operations.
+    pub(super) fn new(wanted: Wanted<'a>, version: i16) -> Self {
+        Self { version, wanted, may_create: false, cluster_operations: false, topic_operations: false }
+    }
+
     /// For these topics or all, creating none.
     #[cfg(feature = "zookeeper")]
     pub(crate) fn about(topics: Option<&'a [String]>, version: i16) -> Self {
         let wanted = topics
             .map_or(Wanted::All, |names| Wanted::Names(distinct(names.iter().map(String::as_str).collect())));
-        Self { version, wanted, may_create: false, cluster_operations: false, topic_operations: false }
+        Self::new(wanted, version)
     }
 
     /// Bytes after the last field are passed over, as Kafka does: librdkafka sends some.
@@ -155,6 +172,32 @@ impl<'a> AnswerWriter<'a> {
         partitions: &Partitions,
         numbers: Option<&[i32]>,
     ) {
+        self.begin_topic(name, head, partitions);
+        if numbers.is_some() || !(self.healthy_partitions(partitions) || self.compact_partitions(partitions))
+        {
+            for (position, leadership) in partitions.leaders().iter().enumerate() {
+                let number = numbers.map_or(position as i32, |numbers| numbers[position]);
+                self.partition(number, leadership, partitions.replicas().of(position));
+            }
+        }
+        self.end_topic();
+    }
+
+    /// With the leaders and errors that a broker has given it, where `topic` judges them as a broker does.
+    pub(super) fn reported_topic(&mut self, topic: &Topic) {
+        let partitions = topic.arrays();
+        if partitions.is_regular() {
+            return self.topic(Some(topic.name()), topic.head(), partitions, None);
+        }
+        self.begin_topic(Some(topic.name()), topic.head(), partitions);
+        for number in 0..topic.partition_count() {
+            let lists = partitions.replicas().of(number);
+            self.entry(partitions.error(number), number as i32, partitions.reported(number), lists);
+        }
+        self.end_topic();
+    }
+
+    fn begin_topic(&mut self, name: Option<&str>, head: TopicHead, partitions: &Partitions) {
         let version = self.question.version;
         self.writer.bytes.put_i16(head.error.get());
         self.writer.string(name);
@@ -165,20 +208,12 @@ impl<'a> AnswerWriter<'a> {
             self.writer.bytes.put_u8(head.internal.into());
         }
         self.writer.count(Some(partitions.leaders().len()));
-        if numbers.is_some() || !(self.healthy_partitions(partitions) || self.compact_partitions(partitions))
-        {
-            for (position, leadership) in partitions.leaders().iter().enumerate() {
-                let number = numbers.map_or(position as i32, |numbers| numbers[position]);
-                let lists = partitions.replicas().of(position);
-                self.partition(number, *leadership, [lists.replicas, lists.isr, lists.offline]);
-            }
-        }
-        if version >= 8 {
-            self.writer.bytes.put_i32(if self.question.topic_operations {
-                TOPIC_OPERATIONS
-            } else {
-                NOT_ASKED
-            });
+    }
+
+    fn end_topic(&mut self) {
+        if self.question.version >= 8 {
+            let operations = if self.question.topic_operations { TOPIC_OPERATIONS } else { NOT_ASKED };
+            self.writer.bytes.put_i32(operations);
         }
         self.writer.no_tags();
     }
@@ -194,30 +229,29 @@ impl<'a> AnswerWriter<'a> {
             return false;
         }
         let out = &mut self.writer.bytes;
-        match partitions.replicas().as_uniform_narrow() {
-            Some((ids, 1)) => write_healthy::<1, 26>(out, leaders, ids),
-            Some((ids, 2)) => write_healthy::<2, 34>(out, leaders, ids),
-            Some((ids, 3)) => write_healthy::<3, 42>(out, leaders, ids),
-            _ => return false,
-        }
-        true
+        write_uniform::<1>(out, partitions).or_else(|| write_uniform::<2>(out, partitions)).is_some()
     }
 
     /// Any topic in a flexible version. False, with nothing written, for an older one. The lengths
     /// of the lists are unpredictable, so each is written with padding, which the next overwrites.
     fn compact_partitions(&mut self, partitions: &Partitions) -> bool {
+        match self.writer.flexible {
+            false => return false,
+            true if partitions.replicas().has_width::<1>() => self.padded_partitions::<1>(partitions),
+            true => self.padded_partitions::<2>(partitions),
+        }
+        true
+    }
+
+    fn padded_partitions<const WIDTH: usize>(&mut self, partitions: &Partitions) {
         const PADDED: usize = 8;
         const REACH: usize = 18 + 3 * 4 * PADDED;
-        if !self.writer.flexible {
-            return false;
-        }
-        let (leaders, mut end) = (partitions.leaders(), self.writer.bytes.len());
-        for (number, &leadership) in leaders.iter().enumerate() {
+        let mut end = self.writer.bytes.len();
+        for (number, leadership) in partitions.leaders().iter().enumerate() {
             let Leadership { leader, epoch } = leadership;
-            let Some(lists) = partitions.replicas().padded::<PADDED>(number) else {
-                let lists = partitions.replicas().of(number);
+            let Some(lists) = partitions.replicas().padded::<PADDED, WIDTH>(number) else {
                 self.writer.bytes.truncate(end);
-                self.partition(number as i32, leadership, [lists.replicas, lists.isr, lists.offline]);
+                self.partition(number as i32, leadership, partitions.replicas().of(number));
                 end = self.writer.bytes.len();
                 continue;
             };
@@ -237,11 +271,7 @@ impl<'a> AnswerWriter<'a> {
             let mut at = 14;
             for (ids, len) in lists {
                 entry[at] = len as u8 + 1;
-                let mut wide = [[0; 4]; PADDED];
-                for (word, id) in wide.iter_mut().zip(ids) {
-                    *word = (u32::from(u16::from_le_bytes(*id)) << 16).to_le_bytes();
-                }
-                entry[at + 1..][..4 * PADDED].copy_from_slice(wide.as_flattened());
+                entry[at + 1..][..4 * PADDED].copy_from_slice(ids.map(widen).as_flattened());
                 at += 1 + 4 * len;
             }
             // No tags.
@@ -249,24 +279,35 @@ impl<'a> AnswerWriter<'a> {
             end += at + 1;
         }
         self.writer.bytes.truncate(end);
-        true
     }
 
-    fn partition(&mut self, number: i32, Leadership { leader, epoch }: Leadership, lists: [NodeIds<'_>; 3]) {
-        let ([replicas, isr, offline], version, listed) = (lists, self.question.version, self.listed);
-        let has_leader = listed.contains(NodeId::new(leader));
-        let error = match (has_leader, leader) {
-            (true, _)
+    fn partition(&mut self, number: i32, leadership: Leadership, lists: Lists<'_>) {
+        if self.listed.contains(NodeId::new(leadership.leader)) {
+            return self.entry(ErrorCode::NONE, number, leadership, lists);
+        }
+        // The snapshot keeps only live leaders, so one that isn't listed lacks the listener.
+        let error = if leadership.leader >= 0 {
+            ErrorCode::LISTENER_NOT_FOUND
+        } else {
+            ErrorCode::LEADER_NOT_AVAILABLE
+        };
+        self.entry(error, number, Leadership { leader: NONE, ..leadership }, lists);
+    }
+
+    fn entry(&mut self, error: ErrorCode, number: i32, leadership: Leadership, lists: Lists<'_>) {
+        let Lists { replicas, isr, offline } = lists;
+        let version = self.question.version;
+        let listed = self.listed;
+        let error = match error {
+            ErrorCode::NONE
                 if version == 0 && replicas.clone().chain(isr.clone()).any(|id| !listed.contains(id)) =>
             {
                 ErrorCode::REPLICA_NOT_AVAILABLE
             }
-            (true, _) => ErrorCode::NONE,
-            // The snapshot keeps only live leaders, so this one lacks the listener.
-            (false, 0..) if version >= 6 => ErrorCode::LISTENER_NOT_FOUND,
-            (false, _) => ErrorCode::LEADER_NOT_AVAILABLE,
+            ErrorCode::LISTENER_NOT_FOUND if version < 6 => ErrorCode::LEADER_NOT_AVAILABLE,
+            _ => error,
         };
-        let head = partition_head(error, number, if has_leader { leader } else { NONE }, epoch);
+        let head = partition_head(error, number, leadership.leader, leadership.epoch);
         self.writer.bytes.extend_from_slice(if version >= 7 { &head } else { &head[..10] });
         if version == 0 {
             for ids in [replicas, isr] {
@@ -309,11 +350,23 @@ fn partition_head(error: ErrorCode, number: i32, leader: i32, epoch: i32) -> [u8
     head
 }
 
+/// `None`, with nothing written, unless the topic has one of the usual shapes.
+fn write_uniform<const WIDTH: usize>(out: &mut Vec<u8>, partitions: &Partitions) -> Option<()> {
+    let leaders = Some(partitions.leaders().narrow()).filter(|narrow| !narrow.is_empty())?;
+    match partitions.replicas().as_uniform::<WIDTH>()? {
+        (ids, 1) => write_healthy::<1, 26, WIDTH>(out, leaders, ids),
+        (ids, 2) => write_healthy::<2, 34, WIDTH>(out, leaders, ids),
+        (ids, 3) => write_healthy::<3, 42, WIDTH>(out, leaders, ids),
+        _ => return None,
+    }
+    Some(())
+}
+
 /// Entries of `SIZE` bytes, for `FACTOR` replicas each, written at constant offsets over zeros.
-fn write_healthy<const FACTOR: usize, const SIZE: usize>(
+fn write_healthy<const FACTOR: usize, const SIZE: usize, const WIDTH: usize>(
     out: &mut Vec<u8>,
-    leaders: &[Leadership],
-    ids: &[[u8; 2]],
+    leaders: &[Narrow],
+    ids: &[[u8; WIDTH]],
 ) {
     const { assert!(SIZE == 18 + 8 * FACTOR) };
     let start = out.len();
@@ -322,16 +375,12 @@ fn write_healthy<const FACTOR: usize, const SIZE: usize>(
     for (number, ((entry, leadership), ids)) in
         entries.iter_mut().zip(leaders).zip(ids.as_chunks::<FACTOR>().0).enumerate()
     {
-        entry[..14].copy_from_slice(&partition_head(
-            ErrorCode::NONE,
-            number as i32,
-            leadership.leader,
-            leadership.epoch,
-        ));
+        let Leadership { leader, epoch } = leadership.widen();
+        entry[..14].copy_from_slice(&partition_head(ErrorCode::NONE, number as i32, leader, epoch));
         for list in [14, 15 + 4 * FACTOR] {
             entry[list] = FACTOR as u8 + 1;
             for (position, id) in ids.iter().enumerate() {
-                entry[list + 3 + 4 * position..][..2].copy_from_slice(id);
+                entry[list + 5 - WIDTH + 4 * position..][..WIDTH].copy_from_slice(id);
             }
         }
         // No offline replicas.

@@ -10,8 +10,8 @@ mod frame;
     allow(dead_code, reason = "each side uses a part")
 )]
 pub(crate) mod messages;
-#[cfg(feature = "broker")]
 pub(crate) mod metadata_answer;
+mod metadata_encode;
 mod metadata_partitions;
 pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;

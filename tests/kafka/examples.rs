@@ -84,3 +84,33 @@ fn the_examples_survive_a_brokers_death() {
     let stored = kafka.kcat(&["-C", "-e", "-t", &name, "-f", "%k is in partition %p at offset %o\n"], "");
     assert!(claimed.iter().all(|claim| stored.lines().any(|line| line == claim)), "{claimed:?}\n{stored}");
 }
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn kcat_lists_the_same_through_the_metadata_proxy_but_for_the_addresses() {
+    let mut proxy = example("metadata_proxy", "client");
+    let kafka = Kafka::take();
+    let name = fresh_name("proxied");
+    kafka.create(&name, 5);
+    let proxy = Running::start(proxy.args([&kafka.bootstrap, "127.0.0.1:0"]));
+    let address = proxy.next_line().strip_prefix("listening on ").unwrap().to_owned();
+    let list = |servers: &str, topic: &[&str]| -> Value {
+        serde_json::from_str(&run(Command::new("kcat").args(["-L", "-J", "-b", servers]).args(topic), ""))
+            .unwrap()
+    };
+
+    let direct = list(&kafka.bootstrap, &["-t", &name]);
+    let proxied = list(&address, &["-t", &name]);
+    assert_eq!(proxied["topics"][0]["topic"], name.as_str());
+    let partitions = |list: &Value| {
+        BTreeSet::from_iter(list["topics"][0]["partitions"].as_array().unwrap().iter().map(Value::to_string))
+    };
+    assert_eq!(partitions(&proxied), partitions(&direct));
+    assert_eq!(partitions(&proxied).len(), 5);
+    let brokers = proxied["brokers"].as_array().unwrap();
+    assert!(
+        brokers.len() == 3 && brokers.iter().all(|broker| broker["name"] == address.as_str()),
+        "{proxied}"
+    );
+    assert!(list(&address, &[])["topics"].as_array().unwrap().contains(&proxied["topics"][0]));
+}

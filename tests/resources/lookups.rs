@@ -4,12 +4,13 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use kmeta::{Metadata, NodeId, Reader, StandardPartitioner, TopicHandle};
+use kmeta::{KeyColumn, Metadata, NodeId, Reader, RowGroups, StandardPartitioner, TopicHandle};
 
 use crate::support::counting::{Counts, count, so_far, watch};
 use crate::support::fake_broker::eventually;
 use crate::support::model::{Reply, failed_topic, reply, topic};
 use crate::support::sim::{Sim, config};
+use crate::support::workload::KeySet;
 
 fn world(epoch: i32) -> Reply {
     reply([topic("t", &[(epoch % 3 + 1, epoch), (-1, 0), (2, 0)]), failed_topic("denied", 29)])
@@ -92,4 +93,40 @@ fn no_snapshot_or_topic_is_freed_on_a_thread_that_reads_through_a_handle() {
         counts.iter().any(|counts| counts.frees > 0),
         "the readers never collected, so this shows nothing"
     );
+}
+
+#[test]
+fn many_keys_allocate_only_to_grow_what_they_fill() {
+    let (_sim, handles) = Sim::following(config(), &world(0));
+    let set = KeySet::new(1000, 0..=40);
+    let keys = set.slices();
+    let column = KeyColumn::new(&set.bytes, &set.offsets).unwrap();
+    let mut routes = Vec::with_capacity(2 * keys.len());
+    let mut groups = RowGroups::new();
+    let counts = handles[0].with_topic(|topic| {
+        topic.group_rows(column, &mut groups).unwrap();
+        let ((), counts) = count(|| {
+            topic.route_many(&keys, &mut routes).unwrap();
+            topic.route_many(column, &mut routes).unwrap();
+            topic.group_rows(&keys, &mut groups).unwrap();
+        });
+        counts
+    });
+    assert_eq!(counts, Ok(Counts::default()));
+    assert_eq!(routes.len(), 2000);
+}
+
+#[test]
+fn retired_topics_go_with_their_metadata_although_no_thread_reads_again() {
+    // Another test's thread can be pinned at the wrong moment.
+    eventually("a retired topic is freed", || {
+        let (mut sim, handles) = Sim::following(config(), &world(0));
+        let (was_watched, counts) = count(|| {
+            let was_watched = handles[0].with_topic(watch).unwrap();
+            sim.refresh(&world(1));
+            drop((sim, handles));
+            was_watched
+        });
+        was_watched && counts.watched_frees == 1
+    });
 }

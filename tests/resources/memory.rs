@@ -16,8 +16,8 @@ fn following(world: &Reply, frame: &[u8]) -> Sim {
 }
 
 #[test]
-fn a_partition_takes_at_most_24_bytes_when_healthy_and_48_when_degraded() {
-    for (world, allowed) in [(workload::medium(), 24), (workload::degraded(), 48)] {
+fn a_partition_takes_at_most_14_bytes_when_healthy_and_28_when_degraded() {
+    for (world, allowed) in [(workload::medium(), 14), (workload::degraded(), 28)] {
         let frame = world.frame(API_VERSION);
         let (sim, counts) = count(|| following(&world, &frame));
         let estimate = sim.metadata.stats(sim.now).snapshot_bytes() as isize;

@@ -26,6 +26,7 @@ fn shown(config: &Config) -> String {
     format!("{config:?}")
 }
 
+#[cfg(feature = "gzip")]
 fn fate_of(key: &Key) -> &'static str {
     let config = match Config::default().set(key.name, key.value) {
         Ok(config) => config,
@@ -44,6 +45,8 @@ fn fate_of(key: &Key) -> &'static str {
     }
 }
 
+/// Its values name gzip.
+#[cfg(feature = "gzip")]
 #[test]
 fn each_key_is_honoured_warned_of_refused_or_listed_as_without_effect() {
     // Only a producer refuses it, which its own tests show.

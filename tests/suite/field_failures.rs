@@ -48,7 +48,7 @@ fn leader_and_epoch_come_from_one_snapshot_while_responses_pour_in() {
 
 /// KAFKA-16226. A log line is written under the writers' lock, which lets a test stop a writer there.
 #[test]
-fn lookups_and_requests_never_wait_for_a_writer() {
+fn lookups_requests_and_hints_never_wait_for_a_writer() {
     struct Stall(Arc<Barrier>);
     impl std::io::Write for Stall {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -76,9 +76,13 @@ fn lookups_and_requests_never_wait_for_a_writer() {
     metadata.request_update();
     metadata.report_error(NOT_LEADER);
     metadata.track("new").unwrap();
+    let misses = ["new", "other"].map(|name| metadata.route(name, b"").unwrap_err());
+    let hinted = metadata.apply_leader_hints(&[LeaderHint::new("t", 0, NodeId::new(3), 2)], &[]);
     barrier.wait();
     writer.join().unwrap().unwrap();
     assert!(routes.iter().all(Result::is_ok));
+    assert_eq!(misses, [kmeta::LookupError::Pending, kmeta::LookupError::Untracked]);
+    assert_eq!(hinted.unwrap(), 1);
 }
 
 /// KAFKA-12257 and KAFKA-13488.

@@ -6,6 +6,7 @@ mod features_off;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod building;
 mod changes;
 #[cfg(feature = "cli")]
 mod cli;
@@ -19,6 +20,7 @@ mod epochs;
 mod errors;
 mod field_failures;
 mod hints;
+mod many_keys;
 mod operating;
 mod partitioners;
 mod properties;

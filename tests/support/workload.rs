@@ -1,5 +1,7 @@
 //! The seeded clusters on which speed and memory are measured.
 
+use std::ops::RangeInclusive;
+
 use fastrand::Rng;
 
 use super::model::{Broker, Partition, Reply, Topic};
@@ -83,4 +85,27 @@ pub fn degraded() -> Reply {
 pub fn keys(count: usize) -> Vec<[u8; 16]> {
     let mut random = Rng::with_seed(3);
     (0..count).map(|_| random.u128(..).to_le_bytes()).collect()
+}
+
+/// Random keys, one after the other in a buffer.
+pub struct KeySet {
+    pub bytes: Vec<u8>,
+    pub offsets: Vec<i32>,
+}
+
+impl KeySet {
+    pub fn new(count: usize, lens: RangeInclusive<usize>) -> Self {
+        let mut random = Rng::with_seed(6);
+        let mut set = Self { bytes: Vec::new(), offsets: vec![0] };
+        for _ in 0..count {
+            let len = random.usize(lens.clone());
+            set.bytes.extend((0..len).map(|_| random.u8(..)));
+            set.offsets.push(set.bytes.len() as i32);
+        }
+        set
+    }
+
+    pub fn slices(&self) -> Vec<&[u8]> {
+        self.offsets.windows(2).map(|ends| &self.bytes[ends[0] as usize..ends[1] as usize]).collect()
+    }
 }
