@@ -1,4 +1,4 @@
-//! `cargo bench`: lookups, decoding and updates. Compare figures only within one run.
+//! `cargo bench`: lookups, many keys, decoding, updates and building. Compare figures only within one run.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -7,20 +7,21 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use criterion::{Bencher, Criterion, criterion_group, criterion_main};
+use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
 use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::protocol::Decodable;
 use kmeta::driver::LeaderHint;
-use kmeta::{Cluster, NodeId, Sticky, TopicHandle, murmur2};
+use kmeta::{Cluster, KeyColumn, NodeId, Route, RowGroups, Sticky, TopicHandle, murmur2};
 
 use support::model::Reply;
 use support::sim::{Sim, config};
-use support::workload::{self, API_VERSION};
+use support::workload::{self, API_VERSION, KeySet};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const INPUTS: usize = 1024;
+const MANY_KEYS: usize = 4096;
 
 fn tracking(world: &Reply) -> (Sim, Vec<TopicHandle>) {
     let sim = Sim { api_version: API_VERSION, ..Sim::new(config()) };
@@ -86,6 +87,47 @@ fn lookups(criterion: &mut Criterion) {
     group.bench_function("node", |b| {
         each(b, &partitions.map(|n| NodeId::new(n % 30 + 1)), |id| reader.cluster().node(id).unwrap().port());
     });
+}
+
+fn many_keys(criterion: &mut Criterion) {
+    let medium = workload::medium();
+    let cluster = Cluster::decode(&medium.body(API_VERSION), API_VERSION).unwrap();
+    let topic = cluster.topic(&medium.topics[0].name).unwrap();
+    let mut routes = Vec::new();
+    let mut groups = RowGroups::new();
+    for (label, lens) in [("16 bytes", 16..=16), ("36 bytes", 36..=36), ("5 to 40 bytes", 5..=40)] {
+        let set = KeySet::new(MANY_KEYS, lens);
+        let keys = set.slices();
+        let column = || KeyColumn::new(black_box(&set.bytes), &set.offsets).unwrap();
+        let mut group = criterion.benchmark_group(format!("keys of {label}"));
+        group.throughput(Throughput::Elements(MANY_KEYS as u64));
+        let mut bench = |name: &str, fill: &dyn Fn(&mut Vec<Route>)| {
+            group.bench_function(name, |b| {
+                b.iter(|| {
+                    routes.clear();
+                    fill(black_box(&mut routes));
+                });
+            });
+        };
+        bench("one by one", &|routes| routes.extend(keys.iter().map(|key| topic.route(key).unwrap())));
+        bench("as slices", &|routes| topic.route_many(&keys, routes).unwrap());
+        bench("as a column", &|routes| topic.route_many(column(), routes).unwrap());
+        group.bench_function("grouped", |b| {
+            b.iter(|| topic.group_rows(column(), black_box(&mut groups)).unwrap())
+        });
+    }
+}
+
+fn building(criterion: &mut Criterion) {
+    let cluster = Cluster::decode(&workload::medium().body(API_VERSION), API_VERSION).unwrap();
+    let builder = cluster.to_builder();
+    let mut group = criterion.benchmark_group("medium cluster");
+    group.sample_size(20);
+    group.bench_function("build", |b| rounds(b, || timed(|| builder.build().unwrap())));
+    group.bench_function("map addresses", |b| {
+        rounds(b, || timed(|| cluster.map_addresses(|broker| ("proxy", broker.port())).unwrap()));
+    });
+    group.bench_function("encode", |b| rounds(b, || timed(|| cluster.encode(API_VERSION).unwrap())));
 }
 
 /// Times only what `round` says that it spent, leaving out its setting up and freeing.
@@ -163,6 +205,6 @@ fn updates(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = lookups, decoding, updates
+    targets = lookups, many_keys, decoding, updates, building
 }
 criterion_main!(benches);

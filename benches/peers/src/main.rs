@@ -4,7 +4,7 @@
 //! cargo run --release --manifest-path benches/peers/Cargo.toml [-- GROUP...]
 //! ```
 //!
-//! With groups (`lookups`, `threads`, `updates`, `memory`, `java`), it runs one round of those and only prints.
+//! With groups (`lookups`, `many_keys`, `threads`, `updates`, `memory`, `java`), it runs one round of those and only prints.
 
 #[path = "../../../tests/support/mod.rs"]
 mod support;
@@ -13,6 +13,7 @@ mod chart;
 mod contenders;
 mod java;
 mod lookups;
+mod many_keys;
 mod memory;
 mod page;
 mod report;
@@ -32,8 +33,9 @@ static ALLOCATOR: memory::Metered = memory::Metered;
 
 const ROUNDS: usize = 3;
 type Group = fn(&Workloads, &mut Results);
-const GROUPS: [(&str, Group); 5] = [
+const GROUPS: [(&str, Group); 6] = [
     ("lookups", lookups::run),
+    ("many_keys", many_keys::run),
     ("threads", threads::run),
     ("updates", updates::run),
     ("memory", memory::run),

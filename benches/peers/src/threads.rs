@@ -16,6 +16,7 @@ const TURNS: usize = 7;
 const SPELL: Duration = ms(100);
 const WRITE_EVERY: Duration = ms(1);
 const READ_EVERY: Duration = Duration::from_micros(10);
+const HINT_EVERY: Duration = Duration::from_micros(200);
 const PACED_READS: usize = 30_000;
 
 type Inputs<'a> = [(&'a str, &'a [u8])];
@@ -119,6 +120,28 @@ fn wake_latency(kmeta: &Kmeta, topic: &str) -> f64 {
     quantile(&latencies, 0.5)
 }
 
+/// Hints come every 200 µs, during updates that each change every topic.
+fn hint_beside_decode(kmeta: &Kmeta, workloads: &Workloads) -> f64 {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for workload in [&workloads.large_reordered, &workloads.large].repeat(3) {
+                kmeta.update(workloads, workload);
+            }
+            is_done.store(true, Relaxed);
+        });
+        let mut latencies = Vec::new();
+        while !is_done.load(Relaxed) {
+            spin_until(Instant::now() + HINT_EVERY);
+            if kmeta.is_updating() {
+                latencies
+                    .push(nanos(|| move_leader(kmeta, fastrand::choice(&workloads.large.names).unwrap())));
+            }
+        }
+        quantile(&latencies, 0.99)
+    })
+}
+
 pub fn run(workloads: &Workloads, results: &mut Results) {
     let (kmeta, inputs) =
         (Kmeta::loaded(workloads, &workloads.medium), workloads.inputs(&workloads.medium, true));
@@ -135,8 +158,17 @@ pub fn run(workloads: &Workloads, results: &mut Results) {
         sampler(Measure::TwoThreads, Who::SharedMetadata, || {
             scaling(|| rate(&inputs, |topic, key| metadata.route(topic, key)))
         }),
+        sampler(Measure::TwoThreads, Who::Miss, || {
+            scaling(|| rate(&inputs, |_, key| metadata.route("untracked", key)))
+        }),
         sampler(Measure::Wake, Who::Kmeta, || wake_latency(&kmeta, topic)),
     ];
     all.extend(for_each_contender!(samplers(workloads, &inputs)).into_iter().flatten());
     results.interleave(TURNS, all);
+
+    let large = Kmeta::loaded(workloads, &workloads.large);
+    results.interleave(
+        TURNS,
+        vec![sampler(Measure::HintBesideDecode, Who::Kmeta, || hint_beside_decode(&large, workloads))],
+    );
 }

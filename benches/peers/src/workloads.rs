@@ -20,10 +20,20 @@ pub struct Workloads {
     pub medium: Workload,
     pub degraded: Workload,
     pub large: Workload,
+    /// The same epochs, with each partition's replicas in another order.
+    pub large_reordered: Workload,
     /// One topic that `large` lacks, from the same brokers.
     pub added: Workload,
     pub one_huge_topic: Workload,
     pub keys: Vec<[u8; 16]>,
+}
+
+fn reordered(mut reply: Reply) -> Reply {
+    for partition in reply.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+        partition.replicas.swap(1, 2);
+        partition.isr.swap(1, 2);
+    }
+    reply
 }
 
 impl Workloads {
@@ -42,6 +52,7 @@ impl Workloads {
             medium: encode(workload::medium()),
             degraded: encode(workload::degraded()),
             large: encode(workload::large()),
+            large_reordered: encode(reordered(workload::large())),
             added: encode(workload::added_to_large()),
             one_huge_topic: encode(workload::healthy(30, 1, 100_000)),
             keys: workload::keys(INPUTS),

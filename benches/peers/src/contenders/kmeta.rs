@@ -1,6 +1,7 @@
 //! kmeta, through its public calls.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kmeta::driver::LeaderHint;
 use kmeta::{Metadata, NodeId};
@@ -15,6 +16,8 @@ use crate::workloads::{Workload, Workloads};
 pub struct Kmeta {
     pub metadata: Metadata,
     sim: Mutex<Sim>,
+    /// Relaxed: it guards no data.
+    is_updating: AtomicBool,
 }
 
 impl Contender for Kmeta {
@@ -23,14 +26,17 @@ impl Contender for Kmeta {
     fn new(_: &Workloads, workload: &Workload) -> Self {
         let sim = Sim { api_version: API_VERSION, ..Sim::new(config().metadata_max_idle(secs(1 << 30))) };
         workload.names.iter().for_each(|name| drop(sim.metadata.track(name)));
-        Self { metadata: sim.metadata.clone(), sim: Mutex::new(sim) }
+        Self { metadata: sim.metadata.clone(), sim: Mutex::new(sim), is_updating: false.into() }
     }
 
     fn update(&self, _: &Workloads, workload: &Workload) -> f64 {
         self.metadata.request_update();
         let mut sim = self.sim.lock().unwrap();
         let (fetch, frame) = (sim.request(), frame(&workload.body, API_VERSION, 0));
-        nanos(|| self.metadata.update(fetch, &frame, sim.now).unwrap())
+        self.is_updating.store(true, Relaxed);
+        let nanos = nanos(|| self.metadata.update(fetch, &frame, sim.now).unwrap());
+        self.is_updating.store(false, Relaxed);
+        nanos
     }
 
     fn add_topic(&self, _: &Workloads, added: &Workload) -> f64 {
@@ -55,6 +61,10 @@ impl Contender for Kmeta {
 }
 
 impl Kmeta {
+    pub fn is_updating(&self) -> bool {
+        self.is_updating.load(Relaxed)
+    }
+
     #[inline(always)]
     pub fn plain(route: kmeta::Route) -> Route {
         (route.partition(), route.leader_id().map_or(-1, NodeId::get), route.leader_epoch().unwrap_or(-1))
