@@ -4,7 +4,7 @@
 //! finishes only with two threads; the others leave their topics alone or have none.
 
 // The rest of the producer needs tokio, which doesn't build under loom.
-#[path = "../src/producer/accumulator/mod.rs"]
+#[path = "../src/client/producer/accumulator/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the models use a part")]
 mod accumulator;
 mod demand;

@@ -73,45 +73,12 @@ pub mod driver;
 mod records;
 
 #[cfg(feature = "client")]
-mod net;
-
-#[cfg(feature = "client")]
 mod client;
 
-#[cfg(feature = "producer")]
-mod producer;
-
-#[cfg(feature = "consumer")]
-mod consumer;
-
+// The name `broker` is taken by the public path of its cache.
 #[cfg(feature = "broker")]
-pub mod broker;
-
-#[cfg(feature = "controller")]
-#[cfg_attr(
-    not(feature = "embedded"),
-    allow(dead_code, unused_imports, reason = "it serves the other features")
-)]
-mod controller;
-
-#[cfg(feature = "embedded")]
-mod log;
-
-#[cfg(feature = "embedded")]
-mod coordinator;
-
-#[cfg(feature = "controller")]
-#[cfg_attr(
-    not(feature = "embedded"),
-    allow(dead_code, unused_imports, reason = "it serves the other features")
-)]
-mod server;
-
-#[cfg(feature = "embedded")]
-pub mod embedded;
-
-#[cfg(feature = "zookeeper")]
-pub mod zookeeper;
+#[path = "broker/mod.rs"]
+mod broker_side;
 
 #[cfg(all(test, loom))]
 #[path = "../loom_tests/mod.rs"]
@@ -123,11 +90,11 @@ pub use partitioner::fuzz::fuzz_many_keys;
 
 #[cfg(all(fuzzing, feature = "sasl"))]
 #[doc(hidden)]
-pub use net::fuzz_sasl;
+pub use client::net::fuzz_sasl;
 
 #[cfg(all(fuzzing, feature = "embedded"))]
 #[doc(hidden)]
-pub use log::fuzz_recovery;
+pub use broker_side::log::fuzz_recovery;
 
 #[cfg(all(fuzzing, feature = "embedded"))]
 #[doc(hidden)]
@@ -135,7 +102,7 @@ pub use embedded::fuzz_request;
 
 #[cfg(all(fuzzing, feature = "consumer"))]
 #[doc(hidden)]
-pub use consumer::fuzz::fuzz_fetch;
+pub use client::consumer::fuzz::fuzz_fetch;
 
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
@@ -165,6 +132,16 @@ struct ProducerPage;
 #[doc = include_str!("../docs/consumer.md")]
 struct ConsumerPage;
 
+#[cfg(feature = "broker")]
+pub use broker_side::cache as broker;
+#[cfg(feature = "embedded")]
+pub use broker_side::embedded;
+#[cfg(feature = "zookeeper")]
+pub use broker_side::zookeeper;
+#[cfg(feature = "consumer")]
+pub use client::consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
+#[cfg(feature = "producer")]
+pub use client::producer::{Delivered, Delivery, Producer, ProducerStats, Record};
 #[cfg(feature = "client")]
 pub use client::{Client, Query, QueryResponse};
 pub use cluster::{
@@ -175,8 +152,6 @@ pub use config::{
     Acks, Compression, Config, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy, SaslMechanism,
     SecurityProtocol, TlsVersions,
 };
-#[cfg(feature = "consumer")]
-pub use consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;
 pub use metadata::{
@@ -186,7 +161,5 @@ pub use metadata::{
 pub use partitioner::{
     KeyColumn, KeyOffset, Keys, Partitioner, RowGroups, StandardPartitioner, Sticky, murmur2,
 };
-#[cfg(feature = "producer")]
-pub use producer::{Delivered, Delivery, Producer, ProducerStats, Record};
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 pub use wire::Header;

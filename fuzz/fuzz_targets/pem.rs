@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 // Through the `tls` feature, every target would have to build rustls and ring.
-#[path = "../../src/net/tls/pem.rs"]
+#[path = "../../src/client/net/tls/pem.rs"]
 mod pem;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

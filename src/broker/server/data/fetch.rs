@@ -1,0 +1,112 @@
+//! Fetch, with long polling. No fetch session is ever opened, so each request names all its partitions.
+
+use super::partition::{Hints, find_topic, topic_name};
+use crate::broker_side::cache::View;
+use crate::broker_side::log::LogError;
+use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::records::BatchHeader;
+use crate::time::from_millis;
+use crate::wire::messages::fetch::{
+    EpochEnd, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
+};
+use crate::{Cluster, ErrorCode, Partition};
+
+/// Kafka's `fetch.max.bytes`.
+const MAX_RESPONSE_BYTES: i32 = 55 << 20;
+
+impl FetchRequest {
+    /// The response as of now, and whether it is worth sending before the wait is over.
+    fn read_all(&self, call: &Call<'_>, view: &View) -> (bool, FetchResponse) {
+        let max_bytes = self.max_bytes.clamp(0, MAX_RESPONSE_BYTES) as usize;
+        let (mut hints, mut bytes, mut is_urgent) = (Hints::default(), 0, self.topics.is_empty());
+        let topics = self.topics.iter().map(|wanted_topic| {
+            let topic = find_topic(view.cluster(), &wanted_topic.name, wanted_topic.id);
+            let partitions = wanted_topic.partitions.iter().map(|wanted| {
+                let room = max_bytes.saturating_sub(bytes).min(wanted.max_bytes.max(0) as usize);
+                let led =
+                    call.led(topic, wanted.partition, wanted.current_leader_epoch).map_err(LogError::from);
+                let fetched = led
+                    .and_then(|partition| read(call, partition, wanted, room, bytes == 0))
+                    .unwrap_or_else(|LogError { code, .. }| FetchedPartition {
+                        error: code,
+                        current_leader: hints.beside(code, topic, wanted.partition),
+                        ..Default::default()
+                    });
+                bytes += fetched.records.len();
+                // A read ends with its segment or its room, and waiting wouldn't make it longer.
+                let is_behind =
+                    offset_after(&fetched.records).unwrap_or(wanted.offset) < fetched.high_watermark;
+                is_urgent |= is_behind
+                    || fetched.error != ErrorCode::NONE
+                    || fetched.diverging_epoch != EpochEnd::default();
+                FetchedPartition { partition: wanted.partition, ..fetched }
+            });
+            FetchedTopic {
+                name: wanted_topic.name.clone(),
+                id: wanted_topic.id,
+                partitions: partitions.collect(),
+            }
+        });
+        let response = FetchResponse {
+            topics: topics.collect(),
+            endpoints: hints.endpoints(view),
+            ..Default::default()
+        };
+        (is_urgent || bytes >= (self.min_bytes.max(0) as usize).min(max_bytes.max(1)), response)
+    }
+}
+
+/// One above the last offset of the whole batches.
+fn offset_after(mut batches: &[u8]) -> Option<i64> {
+    let offsets = std::iter::from_fn(|| {
+        let header = BatchHeader::parse(batches).ok()?;
+        batches = batches.get(header.size..)?;
+        Some(header.last_offset() + 1)
+    });
+    offsets.last()
+}
+
+/// The first batch of a response is sent whatever its size, so that a consumer can't get stuck.
+fn read(
+    call: &Call<'_>,
+    partition: Partition<'_>,
+    wanted: &PartitionToFetch,
+    room: usize,
+    is_first: bool,
+) -> Result<FetchedPartition, LogError> {
+    call.server.with_log(partition, |log| {
+        // All replicas share the log, so whatever is in it is replicated.
+        let (end, log_start_offset) = (log.end_offset(), log.start_offset());
+        let mut fetched = FetchedPartition {
+            high_watermark: end,
+            last_stable_offset: end,
+            log_start_offset,
+            ..Default::default()
+        };
+        let last_epoch =
+            (wanted.last_fetched_epoch >= 0).then(|| log.end_of_epoch(wanted.last_fetched_epoch));
+        match last_epoch.filter(|(epoch, end)| *epoch < wanted.last_fetched_epoch || *end < wanted.offset) {
+            Some((epoch, end_offset)) => fetched.diverging_epoch = EpochEnd { epoch, end_offset },
+            None => fetched.records = log.read(wanted.offset, room, is_first)?.into(),
+        }
+        Ok(fetched)
+    })
+}
+
+impl Handler for FetchRequest {
+    fn topics(&self, cluster: &Cluster) -> Vec<String> {
+        self.topics.iter().map(|topic| topic_name(cluster, &topic.name, topic.id)).collect()
+    }
+
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        if self.session_id != 0 && self.session_epoch > 0 {
+            return call.reply::<Self>(&FetchResponse {
+                error: ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
+                ..Default::default()
+            });
+        }
+        call.reply::<Self>(
+            &call.server.watch(from_millis(self.max_wait_ms), |view| self.read_all(call, view)).await,
+        )
+    }
+}

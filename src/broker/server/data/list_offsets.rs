@@ -1,0 +1,44 @@
+//! ListOffsets: the earliest, the latest, by time, and that of the greatest timestamp.
+
+use super::partition::find_topic;
+use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::wire::messages::list_offsets::{
+    EARLIEST, LATEST, ListOffsetsRequest, ListOffsetsResponse, ListedPartition, ListedTopic, MAX_TIMESTAMP,
+    PartitionToList,
+};
+use crate::{Cluster, ErrorCode, Topic};
+
+fn list(call: &Call<'_>, topic: Result<&Topic, ErrorCode>, wanted: &PartitionToList) -> ListedPartition {
+    let blank = || ListedPartition { partition: wanted.partition, ..Default::default() };
+    let listed = call.look_up(topic, wanted.partition, wanted.current_leader_epoch, |log, current| {
+        let found = match wanted.timestamp {
+            EARLIEST => Some((log.start_offset(), -1)),
+            LATEST => Some((log.end_offset(), -1)),
+            MAX_TIMESTAMP if call.version >= 7 => {
+                log.max_timestamp().map_or(Ok(None), |latest| log.find_time(latest))?
+            }
+            time @ 0.. => log.find_time(time)?,
+            _ => return Err(ErrorCode::UNSUPPORTED_VERSION.into()),
+        };
+        let Some((offset, timestamp)) = found else { return Ok(blank()) };
+        let leader_epoch = if offset == log.end_offset() { current } else { log.epoch_at(offset) };
+        Ok(ListedPartition { offset, timestamp, leader_epoch, ..blank() })
+    });
+    listed.unwrap_or_else(|error| ListedPartition { error, ..blank() })
+}
+
+impl Handler for ListOffsetsRequest {
+    fn topics(&self, _: &Cluster) -> Vec<String> {
+        self.topics.iter().map(|topic| topic.name.clone()).collect()
+    }
+
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let view = call.server.cache.view();
+        let topics = self.topics.iter().map(|wanted_topic| {
+            let topic = find_topic(view.cluster(), &wanted_topic.name, None);
+            let partitions = wanted_topic.partitions.iter().map(|wanted| list(call, topic, wanted));
+            ListedTopic { name: wanted_topic.name.clone(), partitions: partitions.collect() }
+        });
+        call.reply::<Self>(&ListOffsetsResponse { throttle_ms: 0, topics: topics.collect() })
+    }
+}

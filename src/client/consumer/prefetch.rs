@@ -1,0 +1,40 @@
+//! The count of the memory that fetched responses take.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::client::engine::Alarm;
+
+/// A response's bytes, which count against the prefetch limit until this is dropped.
+pub(super) struct Held {
+    bytes: usize,
+    prefetch: Arc<Prefetch>,
+}
+
+pub(super) struct Prefetch {
+    /// Relaxed throughout: it guards no data, and the alarm orders it.
+    used: AtomicUsize,
+    pub(super) alarm: Arc<Alarm>,
+}
+
+impl Prefetch {
+    pub(super) fn new(alarm: Arc<Alarm>) -> Arc<Self> {
+        Arc::new(Self { used: AtomicUsize::new(0), alarm })
+    }
+
+    pub(super) fn used(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn hold(self: &Arc<Self>, bytes: usize) -> Held {
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+        Held { bytes, prefetch: self.clone() }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.prefetch.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.prefetch.alarm.ring();
+    }
+}

@@ -1,0 +1,60 @@
+//! What the producer and the consumer need beyond metadata: a place on the I/O thread, and other requests.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::context::Context;
+use super::io_thread;
+use super::link::Link;
+use crate::client::net::Connection;
+use crate::metadata::LeaderHint;
+use crate::time::from_millis;
+use crate::wire::messages::{Endpoint, Request, read_response, write_request};
+use crate::{Config, Error, ErrorKind, Metadata};
+
+/// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
+pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
+    config: Config,
+    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
+) -> Result<Metadata, Error> {
+    io_thread::start(config, companion).map(|(context, _)| context.metadata.clone())
+}
+
+/// Publishes the leaders that a Produce or Fetch response names (KIP-951).
+pub(crate) fn follow_hints(metadata: &Metadata, hints: &[LeaderHint], endpoints: &[Endpoint]) {
+    if !hints.is_empty() {
+        let endpoints: Vec<_> = endpoints.iter().filter_map(Endpoint::to_node).collect();
+        // If the metadata is closed, this thread is about to end.
+        let _ = metadata.apply_leader_hints(hints, &endpoints);
+    }
+}
+
+/// Whether a login has failed with credentials that have worked, as they have once a broker has given metadata.
+/// The token's issuer, or the broker's store of users, may only be down for a moment.
+pub(crate) fn is_later_login_failure(metadata: &Metadata, error: &Error) -> bool {
+    error.kind() == ErrorKind::Authentication && !metadata.snapshot().is_bootstrap()
+}
+
+impl Link {
+    /// Sends a request in the newest version that both sides speak, and gives that version too.
+    /// An error names the broker.
+    pub(crate) async fn call<R: Request>(
+        self: &Rc<Self>,
+        request: &R,
+    ) -> Result<(R::Response, Connection, i16), Error> {
+        let mut sent_as = (0, 0);
+        let exchange = self.exchange(|connection, versions| {
+            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), request.versions())?;
+            let header = connection.header(version, &self.config().client_id);
+            sent_as = (header.correlation_id, version);
+            connection.expect_hold(from_millis(request.held_ms()));
+            Ok(write_request(request, header))
+        });
+        let ((connection, frame), (correlation_id, version)) =
+            (exchange.await.map_err(|error| error.at(self.broker()))?, sent_as);
+        let response = read_response::<R>(&frame, correlation_id, version)
+            .inspect_err(|_| self.fail_if_using(&connection))
+            .map_err(|error| error.at(self.broker()))?;
+        Ok((response, connection, version))
+    }
+}

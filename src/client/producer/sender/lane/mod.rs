@@ -1,0 +1,323 @@
+//! One partition as the I/O thread sees it: its batches under way, in order, and their sequence numbers.
+//!
+//! A batch keeps its numbers for as long as it may be in the log, so a retry can't double it.
+//! `answers` says what each answer proves.
+
+mod answers;
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use super::sealed::Sealed;
+use crate::client::producer::accumulator::{Head, PartitionQueue, Promise, Receipt};
+use crate::client::producer::shared::Shared;
+use crate::records::BatchHeader;
+use crate::sync::Arc;
+use crate::time::after;
+use crate::{Error, ErrorKind, Route, TopicId};
+pub(super) use answers::{Answer, Refusal};
+use answers::{Doubt, Probe};
+
+/// A producer id with an epoch. Brokers keep epochs by partition, so each lane raises its own.
+pub(super) type Identity = (i64, i16);
+
+struct Started {
+    batch: Sealed,
+    sequence: Option<i32>,
+    attempts: usize,
+    /// The attempts that don't count against `retries`.
+    excused: usize,
+    is_in_flight: bool,
+    doubt: Doubt,
+    /// Whether a broker would take it again, though it may have it.
+    may_be_duplicate: bool,
+}
+
+pub(super) struct Lane {
+    pub(super) queue: Arc<PartitionQueue>,
+    /// Of the batches that are still in the queue.
+    pub(super) head: Option<Head>,
+    pub(super) is_listed: bool,
+    started: VecDeque<Started>,
+    in_flight: usize,
+    /// The route of the last attempt, and when it was made.
+    last_attempt: Option<(Route, Instant)>,
+    retry_at: Option<Instant>,
+    pub(super) last_error: Option<Error>,
+    /// Whether batches may follow each other unanswered. Not before the first answer, since a broker
+    /// that doesn't know the producer would take a later batch without the earlier one.
+    is_steady: bool,
+    identity: Option<Identity>,
+    next_sequence: i32,
+    /// Whether the broker may expect another sequence than the next.
+    has_gap: bool,
+    topic_id: Option<TopicId>,
+    probe: Option<Probe>,
+    /// The greatest timestamp in the last batch that was acknowledged.
+    last_written_at: i64,
+}
+
+/// When a lane can send.
+pub(super) enum Readiness {
+    Now,
+    /// It can go along with another partition's batch, and must go at this time.
+    Lingering(Instant),
+    Backoff(Instant),
+    /// It has nothing, or waits for answers.
+    No,
+}
+
+impl Lane {
+    pub(super) fn new(queue: Arc<PartitionQueue>) -> Self {
+        Self {
+            queue,
+            head: None,
+            is_listed: false,
+            started: VecDeque::new(),
+            in_flight: 0,
+            last_attempt: None,
+            retry_at: None,
+            last_error: None,
+            is_steady: false,
+            identity: None,
+            next_sequence: 0,
+            has_gap: false,
+            topic_id: None,
+            probe: None,
+            last_written_at: i64::MAX,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.head.is_none() && self.started.is_empty()
+    }
+
+    /// When the oldest record that hasn't ended was accepted.
+    pub(super) fn oldest(&self) -> Option<Instant> {
+        let started = self
+            .started
+            .iter()
+            .filter(|started| started.batch.promise.len() > 0)
+            .map(|started| started.batch.created);
+        started.chain(self.head.map(|head| head.created)).min()
+    }
+
+    /// Since when its first queued batch has been waiting without anything being sent.
+    pub(super) fn unserved_since(&self) -> Option<Instant> {
+        self.head.map(|head| self.last_attempt.map_or(head.created, |(_, at)| at.max(head.created)))
+    }
+
+    pub(super) fn readiness(
+        &self,
+        route: Route,
+        topic_id: Option<TopicId>,
+        shared: &Shared,
+        hurry_up_to: Option<Instant>,
+        now: Instant,
+    ) -> Readiness {
+        let last_route = self.last_attempt.map(|(route, _)| route);
+        let may_follow = (self.is_steady || !shared.settings.is_idempotent)
+            && last_route.and_then(Route::leader_id) == route.leader_id()
+            && !self.is_recreated(topic_id);
+        let has_retry = self.started.len() > self.in_flight;
+        if self.in_flight > 0 && (has_retry || !may_follow) {
+            return Readiness::No;
+        }
+        // A new leader is worth trying at once.
+        let has_new_leader = route.leader_epoch() > last_route.and_then(Route::leader_epoch);
+        match (self.retry_at.filter(|at| has_retry && *at > now && !has_new_leader), self.head) {
+            (Some(at), _) => Readiness::Backoff(at),
+            _ if has_retry => Readiness::Now,
+            (None, Some(head)) => match after(head.created, shared.settings.config.linger) {
+                due if head.is_full || due <= now || Some(head.created) <= hurry_up_to => Readiness::Now,
+                due => Readiness::Lingering(due),
+            },
+            (None, None) => Readiness::No,
+        }
+    }
+
+    fn is_recreated(&self, topic_id: Option<TopicId>) -> bool {
+        self.topic_id.zip(topic_id).is_some_and(|(known, current)| known != current)
+    }
+
+    /// Whether it can't go on under this producer id, because its epochs are used up.
+    pub(super) fn has_exhausted(&self, producer_id: i64) -> bool {
+        self.identity == Some((producer_id, i16::MAX))
+            && self.has_gap
+            && self.started.iter().all(|started| started.sequence.is_none())
+    }
+
+    /// For another cluster, which has seen none of this.
+    pub(super) fn forget_identity(&mut self) {
+        self.started.iter_mut().for_each(Started::forget_sequence);
+        self.identity = None;
+        self.is_steady = false;
+        self.probe = None;
+    }
+
+    /// Seals the next batch if none is waiting for a retry, and gives the size of the one that is to go.
+    pub(super) fn prepare(
+        &mut self,
+        route: Route,
+        topic_id: Option<TopicId>,
+        shared: &Shared,
+        room: usize,
+    ) -> Option<usize> {
+        // What one log has answered says nothing of another.
+        self.probe.take_if(|probe| (probe.route, probe.topic_id) != (route, topic_id.or(self.topic_id)));
+        if self.started.len() == self.in_flight {
+            let (batch, head) = self.queue.take_up_to(room);
+            self.head = head;
+            self.started.push_back(Started::new(Sealed::new(batch?, shared.settings.codec), None));
+        }
+        Some(self.started.get(self.next_position())?.batch.header.size).filter(|size| *size <= room)
+    }
+
+    /// Of the batch that is to go next. A probe sends one at a time.
+    fn next_position(&self) -> usize {
+        self.probe.map_or(self.in_flight, |probe| probe.passed)
+    }
+
+    /// Marks the prepared batch as in flight, and gives it with the header for this attempt.
+    pub(super) fn launch(
+        &mut self,
+        route: Route,
+        topic_id: Option<TopicId>,
+        granted: Option<Identity>,
+        shared: &Shared,
+        now: Instant,
+    ) -> (BatchHeader, &Sealed) {
+        if self.is_recreated(topic_id) {
+            (self.has_gap, self.is_steady) = (true, false);
+        }
+        self.topic_id = topic_id.or(self.topic_id);
+        let position = self.next_position();
+        let sequence = granted
+            .map(|granted| self.started[position].sequence.unwrap_or_else(|| self.number(position, granted)));
+        self.in_flight += 1;
+        self.last_attempt = Some((route, now));
+
+        let started = &mut self.started[position];
+        if started.attempts > 0 {
+            shared.progress.report.lock().stats.retries += 1;
+        }
+        (started.sequence, started.attempts, started.is_in_flight) = (sequence, started.attempts + 1, true);
+        let (producer_id, producer_epoch) = self.identity.filter(|_| granted.is_some()).unwrap_or((-1, -1));
+        (
+            BatchHeader {
+                producer_id,
+                producer_epoch,
+                base_sequence: sequence.unwrap_or(-1),
+                ..started.batch.header
+            },
+            &started.batch,
+        )
+    }
+
+    /// The sequence of a batch that has none. A gap is closed by a new epoch, once nothing is in flight.
+    fn number(&mut self, position: usize, granted: Identity) -> i32 {
+        if self.identity.is_none() || (self.has_gap && position == 0) {
+            let raised = self.identity.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
+            (self.identity, self.next_sequence, self.has_gap, self.is_steady) =
+                (raised.or(Some(granted)), 0, false, false);
+        }
+        let sequence = self.next_sequence;
+        self.next_sequence = advance(sequence, self.started[position].batch.header.count);
+        sequence
+    }
+
+    fn end(&mut self, position: usize, written: Result<Option<i64>, Error>, shared: &Shared) {
+        let Some(mut started) = self.started.remove(position) else { return };
+        if started.sequence.is_some() {
+            if written.is_ok() || started.doubt != Doubt::None {
+                let earlier =
+                    self.started.iter_mut().take(position).filter(|earlier| earlier.doubt != Doubt::None);
+                earlier.for_each(|earlier| earlier.doubt = Doubt::Unprovable);
+            }
+            self.has_gap |= written.is_err();
+            // A probe goes on if a batch that it has passed expires.
+            let probe = self.probe.filter(|probe| position < probe.passed);
+            self.probe = probe.map(|probe| Probe { passed: probe.passed - 1, ..probe });
+        }
+        let may_be_duplicate = started.may_be_duplicate;
+        let receipt = |base_offset| Receipt { partition: self.queue.number, base_offset, may_be_duplicate };
+        end(&mut started.batch.promise, written.map(receipt), shared);
+    }
+
+    /// Fails the records that were accepted up to `cutoff`. A batch in flight stays until it is answered.
+    pub(super) fn fail_up_to(&mut self, cutoff: Instant, error: &Error, shared: &Shared) {
+        let mut position = 0;
+        while let Some(started) = self.started.get_mut(position) {
+            if started.batch.created > cutoff {
+                position += 1;
+            } else if started.is_in_flight {
+                end(&mut started.batch.promise, Err(error.clone()), shared);
+                position += 1;
+            } else {
+                self.end(position, Err(error.clone()), shared);
+            }
+        }
+        while self.head.is_some_and(|head| head.created <= cutoff) {
+            let (batch, head) = self.queue.take_up_to(usize::MAX);
+            self.head = head;
+            batch.into_iter().for_each(|mut batch| end(&mut batch.promise, Err(error.clone()), shared));
+        }
+    }
+
+    pub(super) fn timeout_error(&self, shared: &Shared) -> Error {
+        let place = format!("partition {} of topic {:?}", self.queue.number, self.queue.topic.name);
+        timed_out(&place, self.last_error.as_ref(), shared)
+    }
+}
+
+pub(super) fn timed_out(place: &str, cause: Option<&Error>, shared: &Shared) -> Error {
+    let key = shared.settings.config.key("delivery.timeout.ms");
+    let (timeout, because) = (
+        shared.settings.config.delivery_timeout,
+        cause.map(|cause| format!("; last: {cause}")).unwrap_or_default(),
+    );
+    Error::new(ErrorKind::TimedOut, format!("{place} took no record within {key} ({timeout:?}){because}"))
+        .with_code(cause.and_then(Error::code))
+}
+
+pub(super) fn end(promise: &mut Promise, written: Result<Receipt, Error>, shared: &Shared) {
+    shared.progress.count(promise.len(), written.as_ref().err());
+    promise.end(written);
+}
+
+impl Started {
+    fn new(batch: Sealed, sequence: Option<i32>) -> Self {
+        Self {
+            batch,
+            sequence,
+            attempts: 0,
+            excused: 0,
+            is_in_flight: false,
+            doubt: Doubt::None,
+            may_be_duplicate: false,
+        }
+    }
+
+    /// From then on, a broker can't recognise it.
+    fn forget_sequence(&mut self) {
+        self.sequence = None;
+        self.doubt = Doubt::None;
+    }
+}
+
+/// Sequences wrap from the greatest `i32` to 0.
+fn advance(sequence: i32, records: i32) -> i32 {
+    sequence.wrapping_add(records) & i32::MAX
+}
+
+#[cfg(test)]
+mod tests {
+    use super::advance;
+
+    #[test]
+    fn sequences_wrap_to_zero() {
+        assert_eq!(advance(i32::MAX - 5, 5), i32::MAX);
+        assert_eq!(advance(i32::MAX, 1), 0);
+        assert_eq!(advance(i32::MAX - 1, 5), 3);
+    }
+}
