@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::security::Secret;
+use super::secret::Secret;
 use super::value::Value;
 
 #[derive(Clone, Debug, Default)]

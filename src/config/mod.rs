@@ -12,6 +12,7 @@ mod producing;
 mod properties;
 mod providers;
 mod references;
+mod secret;
 mod security;
 mod seeds;
 mod settings;
@@ -29,9 +30,9 @@ pub use consuming::{IsolationLevel, OffsetReset};
 pub(crate) use producing::PartitionerScheme;
 pub use producing::{Acks, Compression};
 use providers::Providers;
+pub(crate) use secret::Secret;
 #[cfg(feature = "sasl")]
 pub(crate) use security::Credentials;
-pub(crate) use security::Secret;
 use security::TokenProvider;
 pub use security::{OAuthToken, SaslMechanism, SecurityProtocol, TlsVersions};
 pub(crate) use seeds::parse_seeds;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::secret::Secret;
 use super::seeds::implied_protocol;
 use super::value::{Value, one_of};
 use super::{Config, Hook};
@@ -76,22 +77,6 @@ const MECHANISMS: [(&str, SaslMechanism); 4] = [
 impl Value for SaslMechanism {
     fn parse(text: &str) -> Result<Self, String> {
         one_of(text, &MECHANISMS)
-    }
-}
-
-/// Text that `Debug` doesn't show. It has no `Display`.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Secret(pub(crate) String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
-    }
-}
-
-impl Value for Secret {
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(Self(text.to_owned()))
     }
 }
 

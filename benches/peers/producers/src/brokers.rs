@@ -8,13 +8,13 @@ use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kmeta::embedded::EmbeddedCluster;
 
-use crate::HERE;
 use crate::contenders::{KEY_COUNT, keys};
-use crate::process::Who;
 use crate::support::fake_broker::eventually;
 use crate::support::process::run as output_of;
 use crate::support::raw_client::{RawClient, topic_name};
+use crate::who::Who;
 
+pub const HERE: &str = env!("CARGO_MANIFEST_DIR");
 const KAFKA_PORT: (&str, &str) = ("KMETA_KAFKA_PORT", "19191");
 
 pub struct Topic {

@@ -6,15 +6,19 @@ use std::time::Duration;
 use kmeta::embedded::{Api, Fault};
 
 use crate::brokers::{self, Kafka, Topic};
-use crate::options::Options;
-use crate::process::{Process, Who};
+use crate::contenders::PER_MILLI;
+use crate::options::{Group, Options};
+use crate::process::Process;
 use crate::report::{Measure, Report, Row};
+use crate::who::Who;
 
-pub type Group = fn(&Options, &mut Report);
-pub const ALL: [(&str, Group); 3] = [("cpu", cpu), ("kafka", kafka), ("memory", memory)];
-
-/// The fixed rate at which latency is taken.
-pub const PER_MILLI: usize = 20;
+pub fn run(group: Group, options: &Options, report: &mut Report) {
+    match group {
+        Group::Cpu => cpu(options, report),
+        Group::Kafka => kafka(options, report),
+        Group::Memory => memory(options, report),
+    }
+}
 
 fn warmed_up<'a>(topic: &'a Topic, threads: usize, options: &Options) -> Vec<Process<'a>> {
     let start = |&who| {

@@ -14,17 +14,17 @@ mod groups;
 mod options;
 mod process;
 mod report;
+mod who;
 
 use std::env;
 use std::path::Path;
 
+use brokers::HERE;
 use options::Options;
 use report::Report;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-const HERE: &str = env!("CARGO_MANIFEST_DIR");
 
 fn main() {
     let args: Vec<_> = env::args().skip(1).collect();
@@ -42,7 +42,7 @@ fn main() {
 
     let mut report = Report::default();
     for group in &options.groups {
-        group(&options, &mut report);
+        groups::run(*group, &options, &mut report);
     }
     let tables = report.tables();
     println!("{tables}");

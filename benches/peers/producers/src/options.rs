@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::groups::{self, Group};
-use crate::process::Who;
+use crate::who::Who;
 
 pub const USAGE: &str = "\
 usage: kmeta-producers [GROUP...] [OPTION...]
@@ -15,6 +14,15 @@ usage: kmeta-producers [GROUP...] [OPTION...]
   --scale X         multiplies every duration: 0.1 only checks that all works
   --wrap COMMAND    runs each contender under this, such as 'perf record -g'
 Only a run with no argument writes docs/benchmarks.md.";
+
+#[derive(Clone, Copy)]
+pub enum Group {
+    Cpu,
+    Kafka,
+    Memory,
+}
+
+const GROUPS: [(&str, Group); 3] = [("cpu", Group::Cpu), ("kafka", Group::Kafka), ("memory", Group::Memory)];
 
 pub struct Options {
     pub groups: Vec<Group>,
@@ -54,13 +62,13 @@ impl Options {
                 }
                 "--wrap" => options.wrapper = value()?.split_whitespace().map(String::from).collect(),
                 _ => {
-                    let known = groups::ALL.iter().find(|(name, _)| name == arg);
+                    let known = GROUPS.iter().find(|(name, _)| name == arg);
                     options.groups.push(known.ok_or(format!("unknown argument {arg:?}"))?.1);
                 }
             }
         }
         if options.groups.is_empty() {
-            options.groups = groups::ALL.map(|(_, group)| group).to_vec();
+            options.groups = GROUPS.map(|(_, group)| group).to_vec();
         }
         Ok(options)
     }

@@ -12,20 +12,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use crate::brokers::{Topic, kafka_script};
+use crate::brokers::{HERE, Topic, kafka_script};
+use crate::contenders;
 use crate::options::Options;
 use crate::support::fake_broker::PATIENCE;
 use crate::support::process::run as output_of;
-use crate::{HERE, contenders};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Who {
-    Kmeta,
-    Rdkafka,
-    Java,
-    FranzGo,
-    Krafka,
-}
+use crate::who::Who;
 
 /// A young generation so large that most records end before a collection has to copy them.
 const JVM: [&str; 6] = [
@@ -46,17 +38,6 @@ fn kafka_jars() -> String {
 }
 
 impl Who {
-    pub const ALL: [Self; 5] = [Self::Kmeta, Self::Rdkafka, Self::Java, Self::FranzGo, Self::Krafka];
-
-    pub fn label(self) -> &'static str {
-        ["kmeta", "rdkafka", "Java", "franz-go", "krafka"][self as usize]
-    }
-
-    pub fn named(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|who| who.label().eq_ignore_ascii_case(name));
-        known.ok_or(format!("unknown contender {name:?}"))
-    }
-
     pub fn build(self) {
         match self {
             Self::Java => output_of(

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use crate::contenders::BUFFER_BYTES;
-use crate::groups::PER_MILLI;
-use crate::process::Who;
+use crate::contenders::{BUFFER_BYTES, PER_MILLI};
 use crate::results::{Unit, number, quantile};
+use crate::who::Who;
 
 const MIB: f64 = (1 << 20) as f64;
 const PEERS: &[Who] = &[Who::Rdkafka, Who::Java, Who::FranzGo, Who::Krafka];

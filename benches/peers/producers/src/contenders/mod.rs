@@ -8,12 +8,14 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, mem, process, thread};
 
-use crate::process::Who;
+use crate::who::Who;
 
 /// The first argument by which the harness starts itself as a contender.
 pub const COMMAND: &str = "contender";
 pub const BUFFER_BYTES: usize = 32 << 20;
 pub const KEY_COUNT: usize = 1 << 14;
+/// The fixed rate at which latency is taken.
+pub const PER_MILLI: usize = 20;
 const BATCH_BYTES: usize = 16384;
 const LINGER: Duration = Duration::from_millis(5);
 static VALUE: [u8; 84] = [b'v'; 84];
