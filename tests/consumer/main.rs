@@ -15,4 +15,5 @@ mod positions;
 mod reading;
 mod rig;
 mod stored_offsets;
+mod throttling;
 mod warned;

@@ -62,6 +62,7 @@ fn as_update(input: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use crate::broker_side::server::versions::served_versions;
     use crate::embedded::Api;
 
     #[test]
@@ -69,9 +70,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let api = Api::ALL[random.usize(..Api::ALL.len())];
-            let mut frame =
-                [api.key().to_be_bytes(), random.i16(api.versions()).to_be_bytes(), [0, 0], [0, 7], [0, 0]]
-                    .concat();
+            let mut frame = [
+                api.key().to_be_bytes(),
+                random.i16(served_versions(api)).to_be_bytes(),
+                [0, 0],
+                [0, 7],
+                [0, 0],
+            ]
+            .concat();
             frame.extend(
                 (0..random.usize(..80)).map(|_| [0, 0, 0, 0, 0, 1, 1, 2, b't', 0xff][random.usize(..10)]),
             );

@@ -8,6 +8,7 @@ pub(crate) mod dispatch;
 mod handlers;
 pub(crate) mod intercept;
 mod io_thread;
+pub(crate) mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,17 +5,16 @@ use bytes::Bytes;
 use super::place::Place;
 use super::types::TopicPartition;
 use super::unpack::Unpacker;
+use crate::client::engine::ClientRequest;
 use crate::records::BatchHeader;
 use crate::wire::messages::fetch::{AbortedTransaction, FetchRequest};
 use crate::wire::messages::payloads::{Assignment, Payload, Subscription};
-use crate::wire::messages::{
-    Request, leader_epoch, list_offsets, membership, offsets, produce, read_response,
-};
+use crate::wire::messages::{leader_epoch, list_offsets, membership, offsets, produce, read_response};
 
 const INFLATE_LIMIT: usize = 1 << 20;
 
-fn decode<R: Request>(body: &[u8], choice: u8) -> Option<R::Response> {
-    let versions = R::API.versions();
+fn decode<R: ClientRequest>(body: &[u8], choice: u8) -> Option<R::Response> {
+    let versions = R::VERSIONS;
     let version = versions.start() + i16::from(choice) % versions.len() as i16;
     let header: &[u8] = if R::API.is_flexible(version) { &[0; 5] } else { &[0; 4] };
     read_response::<R>(&[header, body].concat().into(), 0, version).ok()

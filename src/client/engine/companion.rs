@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::context::Context;
 use super::io_thread;
 use super::link::Link;
-use crate::client::net::Connection;
+use super::requests::ClientRequest;
 use crate::metadata::LeaderHint;
 use crate::time::from_millis;
-use crate::wire::messages::{Endpoint, Request, read_response, write_request};
+use crate::wire::messages::{Endpoint, read_response, write_request};
 use crate::{Config, Error, ErrorKind, Metadata};
 
 /// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
@@ -37,14 +37,15 @@ pub(crate) fn is_later_login_failure(metadata: &Metadata, error: &Error) -> bool
 
 impl Link {
     /// Sends a request in the newest version that both sides speak, and gives that version too.
-    /// An error names the broker.
-    pub(crate) async fn call<R: Request>(
+    /// A throttle in the response holds back the next request. An error names the broker.
+    pub(crate) async fn call<R: ClientRequest>(
         self: &Rc<Self>,
         request: &R,
-    ) -> Result<(R::Response, Connection, i16), Error> {
+    ) -> Result<(R::Response, i16), Error> {
         let mut sent_as = (0, 0);
         let exchange = self.exchange(|connection, versions| {
-            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), request.versions())?;
+            let ours = *R::VERSIONS.start()..=request.newest_version().min(*R::VERSIONS.end());
+            let version = versions.highest_shared(&R::API.to_string(), R::API.key(), ours)?;
             let header = connection.header(version, &self.config().client_id);
             sent_as = (header.correlation_id, version);
             connection.expect_hold(from_millis(request.held_ms()));
@@ -55,6 +56,7 @@ impl Link {
         let response = read_response::<R>(&frame, correlation_id, version)
             .inspect_err(|_| self.fail_if_using(&connection))
             .map_err(|error| error.at(self.broker()))?;
-        Ok((response, connection, version))
+        connection.mute(R::throttle(&response, version));
+        Ok((response, version))
     }
 }

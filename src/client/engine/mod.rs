@@ -11,11 +11,13 @@ mod load;
 #[cfg(any(feature = "consumer", feature = "producer"))]
 mod missing;
 mod pool;
+#[cfg(any(feature = "consumer", feature = "producer"))]
+mod requests;
 
 pub(super) use asking::Job;
 pub(super) use context::Context;
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub(super) use {
     companion::follow_hints, companion::is_later_login_failure, companion::start_with, context::Alarm,
-    link::Link, missing::MissingTopics, pool::Pool,
+    link::Link, missing::MissingTopics, pool::Pool, requests::ClientRequest,
 };

@@ -11,9 +11,8 @@ impl Request for FetchRequest {
     type Response = FetchResponse;
 
     /// From v13 on, it names topics only by id, and some brokers give none.
-    fn versions(&self) -> std::ops::RangeInclusive<i16> {
-        let (oldest, newest) = Self::API.versions().into_inner();
-        oldest..=if self.topics.iter().all(|topic| topic.id.is_some()) { newest } else { 12 }
+    fn newest_version(&self) -> i16 {
+        if self.topics.iter().all(|topic| topic.id.is_some()) { i16::MAX } else { 12 }
     }
 
     fn held_ms(&self) -> i32 {

@@ -7,11 +7,6 @@ use crate::ErrorCode;
 impl Request for OffsetForLeaderEpochRequest {
     const API: Api = Api::OffsetForLeaderEpoch;
     type Response = OffsetForLeaderEpochResponse;
-
-    /// Before v3, it takes a permission that only brokers have.
-    fn versions(&self) -> std::ops::RangeInclusive<i16> {
-        3..=*Self::API.versions().end()
-    }
 }
 
 structures! {

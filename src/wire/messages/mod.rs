@@ -36,9 +36,9 @@ pub(crate) trait Request: Field {
     const API: Api;
     type Response: Field;
 
-    /// The versions in which it can be said.
-    fn versions(&self) -> std::ops::RangeInclusive<i16> {
-        Self::API.versions()
+    /// The newest version in which this one can be said, if that depends on its content.
+    fn newest_version(&self) -> i16 {
+        i16::MAX
     }
 
     /// How long a broker may hold it on purpose, on top of the usual timeout.

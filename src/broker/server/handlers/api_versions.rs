@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use crate::ErrorCode;
 use crate::broker_side::server::Server;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::broker_side::server::versions::served_versions;
 use crate::wire::messages::Api;
 use crate::wire::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse, Versions};
 
@@ -29,7 +30,7 @@ impl Server {
         let is_served =
             if self.has_records() { api != Api::UpdateMetadata } else { WITHOUT_RECORDS.contains(&api) };
         let cap = self.interceptor.as_ref().and_then(|interceptor| interceptor.newest_version(api));
-        let (oldest, newest) = api.versions().into_inner();
+        let (oldest, newest) = served_versions(api).into_inner();
         Some(oldest..=cap.map_or(newest, |cap| cap.min(newest)))
             .filter(|versions| is_served && !versions.is_empty())
     }

@@ -11,7 +11,7 @@ use crate::client::consumer::mailbox::News;
 use crate::client::consumer::place::{Place, Start};
 use crate::client::consumer::prefetch::Held;
 use crate::client::consumer::types::{TopicPartition, by_topic};
-use crate::client::engine::{Link, follow_hints};
+use crate::client::engine::{ClientRequest, Link, follow_hints};
 use crate::metadata::LeaderHint;
 use crate::records::{BatchFault, BatchHeader};
 use crate::time::{FAR_FUTURE, after};
@@ -19,12 +19,9 @@ use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
 };
 use crate::wire::messages::millis;
-use crate::wire::throttle;
 use crate::{Error, ErrorCode, ErrorKind, IsolationLevel, Node};
 
 const FIRST_WITH_IDS: i16 = 13;
-/// Before this version, a broker that throttles delays the response itself.
-const FIRST_WITH_CLIENT_THROTTLE: i16 = 8;
 
 fn capped(count: usize) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
@@ -88,7 +85,7 @@ impl Fetcher {
         });
         let (fetched, mut hints): (BTreeMap<_, _>, _) = (all.collect(), Vec::new());
         let held = Arc::new(self.prefetch.hold(fetched.values().map(|fetched| fetched.records.len()).sum()));
-        let pause = throttle(response.throttle_ms, version >= FIRST_WITH_CLIENT_THROTTLE);
+        let pause = FetchRequest::throttle(response, version);
         self.responses += 1;
         for (key, asked) in batch {
             let place = if version >= FIRST_WITH_IDS {

@@ -19,9 +19,11 @@ use super::mailbox::{Errand, Mailbox, News, Order, Token};
 use super::place::Start;
 use super::prefetch::Prefetch;
 use super::types::TopicPartition;
-use crate::client::engine::{Alarm, Context, Link, MissingTopics, Pool, is_later_login_failure};
+use crate::client::engine::{
+    Alarm, ClientRequest, Context, Link, MissingTopics, Pool, is_later_login_failure,
+};
 use crate::time::{FAR_FUTURE, after};
-use crate::wire::messages::{Api, Request};
+use crate::wire::messages::Api;
 use crate::{Cluster, Config, Error, ErrorCode, ErrorKind, Metadata, Node, NodeId, TopicHandle, TopicId};
 use errors::IsFinal;
 
@@ -285,7 +287,7 @@ impl Fetcher {
     }
 
     /// Sends a request to a leader. If it fails, each of its partitions does.
-    fn ask<R: Request + 'static>(
+    fn ask<R: ClientRequest + 'static>(
         &mut self,
         link: Rc<Link>,
         request: R,
@@ -298,7 +300,7 @@ impl Fetcher {
         self.spawn(batch, work, move |fetcher, batch, (outcome, link)| {
             fetcher.busy.remove(&slot);
             match outcome {
-                Ok((response, _, version)) => on_response(fetcher, batch, response, link.broker(), version),
+                Ok((response, version)) => on_response(fetcher, batch, response, link.broker(), version),
                 Err(error)
                     if R::API == Api::OffsetForLeaderEpoch
                         && error.kind() == ErrorKind::UnsupportedVersion =>

@@ -8,7 +8,7 @@ use std::time::Instant;
 use tokio::time::{sleep_until, timeout_at};
 
 use crate::client::consumer::LOGIN_RETRIES;
-use crate::client::engine::{Context, Link, is_later_login_failure};
+use crate::client::engine::{ClientRequest, Context, Link, is_later_login_failure};
 use crate::time::after;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::{Endpoint, Request};
@@ -53,7 +53,7 @@ impl Coordinator {
     }
 
     /// Tries until the response's `code` isn't one that passes by itself. The error is a timeout, or one that a retry can't cure.
-    pub(super) async fn call<R: Request>(
+    pub(super) async fn call<R: ClientRequest>(
         &mut self,
         request: &R,
         deadline: Instant,
@@ -69,7 +69,7 @@ impl Coordinator {
     }
 
     /// One step of [`call`](Self::call), which waits for an answer until `patience`. It gives the outcome, or when to try again.
-    pub(super) async fn try_once<R: Request>(
+    pub(super) async fn try_once<R: ClientRequest>(
         &mut self,
         request: &R,
         retries: &mut Retries,
@@ -100,7 +100,7 @@ impl Coordinator {
         ControlFlow::Continue(after(Instant::now(), delay).min(retries.deadline))
     }
 
-    async fn attempt<R: Request>(
+    async fn attempt<R: ClientRequest>(
         &mut self,
         request: &R,
         code: impl Fn(&R::Response) -> ErrorCode,
@@ -146,9 +146,9 @@ impl Coordinator {
     }
 }
 
-async fn exchange<R: Request>(link: &Rc<Link>, request: &R) -> Result<R::Response, Error> {
+async fn exchange<R: ClientRequest>(link: &Rc<Link>, request: &R) -> Result<R::Response, Error> {
     let mut unanswered = Unanswered(Some(link.clone()));
     let outcome = link.call(request).await;
     unanswered.0 = None;
-    outcome.map(|(response, ..)| response)
+    outcome.map(|(response, _)| response)
 }

@@ -10,8 +10,8 @@ use super::coordinator::Retries;
 use crate::client::consumer::mailbox::Places;
 use crate::client::consumer::place::Place;
 use crate::client::consumer::types::{TopicPartition, by_topic};
+use crate::client::engine::ClientRequest;
 use crate::time::after;
-use crate::wire::messages::Request;
 use crate::wire::messages::offsets::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit,
     TopicPartitions, TopicToCommit,
@@ -32,7 +32,7 @@ fn first(mut codes: impl Iterator<Item = ErrorCode>) -> ErrorCode {
 
 impl Member<'_> {
     /// As `Coordinator::call`, but heartbeats go on between the attempts, and no attempt takes up the session.
-    async fn call_between_heartbeats<R: Request>(
+    async fn call_between_heartbeats<R: ClientRequest>(
         &mut self,
         request: &R,
         deadline: Instant,

@@ -9,10 +9,11 @@ use bytes::Bytes;
 
 use super::lane::Readiness;
 use super::{Event, Sender};
-use crate::client::engine::Link;
+use crate::client::engine::{ClientRequest, Link};
 use crate::client::net::Connection;
 use crate::wire::ApiVersions;
 use crate::wire::messages::Api;
+use crate::wire::messages::produce::ProduceRequest;
 use crate::wire::produce_request::ProduceWriter;
 use crate::{Acks, Cluster, Compression, Error, NodeId, Route, TopicId};
 
@@ -152,7 +153,7 @@ impl Sender {
     }
 
     fn version(&self, candidates: &[Candidate], versions: &ApiVersions) -> Result<i16, Error> {
-        let (oldest, newest) = Api::Produce.versions().into_inner();
+        let (oldest, newest) = ProduceRequest::VERSIONS.into_inner();
         let oldest = if self.shared.settings.config.compression_type == Compression::Zstd {
             FIRST_WITH_ZSTD
         } else {

@@ -9,7 +9,6 @@ use super::{Event, Sender};
 use crate::client::engine::Link;
 use crate::time::after;
 use crate::wire::messages::init_producer_id::InitProducerIdRequest;
-use crate::wire::throttle;
 use crate::{Cluster, Error, ErrorCode, ErrorKind};
 
 /// An id, and the cluster that gave it.
@@ -110,8 +109,7 @@ impl Sender {
 }
 
 async fn ask(link: &Rc<Link>) -> Result<Identity, Error> {
-    let (response, connection, version) = link.call(&InitProducerIdRequest::default()).await?;
-    connection.mute(throttle(response.throttle_ms, version >= 1));
+    let (response, _) = link.call(&InitProducerIdRequest::default()).await?;
     match response.error {
         ErrorCode::NONE => Ok((response.producer_id, response.producer_epoch)),
         code => Err(Error::from_broker(

@@ -8,15 +8,13 @@ use bytes::Bytes;
 use super::Sender;
 use super::brokers::{Candidate, Flight};
 use super::lane::{Answer, Refusal};
+use crate::client::engine::ClientRequest;
 use crate::client::engine::follow_hints;
 use crate::metadata::LeaderHint;
 use crate::wire::messages::produce::{ProduceRequest, ProduceResponse, ProducedPartition, RecordError};
 use crate::wire::messages::read_response;
-use crate::wire::throttle;
 use crate::{Acks, Error, ErrorCode, ErrorKind, NodeId};
 
-/// Before this version, a broker that throttles delays the response itself.
-const FIRST_WITH_CLIENT_THROTTLE: i16 = 6;
 const FIRST_WITH_IDS: i16 = 13;
 
 impl Sender {
@@ -51,7 +49,7 @@ impl Sender {
             return Ok(flight.batches.iter().map(|_| Answer::Written(None)).collect());
         }
         let response = read_response::<ProduceRequest>(&frame, flight.correlation_id, flight.version)?;
-        flight.connection.mute(throttle(response.throttle_ms, flight.version >= FIRST_WITH_CLIENT_THROTTLE));
+        flight.connection.mute(ProduceRequest::throttle(&response, flight.version));
         let matched = self.match_up(flight, &response)?;
         self.report_routes(flight, &response, &matched);
         Ok(flight

@@ -1,0 +1,34 @@
+//! The versions of each request that a node serves. The client has a table of its own.
+
+use std::ops::RangeInclusive;
+
+use crate::wire::messages::Api;
+
+pub(crate) fn served_versions(api: Api) -> RangeInclusive<i16> {
+    match api {
+        Api::Produce => 3..=13,
+        Api::Fetch => 4..=18,
+        Api::ListOffsets => 1..=7,
+        Api::Metadata => 0..=13,
+        Api::UpdateMetadata => 0..=8,
+        Api::OffsetCommit => 2..=6,
+        Api::OffsetFetch => 1..=7,
+        Api::FindCoordinator => 0..=3,
+        Api::JoinGroup => 0..=4,
+        Api::Heartbeat => 0..=2,
+        Api::LeaveGroup => 0..=2,
+        Api::SyncGroup => 0..=2,
+        Api::DescribeGroups => 0..=5,
+        Api::ListGroups => 0..=4,
+        Api::ApiVersions => 0..=5,
+        Api::CreateTopics => 2..=7,
+        Api::DeleteTopics => 1..=6,
+        Api::InitProducerId => 0..=5,
+        Api::OffsetForLeaderEpoch => 2..=4,
+        Api::DescribeConfigs => 1..=4,
+        Api::CreatePartitions => 0..=3,
+        Api::ElectLeaders => 0..=2,
+        Api::IncrementalAlterConfigs => 0..=1,
+        Api::DescribeCluster => 0..=2,
+    }
+}
