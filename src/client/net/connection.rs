@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Notify, RwLock, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::time::after;
@@ -22,11 +22,23 @@ use task::Task;
 type OnEnd = Box<dyn FnOnce(bool)>;
 type Reply = oneshot::Sender<Result<Bytes, Error>>;
 
+/// A request on its way to the socket.
+struct Outgoing {
+    pieces: Vec<Bytes>,
+    /// If not, the reply is empty, and comes once it has been written.
+    is_answered: bool,
+    /// Added to its timeout.
+    expected_hold: Duration,
+    reply: Reply,
+}
+
 enum Command {
-    /// The pieces of a frame, and whether an answer follows. If none does, the reply is empty.
-    Send(Vec<Bytes>, bool, Reply),
+    Send(Outgoing),
     Mute(Duration),
     End(Result<(), Error>),
+    /// Replies once nothing is in flight.
+    #[cfg(feature = "sasl")]
+    Drain(oneshot::Sender<()>),
 }
 
 #[derive(Default)]
@@ -36,8 +48,8 @@ struct State {
     last_correlation_id: Cell<i32>,
     /// Added to the timeout of the next request.
     expected_hold: Cell<Duration>,
-    /// Requests share it. Authenticating takes it whole, since nothing may come in between.
-    turn: RwLock<()>,
+    /// Set while authenticating, since nothing may come in between. They are sent afterwards, in order.
+    held_back: RefCell<Option<Vec<Outgoing>>>,
     /// When a caller last used it. Authenticating again is no use.
     last_used: Cell<Option<Instant>>,
     ended: Notify,
@@ -85,23 +97,29 @@ impl Connection {
 
     /// Sends a framed request and gives the frame that answers it. The timeout covers writing too.
     pub(crate) async fn call(&self, request: Vec<u8>) -> Result<Bytes, Error> {
-        self.call_in_pieces(vec![request.into()], true).await
+        self.submit(vec![request.into()], true).await
     }
 
-    /// As [`call`](Self::call), without joining the pieces. A request that isn't answered gives
-    /// no bytes, once it has been written.
-    pub(crate) async fn call_in_pieces(&self, pieces: Vec<Bytes>, is_answered: bool) -> Result<Bytes, Error> {
-        let _turn = self.state.turn.read().await;
+    /// Queues a frame at once, so requests go out in the order of these calls, whenever their futures are
+    /// polled. A request that isn't answered gives no bytes, once it has been written.
+    pub(crate) fn submit(
+        &self,
+        pieces: Vec<Bytes>,
+        is_answered: bool,
+    ) -> impl Future<Output = Result<Bytes, Error>> + use<> {
         self.state.last_used.set(Some(Instant::now()));
-        self.send(pieces, is_answered).await
+        let (reply, response) = oneshot::channel();
+        let request = Outgoing { pieces, is_answered, expected_hold: self.state.expected_hold.take(), reply };
+        match &mut *self.state.held_back.borrow_mut() {
+            Some(held_back) => held_back.push(request),
+            None => self.send(request),
+        }
+        self.state.clone().outcome(response)
     }
 
-    async fn send(&self, pieces: Vec<Bytes>, is_answered: bool) -> Result<Bytes, Error> {
-        let (reply, response) = oneshot::channel();
+    fn send(&self, request: Outgoing) {
         // If the task has ended, the reply is dropped.
-        let _ = self.commands.send(Command::Send(pieces, is_answered, reply));
-        let closed = || Error::new(ErrorKind::Connection, "the connection was closed");
-        response.await.unwrap_or_else(|_| Err(self.state.failure.borrow().clone().unwrap_or_else(closed)))
+        let _ = self.commands.send(Command::Send(request));
     }
 
     /// Holds back new requests for as long as a broker's quota asks. A mute never shortens.
@@ -162,6 +180,14 @@ impl Drop for CloseOnDrop {
 }
 
 impl State {
+    async fn outcome(
+        self: Rc<Self>,
+        response: oneshot::Receiver<Result<Bytes, Error>>,
+    ) -> Result<Bytes, Error> {
+        let closed = || Error::new(ErrorKind::Connection, "the connection was closed");
+        response.await.unwrap_or_else(|_| Err(self.failure.borrow().clone().unwrap_or_else(closed)))
+    }
+
     fn muted_until(&self) -> Option<Instant> {
         self.muted_until.get().filter(|until| *until > Instant::now())
     }

@@ -2,17 +2,17 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::{RwLockWriteGuard, mpsc};
+use tokio::sync::{mpsc, oneshot};
 
-use super::{Command, Connection, State};
+use super::{Command, Connection, Outgoing, State};
 use crate::Error;
 
 /// While it lives, no other request is sent.
 pub(in crate::client::net) struct Exclusive<'a> {
     connection: &'a Connection,
-    _turn: RwLockWriteGuard<'a, ()>,
 }
 
 /// Doesn't keep the connection open.
@@ -25,7 +25,13 @@ pub(in crate::client::net) struct WeakConnection {
 impl Connection {
     /// Waits for the requests in flight.
     pub(in crate::client::net) async fn exclusive(&self) -> Exclusive<'_> {
-        Exclusive { connection: self, _turn: self.state.turn.write().await }
+        self.state.held_back.borrow_mut().get_or_insert_default();
+        let exclusive = Exclusive { connection: self };
+        let (drained, has_drained) = oneshot::channel();
+        // If the connection has ended, the first call says so.
+        let _ = self.commands.send(Command::Drain(drained));
+        let _ = has_drained.await;
+        exclusive
     }
 
     pub(in crate::client::net) fn downgrade(&self) -> WeakConnection {
@@ -41,7 +47,18 @@ impl Connection {
 
 impl Exclusive<'_> {
     pub(in crate::client::net) async fn call(&self, request: Vec<u8>) -> Result<Bytes, Error> {
-        self.connection.send(vec![request.into()], true).await
+        let (reply, response) = oneshot::channel();
+        let pieces = vec![request.into()];
+        self.connection.send(Outgoing { pieces, is_answered: true, expected_hold: Duration::ZERO, reply });
+        self.connection.state.clone().outcome(response).await
+    }
+}
+
+impl Drop for Exclusive<'_> {
+    fn drop(&mut self) {
+        for request in self.connection.state.held_back.take().unwrap_or_default() {
+            self.connection.send(request);
+        }
     }
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Command, Reply, State};
+use super::{Command, Outgoing, Reply, State};
 use crate::time::after;
 use crate::wire::FrameDecoder;
 use crate::{Config, Error, ErrorKind};
@@ -34,6 +34,7 @@ pub(super) struct Task {
     unwritten: VecDeque<Bytes>,
     /// Oldest first: Kafka answers in order.
     awaiting: VecDeque<Pending>,
+    on_drained: Option<oneshot::Sender<()>>,
     /// Counts of bytes since the connection was opened.
     enqueued: u64,
     written: u64,
@@ -51,6 +52,7 @@ impl Task {
             frames: FrameDecoder::new(config),
             unwritten: VecDeque::new(),
             awaiting: VecDeque::new(),
+            on_drained: None,
             enqueued: 0,
             written: 0,
             has_sent_unanswered: false,
@@ -91,6 +93,10 @@ impl Task {
         let (opened, mut has_owner, mut must_flush) = (Instant::now(), true, false);
         while has_owner || !self.awaiting.is_empty() {
             self.state.in_flight.set(self.awaiting.len());
+            if let Some(drained) = self.on_drained.take_if(|_| self.awaiting.is_empty()) {
+                // The caller may have given up.
+                let _ = drained.send(());
+            }
             let muted_until = self.state.muted_until();
             let oldest_deadline = self.awaiting.front().map(|pending| pending.deadline);
             let give_up_at = oldest_deadline.unwrap_or_else(|| {
@@ -100,7 +106,9 @@ impl Task {
             let to_write = Some(&self.unwritten).filter(|pieces| !pieces.is_empty() && muted_until.is_none());
             tokio::select! {
                 command = inbox.recv(), if has_owner => match command {
-                    Some(Command::Send(pieces, is_answered, reply)) => self.enqueue(pieces, is_answered, reply),
+                    Some(Command::Send(request)) => self.enqueue(request),
+                    #[cfg(feature = "sasl")]
+                    Some(Command::Drain(drained)) => self.on_drained = Some(drained),
                     Some(Command::Mute(throttle)) => self.extend_deadlines(throttle),
                     Some(Command::End(outcome)) => return outcome,
                     None => has_owner = false,
@@ -128,12 +136,10 @@ impl Task {
         Ok(())
     }
 
-    fn enqueue(&mut self, pieces: Vec<Bytes>, is_answered: bool, reply: Reply) {
+    fn enqueue(&mut self, Outgoing { pieces, is_answered, expected_hold, reply }: Outgoing) {
         let starts_at = self.state.muted_until().unwrap_or_else(Instant::now);
         self.enqueued += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        let deadline =
-            after(starts_at.into_std(), self.request_timeout.saturating_add(self.state.expected_hold.take()))
-                .into();
+        let deadline = after(starts_at.into_std(), self.request_timeout.saturating_add(expected_hold)).into();
         self.awaiting.push_back(Pending {
             deadline,
             reply,

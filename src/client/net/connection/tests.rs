@@ -101,3 +101,46 @@ async fn a_dropped_connection_finishes_what_is_in_flight() {
     })
     .await;
 }
+
+fn submit(connection: &Connection, mark: u8) -> impl Future<Output = Result<Bytes, Error>> + use<> {
+    connection.submit(vec![vec![0, 0, 0, 1, mark].into()], true)
+}
+
+/// Sends the next request back as its response, and gives its mark.
+async fn echo(peer: &mut DuplexStream) -> u8 {
+    let mut request = [0; 5];
+    peer.read_exact(&mut request).await.unwrap();
+    peer.write_all(&request).await.unwrap();
+    request[4]
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_go_out_as_submitted_in_whatever_order_they_are_awaited() {
+    with_pipe(async |connection, mut peer| {
+        let first = submit(&connection, 1);
+        let second = spawn_local(submit(&connection, 2));
+        assert_eq!([echo(&mut peer).await, echo(&mut peer).await], [1, 2]);
+        assert_eq!(second.await.unwrap().unwrap(), [2][..]);
+        assert_eq!(first.await.unwrap(), [1][..]);
+    })
+    .await;
+}
+
+#[cfg(feature = "sasl")]
+#[tokio::test(start_paused = true)]
+async fn authenticating_waits_for_what_is_in_flight_and_holds_back_the_rest_in_order() {
+    with_pipe(async |connection, mut peer| {
+        let _first = submit(&connection, 1);
+        let same = connection.clone();
+        spawn_local(async move { same.exclusive().await.call(vec![0, 0, 0, 1, 9]).await });
+        sleep(secs(1)).await;
+        let _later = [submit(&connection, 2), submit(&connection, 3)];
+        sleep(secs(1)).await;
+        for (mark, in_flight) in [(1, 1), (9, 1), (2, 2), (3, 1)] {
+            assert_eq!(connection.in_flight(), in_flight);
+            assert_eq!(echo(&mut peer).await, mark);
+            sleep(secs(1)).await;
+        }
+    })
+    .await;
+}

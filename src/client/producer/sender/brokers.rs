@@ -221,11 +221,10 @@ impl Sender {
 
         self.last_serial += 1;
         self.may_have_freed |= config.compression_type != Compression::None;
-        let (id, serial, pieces) = (link.broker().id(), self.last_serial, writer.finish());
-        let (sending, is_answered) = (connection.clone(), config.acks != Acks::None);
-        self.events.spawn(async move {
-            Event::Answered(id, serial, sending.call_in_pieces(pieces, is_answered).await)
-        });
+        let id = link.broker().id();
+        let serial = self.last_serial;
+        let response = connection.submit(writer.finish(), config.acks != Acks::None);
+        self.events.spawn(async move { Event::Answered(id, serial, response.await) });
         Flight {
             serial,
             link: link.clone(),
