@@ -12,6 +12,7 @@ mod signal;
 mod snapshot;
 #[expect(unsafe_code, reason = "an intrinsic")]
 pub(crate) mod warm;
+pub(crate) mod yielding;
 
 pub(crate) use cell::{Cell, RetiredCells};
 #[cfg(all(test, loom))]

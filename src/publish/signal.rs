@@ -1,4 +1,5 @@
-//! Waiting until a condition holds, for threads and tasks alike. Only here does the core read a clock.
+//! Waiting until a condition holds, for threads and tasks alike. Only here and in `yielding` does the
+//! core read a clock.
 
 use std::future::{Future, poll_fn};
 use std::pin::Pin;
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use event_listener::{Event, Listener};
 use futures_timer::Delay;
 
+use super::yielding::poll_proceed;
 use crate::time::FAR_FUTURE;
 
 pub(crate) struct Signal(Event);
@@ -54,6 +56,7 @@ impl Signal {
         timeout: Duration,
         mut check: impl FnMut() -> Option<T>,
     ) -> Option<T> {
+        poll_fn(poll_proceed).await;
         if let Some(value) = check() {
             return Some(value);
         }

@@ -17,3 +17,4 @@ mod rig;
 mod stored_offsets;
 mod throttling;
 mod warned;
+mod yielding;

@@ -1,5 +1,6 @@
 //! Giving records to the caller: blocking, async, or as a stream.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use super::place::Start;
 use super::stored::Run;
 use super::unpack::Unpacker;
 use super::{ConsumedRecord, Consumer};
+use crate::publish::yielding::poll_proceed;
 use crate::{Error, ErrorKind};
 
 /// A damaged batch is fetched again after this long, and fails again, until the caller seeks past it.
@@ -35,6 +37,7 @@ impl Consumer {
 
     /// See [`poll`](Self::poll). Dropping the future loses nothing.
     pub async fn poll_async(&mut self, timeout: Duration) -> Result<Option<ConsumedRecord>, Error> {
+        poll_fn(poll_proceed).await;
         if let Some(record) = self.next_in_batch() {
             return Ok(Some(record));
         }
@@ -117,6 +120,7 @@ impl Stream for Consumer {
     type Item = Result<ConsumedRecord, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Polled> {
+        ready!(poll_proceed(context));
         if let Some(record) = self.next_in_batch() {
             return Poll::Ready(Some(Ok(record)));
         }
