@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use super::engine::{Context, Job, io_thread};
+use super::engine::{Context, Job, KeepOpen, io_thread};
 use super::query::{Query, QueryResponse};
 use crate::publish::{Awaited, reply};
 use crate::wire::metadata_request::check_topic_name;
@@ -29,10 +29,16 @@ use crate::{Config, Error, Metadata, Stats};
 /// ```
 ///
 /// Dropping it [closes](Metadata::close) the metadata and ends the thread, without waiting for it.
+/// If producers or consumers were made from it, that happens once they have ended too.
 /// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
     context: Arc<Context>,
     queries: mpsc::UnboundedSender<Job>,
+    #[cfg_attr(
+        not(any(feature = "consumer", feature = "producer")),
+        expect(dead_code, reason = "it is only dropped")
+    )]
+    pub(super) keep_open: Arc<KeepOpen>,
 }
 
 impl Client {
@@ -42,8 +48,9 @@ impl Client {
     /// # Errors
     /// If a setting is unusable, a certificate or key can't be read, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        let (context, queries) = io_thread::start(config, |_| async {})?;
-        Ok(Self { context, queries })
+        let (context, queries) = io_thread::start(config, None, |_| async {})?;
+        let keep_open = Arc::new(KeepOpen(context.metadata.clone()));
+        Ok(Self { context, queries, keep_open })
     }
 
     /// The metadata that this client keeps fresh. Clone it to hand it to other threads.
@@ -102,11 +109,5 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Client").field(self.metadata()).finish()
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.context.metadata.close();
     }
 }

@@ -16,6 +16,8 @@ mod secret;
 mod security;
 mod seeds;
 mod settings;
+#[cfg(any(feature = "consumer", feature = "producer"))]
+mod sharing;
 mod special_values;
 mod unknown_keys;
 mod value;

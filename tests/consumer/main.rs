@@ -14,6 +14,7 @@ mod passing_errors;
 mod positions;
 mod reading;
 mod rig;
+mod sharing;
 mod stored_offsets;
 mod throttling;
 mod warned;

@@ -26,7 +26,7 @@ use tokio::task::spawn_local;
 
 use crate::client::engine;
 use crate::sync::Mutex;
-use crate::{Config, Error, Metadata};
+use crate::{Client, Config, Error, Metadata};
 use mailbox::{Errand, Mailbox, Order, Token, closed};
 use member::assignor::Assignor;
 use partitions::Tracked;
@@ -69,6 +69,7 @@ pub struct Consumer {
     mailbox: Arc<Mailbox>,
     partitions: BTreeMap<TopicPartition, Tracked>,
     metadata: Metadata,
+    config: Arc<Config>,
     orders: UnboundedSender<Order>,
     errands: UnboundedSender<Errand>,
     last_token: Token,
@@ -99,23 +100,40 @@ impl Consumer {
     /// # Errors
     /// If the settings are unusable, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
+        Self::start(config, None)
+    }
+
+    /// As [`connect`](Self::connect), on the metadata of `client`. It has its own I/O thread and connections, so
+    /// closing it leaves the client and its other users running. Make `config` from a clone of the client's.
+    ///
+    /// # Errors
+    /// As [`connect`](Self::connect), or if `bootstrap.servers` or a setting on metadata differs from the client's.
+    pub fn from_client(client: &Client, config: Config) -> Result<Self, Error> {
+        Self::start(config, Some(client))
+    }
+
+    fn start(config: Config, client: Option<&Client>) -> Result<Self, Error> {
         let assignors = Assignor::parse_list(&config.partition_assignment_strategy)?;
         if config.group_id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
             return Err(Error::invalid_input("group.id: must have 1 to 32767 bytes"));
         }
-        let (mailbox, (orders, order_box), (errands, errand_box)) =
-            (Arc::new(Mailbox::new()), unbounded_channel(), unbounded_channel());
-        let (ending, to_member) = (Ending(mailbox.clone()), errands.clone());
-        let metadata = engine::start_with(config, move |context| async move {
+        let mailbox = Arc::new(Mailbox::new());
+        let (orders, order_box) = unbounded_channel();
+        let (errands, errand_box) = unbounded_channel();
+        let ending = Ending(mailbox.clone());
+        let to_member = errands.clone();
+        let client = client.map(|client| client.keep_open.clone());
+        let context = engine::start_with(config, client, move |context| async move {
             spawn_local(fetcher::run(context.clone(), ending.0.clone(), order_box, to_member));
             member::run(&context, &ending.0, errand_box, assignors).await;
-            context.metadata.close();
+            context.close_own_metadata();
         })?;
         Ok(Self {
             current: None,
             mailbox,
             partitions: BTreeMap::new(),
-            metadata,
+            metadata: context.metadata.clone(),
+            config: context.config.clone(),
             orders,
             errands,
             last_token: 0,
@@ -128,13 +146,14 @@ impl Consumer {
         })
     }
 
-    /// The metadata by which it finds leaders. Closing that ends the consumer at once, without a commit.
+    /// The metadata by which it finds leaders. Closing that ends the consumer at once, without a commit,
+    /// and all who share it.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
     fn config(&self) -> &Config {
-        self.metadata.config()
+        &self.config
     }
 
     /// If the I/O thread has ended, the next poll says so.

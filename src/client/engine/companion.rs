@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::context::Context;
+use super::context::{Context, KeepOpen};
 use super::io_thread;
 use super::link::Link;
 use super::requests::ClientRequest;
@@ -12,12 +12,19 @@ use crate::time::from_millis;
 use crate::wire::messages::{Endpoint, read_response, write_request};
 use crate::{Config, Error, ErrorKind, Metadata};
 
-/// Starts an I/O thread that also runs `companion`, and ends when the metadata is closed.
+/// Starts an I/O thread that runs `companion`, on a client's metadata or else on its own.
 pub(crate) fn start_with<F: Future<Output = ()> + 'static>(
     config: Config,
+    client: Option<Arc<KeepOpen>>,
     companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
-) -> Result<Metadata, Error> {
-    io_thread::start(config, companion).map(|(context, _)| context.metadata.clone())
+) -> Result<Arc<Context>, Error> {
+    if let Some(KeepOpen(metadata)) = client.as_deref() {
+        config.check_shares_metadata_of(metadata.config())?;
+        config.check()?;
+        let known = metadata.config().warnings();
+        Config::log_warnings(config.warnings().into_iter().filter(|warning| !known.contains(warning)));
+    }
+    io_thread::start(config, client, companion).map(|(context, _)| context)
 }
 
 /// Publishes the leaders that a Produce or Fetch response names (KIP-951).

@@ -10,19 +10,53 @@ use crate::client::net::Connector;
 use crate::sync::Mutex;
 use crate::{Config, Error, Metadata, Node};
 
+/// Closes a client's metadata once the client, and every producer and consumer made from it, has gone.
+pub(crate) struct KeepOpen(pub(crate) Metadata);
+
+impl Drop for KeepOpen {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
 pub(crate) struct Context {
     pub(crate) metadata: Metadata,
+    /// Not the metadata's, if that is shared.
+    pub(crate) config: Arc<Config>,
     pub(super) connector: Connector,
     pub(super) alarm: Arc<Alarm>,
     /// As of the thread's last turn.
     pub(crate) connections: Mutex<Vec<(Node, Load)>>,
+    /// Set if a client's thread keeps the metadata fresh, and not this one.
+    client: Option<Arc<KeepOpen>>,
 }
 
 impl Context {
-    pub(super) fn new(config: Config) -> Result<Arc<Self>, Error> {
+    pub(super) fn new(config: Config, client: Option<Arc<KeepOpen>>) -> Result<Arc<Self>, Error> {
         let connector = Connector::new(&config)?;
-        let metadata = Metadata::new(config)?;
-        Ok(Arc::new(Self { metadata, connector, alarm: Arc::default(), connections: Mutex::default() }))
+        let metadata = match &client {
+            Some(client) => client.0.clone(),
+            None => Metadata::new(config.clone())?,
+        };
+        Ok(Arc::new(Self {
+            metadata,
+            config: Arc::new(config),
+            connector,
+            alarm: Arc::default(),
+            connections: Mutex::default(),
+            client,
+        }))
+    }
+
+    pub(super) fn owns_metadata(&self) -> bool {
+        self.client.is_none()
+    }
+
+    /// Metadata that is shared stays open for the others.
+    pub(crate) fn close_own_metadata(&self) {
+        if self.owns_metadata() {
+            self.metadata.close();
+        }
     }
 }
 

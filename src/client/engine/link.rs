@@ -30,7 +30,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn new(broker: Node, context: &Arc<Context>) -> Rc<Self> {
-        let config = context.metadata.config();
+        let config = &context.config;
         Rc::new(Self {
             context: context.clone(),
             broker,
@@ -49,7 +49,7 @@ impl Link {
     }
 
     pub(super) fn config(&self) -> &Config {
-        self.context.metadata.config()
+        &self.context.config
     }
 
     pub(crate) fn connection(&self) -> Option<(Connection, Rc<ApiVersions>)> {

@@ -15,7 +15,7 @@ mod pool;
 mod requests;
 
 pub(super) use asking::Job;
-pub(super) use context::Context;
+pub(super) use context::{Context, KeepOpen};
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub(super) use {
     companion::follow_hints, companion::is_later_login_failure, companion::start_with, context::Alarm,

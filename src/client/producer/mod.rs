@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::client::engine::{self, Alarm};
-use crate::{Config, Error, ErrorKind, Metadata, Partitioner, Route, TopicHandle};
+use crate::{Client, Config, Error, ErrorKind, Metadata, Partitioner, Route, TopicHandle};
 use accumulator::may_block;
 pub use accumulator::{Delivered, Delivery, Record};
 pub use progress::ProducerStats;
@@ -68,7 +68,29 @@ impl Producer {
     /// # Errors
     /// If the settings are unusable or contradict each other, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        Self::start(config, None)
+        Self::start(config, None, None)
+    }
+
+    /// As [`connect`](Self::connect), on the metadata of `client`. It has its own buffer, I/O thread and connections, so
+    /// closing it leaves the client and its other users running. Make `config` from a clone of the client's.
+    ///
+    /// ```
+    /// # #[cfg(feature = "embedded")] {
+    /// use kmeta::{Acks, Client, Config, Producer};
+    ///
+    /// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).start()?;
+    /// let config = Config::new(cluster.bootstrap_servers());
+    /// let client = Client::connect(config.clone())?;
+    /// let orders = Producer::from_client(&client, config.clone())?;
+    /// let clicks = Producer::from_client(&client, config.acks(Acks::None))?;
+    /// # }
+    /// # Ok::<(), kmeta::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`connect`](Self::connect), or if `bootstrap.servers` or a setting on metadata differs from the client's.
+    pub fn from_client(client: &Client, config: Config) -> Result<Self, Error> {
+        Self::start(config, Some(client), None)
     }
 
     /// As [`connect`](Self::connect), with a partitioner of your own for the records that name no
@@ -83,20 +105,39 @@ impl Producer {
         config: Config,
         new: impl Fn() -> P + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        Self::start(config, Some(Box::new(move || Box::new(new()))))
+        Self::start(config, None, Some(Box::new(move || Box::new(new()))))
     }
 
-    fn start(config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
-        let (settings, alarm) = (Settings::new(config, new_partitioner)?, Arc::<Alarm>::default());
+    /// As [`from_client`](Self::from_client), with a [partitioner of your own](Self::connect_with_partitioner).
+    ///
+    /// # Errors
+    /// As [`from_client`](Self::from_client).
+    pub fn from_client_with_partitioner<P: Partitioner + Send + 'static>(
+        client: &Client,
+        config: Config,
+        new: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::start(config, Some(client), Some(Box::new(move || Box::new(new()))))
+    }
+
+    fn start(
+        config: Config,
+        client: Option<&Client>,
+        new_partitioner: Option<NewPartitioner>,
+    ) -> Result<Self, Error> {
+        let settings = Settings::new(config, new_partitioner)?;
         let config = settings.config.clone();
+        let alarm = Arc::<Alarm>::default();
         let (shared, notices) = Shared::new(settings, alarm.clone().into());
         let ending = sender::Ending::new(shared.clone());
-        let metadata =
-            engine::start_with(config, move |context| sender::run(context, ending, notices, alarm))?;
+        let client = client.map(|client| client.keep_open.clone());
+        let context =
+            engine::start_with(config, client, move |context| sender::run(context, ending, notices, alarm))?;
+        let metadata = context.metadata.clone();
         Ok(Self { front: Arc::new(Front { shared, metadata }), reported: AtomicU64::new(0) })
     }
 
-    /// The metadata by which it routes. Closing that ends the producer at once.
+    /// The metadata by which it routes. Closing that ends the producer at once, and all who share it.
     pub fn metadata(&self) -> &Metadata {
         &self.front.metadata
     }

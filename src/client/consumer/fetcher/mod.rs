@@ -77,6 +77,7 @@ type Sequel = Box<dyn FnOnce(&mut Fetcher)>;
 
 struct Fetcher {
     metadata: Metadata,
+    config: Arc<Config>,
     mailbox: Arc<Mailbox>,
     member: UnboundedSender<Errand>,
     prefetch: Arc<Prefetch>,
@@ -99,9 +100,10 @@ pub(super) async fn run(
     let alarm = Arc::<Alarm>::default();
     let (metadata, (sequels, mut results)) = (context.metadata.clone(), unbounded_channel::<Sequel>());
     let (mut updates, prefetch) = (metadata.subscribe(), Prefetch::new(alarm.clone()));
-    let pools = [Pool::new(context.clone()), Pool::new(context)];
+    let pools = [Pool::new(context.clone()), Pool::new(context.clone())];
     let mut fetcher = Fetcher {
         metadata,
+        config: context.config.clone(),
         mailbox,
         member,
         prefetch,
@@ -131,7 +133,7 @@ pub(super) async fn run(
 
 impl Fetcher {
     fn config(&self) -> &Config {
-        self.metadata.config()
+        &self.config
     }
 
     fn obey(&mut self, order: Order) {

@@ -95,7 +95,7 @@ impl Coordinator {
             // A coordinator that hangs may have been replaced.
             Err(_) => self.link = None,
         }
-        let delay = metadata.config().retry_delays().delay(retries.failures);
+        let delay = self.context.config.retry_delays().delay(retries.failures);
         retries.failures = retries.failures.saturating_add(1);
         ControlFlow::Continue(after(Instant::now(), delay).min(retries.deadline))
     }

@@ -59,7 +59,8 @@ pub(super) async fn run(
     mut errands: UnboundedReceiver<Errand>,
     assignors: Vec<Assignor>,
 ) {
-    let (config, now) = (context.metadata.config(), Instant::now());
+    let config = &*context.config;
+    let now = Instant::now();
     let group = config.group_id.clone().unwrap_or_default();
     let mut member = Member {
         context,
@@ -120,7 +121,7 @@ fn heartbeat_interval(config: &Config) -> Duration {
 
 impl Member<'_> {
     fn config(&self) -> &Config {
-        self.context.metadata.config()
+        &self.context.config
     }
 
     /// Rebalances, unless an errand comes that makes that pointless, which it gives.

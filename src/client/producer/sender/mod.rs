@@ -88,6 +88,7 @@ impl Drop for Ending {
 
 struct Sender {
     shared: Arc<Shared>,
+    context: Arc<Context>,
     metadata: Metadata,
     reader: Option<Reader>,
     pool: Pool,
@@ -127,7 +128,8 @@ pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices,
         shared: ending.shared.clone(),
         reader: None,
         metadata,
-        pool: Pool::new(context),
+        pool: Pool::new(context.clone()),
+        context,
         events: Events { queue: Rc::default(), alarm: alarm.clone() },
         notices,
         topics: Vec::new(),
@@ -249,7 +251,7 @@ impl Drop for Sender {
     fn drop(&mut self) {
         let (error, never) = (self.ending.begin(), after(Instant::now(), FAR_FUTURE));
         self.lanes.iter_mut().flatten().for_each(|lane| lane.fail_up_to(never, &error, &self.shared));
-        self.metadata.close();
+        self.context.close_own_metadata();
     }
 }
 
