@@ -18,7 +18,7 @@ use crate::{Cluster, Topic, Version};
 
 /// How much the writer does in one hold of the lock.
 const CELLS_AT_A_TIME: usize = if cfg!(loom) { 1 } else { 64 };
-const EDITS_AT_A_TIME: usize = if cfg!(loom) { 0 } else { 8 };
+const FEW_EDITS: usize = if cfg!(loom) { 1 } else { 8 };
 /// After this many, the writer stops chasing a stream of hints, and makes them wait.
 const MAX_CATCH_UPS: usize = if cfg!(loom) { 1 } else { 8 };
 
@@ -205,7 +205,7 @@ impl<'a> Draft<'a> {
             let mut publishing = self.open.0.publisher.lock();
             let Stage::Drafting(missed) = &mut publishing.stage else { return publishing };
             let mut missed = mem::take(missed);
-            let is_last = missed.len() <= EDITS_AT_A_TIME || rounds == MAX_CATCH_UPS;
+            let is_last = missed.len() < FEW_EDITS || rounds == MAX_CATCH_UPS;
             let still_held = is_last.then_some(publishing);
             edits::sort(&mut missed);
             self.edit(&missed);
