@@ -40,7 +40,9 @@ def check_every_ordering_is_weakened(mutants: list[Mutant]) -> None:
     for path in sorted((ROOT / "src").rglob("*.rs")):
         file = path.relative_to(ROOT).as_posix()
         edited = [old for mutant in mutants if mutant.file == file for old, _ in mutant.edits]
-        weakened = [line for old in edited for line in old.splitlines() if STRONG_ORDERING.search(line)]
+        weakened = [
+            line for old in edited for line in old.splitlines() if STRONG_ORDERING.search(line)
+        ]
         for number, line in enumerate(path.read_text().splitlines(), start=1):
             if STRONG_ORDERING.search(line) and not any(old in line for old in weakened):
                 sys.exit(f"{file}:{number}: no mutant weakens this ordering")
