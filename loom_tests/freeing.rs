@@ -10,7 +10,7 @@ use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread::{self, ThreadId};
 
 use super::model;
-use crate::publish::{Cached, Cell, Groups, Published, RetiredCells, RetiredSnapshots, Versioned};
+use crate::publish::{Cached, Cell, Groups, Published, RetiredCells, RetiredSnapshots, Versioned, pin};
 
 /// Outlives its probe. loom reports any access to `freed_by` that isn't ordered with the others.
 struct Witness {
@@ -120,6 +120,31 @@ fn a_cells_value_outlives_its_readers_and_only_the_writer_frees_it() {
         assert_eq!(witnesses[0].freed_by(), writer);
         drop(cell);
         assert_eq!(witnesses[1].freed_by(), writer);
+    });
+}
+
+/// The reader's flushes stand for the housekeeping of its 128th pin.
+#[test]
+fn a_readers_housekeeping_frees_no_value() {
+    model(|| {
+        let witness = Witness::new();
+        let (cell, mut retired) = cell_holding(&witness);
+        let (tell_of_reading, has_read) = loom::sync::mpsc::channel();
+        let (tell_of_retiring, has_retired) = loom::sync::mpsc::channel();
+        let source = cell.clone();
+        let reader = thread::spawn(move || {
+            source.read(|probe| probe.unwrap().read());
+            tell_of_reading.send(()).unwrap();
+            has_retired.recv().unwrap();
+            (0..3).for_each(|_| pin().flush());
+        });
+        has_read.recv().unwrap();
+        cell.store(None, &mut retired);
+        retired.reclaim();
+        tell_of_retiring.send(()).unwrap();
+        reader.join().unwrap();
+        retired.reclaim();
+        assert_eq!(witness.freed_by(), Some(thread::current().id()));
     });
 }
 

@@ -16,7 +16,7 @@ pub(crate) mod yielding;
 
 pub(crate) use cell::{Cell, RetiredCells};
 #[cfg(all(test, loom))]
-pub(crate) use epoch::Groups;
+pub(crate) use epoch::{Groups, pin};
 #[cfg(feature = "client")]
 pub(crate) use reply::{Awaited, Reply, reply};
 pub(crate) use signal::Signal;
