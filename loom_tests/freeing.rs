@@ -9,7 +9,7 @@ use loom::sync::Arc;
 use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread::{self, ThreadId};
 
-use super::model;
+use super::{model, model_with_preemptions};
 use crate::publish::{Cached, Cell, Groups, Published, RetiredCells, RetiredSnapshots, Versioned, pin};
 
 /// Outlives its probe. loom reports any access to `freed_by` that isn't ordered with the others.
@@ -101,9 +101,10 @@ fn cell_holding(witness: &StdArc<Witness>) -> (StdArc<Cell<Probe>>, RetiredCells
     (cell, retired)
 }
 
+/// It takes a third preemption to free a value just as its reader leaves a collector.
 #[test]
 fn a_cells_value_outlives_its_readers_and_only_the_writer_frees_it() {
-    model(|| {
+    model_with_preemptions(3, || {
         let witnesses = [(); 2].map(|()| Witness::new());
         let (cell, mut retired) = cell_holding(&witnesses[0]);
         let source = cell.clone();

@@ -31,7 +31,13 @@ const FOREVER: Duration = Duration::MAX;
 const LONG: Duration = Duration::from_secs(1000);
 
 fn model(body: impl Fn() + Send + Sync + 'static) {
+    model_with_preemptions(0, body);
+}
+
+/// With at least this many preemptions, whatever `LOOM_MAX_PREEMPTIONS` says.
+fn model_with_preemptions(least: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = builder.preemption_bound.map(|bound| bound.max(least));
     builder.max_branches = 20_000;
     builder.check(body);
 }

@@ -124,6 +124,8 @@ class TypeText:
             case {"borrowed_ref": {"lifetime": name, "is_mutable": is_mutable, "type": inner}}:
                 lifetime = "" if name in (None, "'_") else f"{self.parameter(name)} "
                 return f"&{lifetime}{'mut ' if is_mutable else ''}{self.type(inner)}"
+            case {"raw_pointer": {"is_mutable": is_mutable, "type": inner}}:
+                return f"*{'mut' if is_mutable else 'const'} {self.type(inner)}"
             case {"impl_trait": bounds}:
                 return f"impl {self.bounds(bounds)}"
             case {"dyn_trait": {"traits": traits, "lifetime": name}}:
