@@ -4,4 +4,6 @@
 
 // cargo-fuzz sets the flag, and kmeta has this function only with it.
 #[cfg(all(fuzzing, target_arch = "x86_64"))]
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = kmeta::fuzz_many_keys(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    kmeta::fuzz_many_keys(input);
+});
