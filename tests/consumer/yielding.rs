@@ -12,6 +12,7 @@ use futures_core::Stream;
 use kmeta::{Producer, Record};
 
 use crate::rig::*;
+use crate::support::sim::at_once;
 
 const CALLS: usize = 200;
 
@@ -60,14 +61,22 @@ fn polling_yields_and_loses_no_record() {
 }
 
 #[test]
-fn sending_and_awaiting_results_and_topics_yield() {
+fn awaiting_a_known_topic_yields() {
+    let rig = Rig::new(1, 1);
+    let consumer = rig.consumer(rig.config());
+    let metadata = consumer.metadata();
+    metadata.await_topic("t", PATIENCE).unwrap();
+    let found = longest_run(async || drop(metadata.await_topic_async("t", HOUR).await.unwrap()));
+    assert!(found <= 64, "{found}");
+}
+
+/// Of sends that are joined, one that yielded would be overtaken by the others.
+#[test]
+fn a_send_that_finds_room_and_a_result_that_is_there_never_yield() {
     let rig = Rig::new(1, 1);
     let producer = Producer::connect(rig.config()).unwrap();
-    let mut deliveries = Vec::new();
-    let sent = longest_run(async || deliveries.push(producer.send_async(Record::new("t")).await.unwrap()));
-    producer.flush(PATIENCE).unwrap();
-    let awaited = longest_run(async || assert!(deliveries.pop().unwrap().await.is_ok()));
-    let found = longest_run(async || drop(producer.metadata().await_topic_async("t", HOUR).await.unwrap()));
-    assert!(sent <= 64 && awaited <= 64 && found <= 64, "{sent}, {awaited} and {found}");
+    let deliveries = Vec::from_iter((0..CALLS).map(|_| at_once(producer.send_async(Record::new("t"))).unwrap()));
     producer.close(PATIENCE).unwrap();
+    let offsets = deliveries.into_iter().map(|delivery| at_once(delivery).unwrap().offset().unwrap());
+    assert!(offsets.eq(0..CALLS as i64));
 }

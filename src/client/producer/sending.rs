@@ -26,6 +26,10 @@ impl Producer {
 
     /// See [`send`](Self::send). If the future is dropped before it is ready, the record was not accepted.
     pub async fn send_async(&self, record: Record<'_>) -> Result<Delivery, Error> {
+        // It doesn't yield first: of several sends that are joined, the later ones would overtake this.
+        if let Some(outcome) = self.attempt(&record) {
+            return outcome;
+        }
         let shared = &self.front.shared;
         let max_block = shared.settings.config.max_block;
         shared

@@ -9,7 +9,6 @@ use std::{fmt, mem};
 use event_listener::{Event, EventListener, Listener};
 
 use super::blocking::may_block;
-use crate::publish::yielding::poll_proceed;
 use crate::sync::{Arc, Mutex};
 use crate::{Error, ErrorKind};
 
@@ -141,7 +140,6 @@ impl Future for Delivery {
     type Output = Result<Delivered, Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(poll_proceed(context));
         loop {
             if let Some(listener) = &mut self.listener {
                 ready!(Pin::new(listener).poll(context));
