@@ -111,8 +111,8 @@ impl Connection {
         let (reply, response) = oneshot::channel();
         let request = Outgoing { pieces, is_answered, expected_hold: self.state.expected_hold.take(), reply };
         match &mut *self.state.held_back.borrow_mut() {
-            Some(held_back) => held_back.push(request),
-            None => self.send(request),
+            Some(held_back) if self.is_open() => held_back.push(request),
+            _ => self.send(request),
         }
         self.state.clone().outcome(response)
     }

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Command, Connection, Outgoing, State};
 use crate::Error;
 
-/// While it lives, no other request is sent.
+/// No other request is sent until it is released. Without that, the connection must be ended.
 pub(in crate::client::net) struct Exclusive<'a> {
     connection: &'a Connection,
 }
@@ -26,12 +26,11 @@ impl Connection {
     /// Waits for the requests in flight.
     pub(in crate::client::net) async fn exclusive(&self) -> Exclusive<'_> {
         self.state.held_back.borrow_mut().get_or_insert_default();
-        let exclusive = Exclusive { connection: self };
         let (drained, has_drained) = oneshot::channel();
         // If the connection has ended, the first call says so.
         let _ = self.commands.send(Command::Drain(drained));
         let _ = has_drained.await;
-        exclusive
+        Exclusive { connection: self }
     }
 
     pub(in crate::client::net) fn downgrade(&self) -> WeakConnection {
@@ -52,10 +51,9 @@ impl Exclusive<'_> {
         self.connection.send(Outgoing { pieces, is_answered: true, expected_hold: Duration::ZERO, reply });
         self.connection.state.clone().outcome(response).await
     }
-}
 
-impl Drop for Exclusive<'_> {
-    fn drop(&mut self) {
+    /// Sends what was held back.
+    pub(in crate::client::net) fn release(self) {
         for request in self.connection.state.held_back.take().unwrap_or_default() {
             self.connection.send(request);
         }

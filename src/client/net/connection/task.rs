@@ -69,6 +69,8 @@ impl Task {
     ) {
         let outcome = self.serve(stream, &mut inbox).await;
         drop(inbox);
+        // Their callers run only after this task, and so learn the cause below.
+        self.state.held_back.take();
         self.state.ended.notify_one();
         if let Some(callback) = self.state.on_end.take() {
             callback(outcome.is_err() && self.awaiting.is_empty());

@@ -132,7 +132,11 @@ async fn authenticating_waits_for_what_is_in_flight_and_holds_back_the_rest_in_o
     with_pipe(async |connection, mut peer| {
         let _first = submit(&connection, 1);
         let same = connection.clone();
-        spawn_local(async move { same.exclusive().await.call(vec![0, 0, 0, 1, 9]).await });
+        spawn_local(async move {
+            let exclusive = same.exclusive().await;
+            exclusive.call(vec![0, 0, 0, 1, 9]).await.unwrap();
+            exclusive.release();
+        });
         sleep(secs(1)).await;
         let _later = [submit(&connection, 2), submit(&connection, 3)];
         sleep(secs(1)).await;
@@ -141,6 +145,23 @@ async fn authenticating_waits_for_what_is_in_flight_and_holds_back_the_rest_in_o
             assert_eq!(echo(&mut peer).await, mark);
             sleep(secs(1)).await;
         }
+    })
+    .await;
+}
+
+#[cfg(feature = "sasl")]
+#[tokio::test(start_paused = true)]
+async fn what_was_held_back_is_never_sent_if_authenticating_fails() {
+    with_pipe(async |connection, mut peer| {
+        let held_back = {
+            let _exclusive = connection.exclusive().await;
+            connection.submit(vec![REQUEST.to_vec().into()], false)
+        };
+        sleep(secs(1)).await;
+        connection.fail(Error::new(ErrorKind::Authentication, "refused"));
+        assert_eq!(held_back.await.unwrap_err().kind(), ErrorKind::Authentication);
+        assert_eq!(submit(&connection, 1).await.unwrap_err().kind(), ErrorKind::Authentication);
+        assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
     })
     .await;
 }

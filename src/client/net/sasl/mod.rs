@@ -164,6 +164,7 @@ impl Sasl {
                 Some(next) => token = next,
                 None => {
                     tracing::debug!(%mechanism, address = %connection.peer(), lifetime = ?answer.lifetime, "authenticated");
+                    exclusive.release();
                     return Ok(answer.lifetime.map(|lifetime| Session::new(started, lifetime)));
                 }
             }
