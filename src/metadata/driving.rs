@@ -13,7 +13,7 @@ use crate::cluster::Nodes;
 use crate::config::parse_seeds;
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::Handshake;
-use crate::{Error, ErrorCode, ErrorKind, Node};
+use crate::{Config, Error, ErrorCode, ErrorKind, Node};
 
 /// How soon to poll again while retired snapshots wait to be freed.
 const RECLAIM_TICK: Duration = Duration::from_secs(1);
@@ -89,7 +89,11 @@ impl Metadata {
 
     /// The exchange with which to open a connection to this broker or seed.
     pub fn handshake(&self, broker: &Node) -> Handshake {
-        let config = &self.shared.config;
+        self.handshake_as(&self.shared.config, broker)
+    }
+
+    /// For one who shares the metadata, and has a client id and software name of their own.
+    pub(crate) fn handshake_as(&self, config: &Config, broker: &Node) -> Handshake {
         let snapshot = self.snapshot();
         // The broker answers a mismatch by demanding a rebootstrap, so ask only if that is allowed.
         let is_checked =

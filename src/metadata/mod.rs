@@ -29,8 +29,7 @@ mod wait;
 mod writer;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::thread::ThreadId;
+use std::sync::Arc;
 
 use crate::publish::{Published, Versioned};
 use crate::sync::{self, Mutex, MutexGuard};
@@ -84,8 +83,6 @@ struct Shared {
     progress: Progress,
     writer: Mutex<Writer>,
     publisher: Publisher,
-    /// Unset if the user's own code drives it.
-    io_thread: OnceLock<ThreadId>,
 }
 
 impl Shared {
@@ -121,7 +118,6 @@ impl Metadata {
             progress: Progress::new(),
             writer: Mutex::new(Writer::new(&first, &config)),
             publisher: Publisher::new(first),
-            io_thread: OnceLock::new(),
             config,
         };
         Ok(Self { shared: Arc::new(shared) })

@@ -1,11 +1,18 @@
 //! Waiting for an update or for topics. Each wait is a `Goal`, shared by its blocking and async form.
 
-use std::thread;
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::demand::Want;
-use super::{Metadata, TopicHandle};
+use super::{Metadata, Shared, TopicHandle};
 use crate::{Cluster, Error, ErrorCode, ErrorKind, Version};
+
+thread_local! {
+    /// The metadata for which this is an I/O thread. It is only compared.
+    static SERVED: Cell<*const Shared> = const { Cell::new(ptr::null()) };
+}
 
 pub(super) trait Goal {
     type Output;
@@ -32,15 +39,15 @@ impl Metadata {
         outcome.unwrap_or_else(|| goal.timed_out(self, timeout))
     }
 
-    /// Says that the calling thread is the one that fetches.
+    /// Says that the calling thread fetches this metadata, or sends by it, for the rest of its life.
     #[cfg(feature = "client")]
     pub(crate) fn set_io_thread(&self) {
-        self.shared.io_thread.get_or_init(|| thread::current().id());
+        SERVED.set(Arc::as_ptr(&self.shared));
     }
 
-    /// The thread that fetches would wait for itself.
+    /// The thread that fetches would wait for itself, and one that sends would hold up every record.
     fn may_block(&self, timeout: Duration) -> Result<(), Error> {
-        let is_io_thread = self.shared.io_thread.get().is_some_and(|id| *id == thread::current().id());
+        let is_io_thread = SERVED.get() == Arc::as_ptr(&self.shared);
         if is_io_thread && !timeout.is_zero() {
             return Err(Error::invalid_input("a callback on the I/O thread can't wait for its own metadata"));
         }

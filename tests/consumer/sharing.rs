@@ -1,10 +1,13 @@
 //! Producers and consumers that are made from one client.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
 
 use kmeta::{Client, Cluster, Partitioner, Producer, Record, Topic};
 
 use crate::rig::*;
+use crate::support::sasl_front::SaslFront;
 
 fn send(producer: &Producer, number: i64) -> Result<Option<i64>, Error> {
     Ok(producer.send(Record::new("t").value(&number.to_string()))?.wait()?.offset())
@@ -34,6 +37,7 @@ fn only_the_client_fetches_metadata_and_each_keeps_its_own_settings() {
         Vec::from_iter(BTreeSet::from_iter(of_kind.map(|request| request.client_id())))
     };
     assert_eq!(senders(Api::Metadata), ["client"]);
+    assert_eq!(senders(Api::ApiVersions), ["client", "first", "producer", "second"]);
     assert_eq!(senders(Api::Produce), ["producer"]);
     assert_eq!(senders(Api::Fetch), ["first", "second"]);
     client.metadata().close();
@@ -122,4 +126,34 @@ fn a_setting_that_only_the_client_can_honour_must_be_the_clients() {
         }
     }
     client.metadata().refresh(PATIENCE).unwrap();
+}
+
+#[test]
+fn a_login_that_has_never_worked_fails_records_at_once_although_the_clients_has() {
+    let rig = Rig::new(1, 1);
+    rig.cap_version(Api::ApiVersions, 4);
+    let (config, front) = SaslFront::before(rig.config(), 0);
+    let client = Client::connect(config.clone()).unwrap();
+    client.metadata().await_topic("t", PATIENCE).unwrap();
+    client.metadata().refresh(PATIENCE).unwrap();
+
+    front.to_refuse.store(usize::MAX, SeqCst);
+    let producer = Producer::from_client(&client, config.delivery_timeout(HOUR)).unwrap();
+    producer.send(Record::new("t")).unwrap();
+    let outcome = producer.flush(PATIENCE);
+    client.metadata().close();
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Authentication);
+}
+
+#[test]
+fn a_callback_cannot_wait_for_shared_metadata() {
+    let rig = Rig::new(1, 1);
+    let client = Client::connect(rig.config()).unwrap();
+    let producer =
+        Producer::from_client(&client, rig.config().linger(HOUR).delivery_timeout(2 * HOUR)).unwrap();
+    let metadata = client.metadata().clone();
+    let (tell, told) = mpsc::channel();
+    producer.send(Record::new("t")).unwrap().on_done(move |_| tell.send(metadata.refresh(PATIENCE)).unwrap());
+    producer.close(PATIENCE).unwrap();
+    assert_eq!(told.recv().unwrap().unwrap_err().kind(), ErrorKind::InvalidInput);
 }

@@ -75,7 +75,8 @@ fn awaiting_a_known_topic_yields() {
 fn a_send_that_finds_room_and_a_result_that_is_there_never_yield() {
     let rig = Rig::new(1, 1);
     let producer = Producer::connect(rig.config()).unwrap();
-    let deliveries = Vec::from_iter((0..CALLS).map(|_| at_once(producer.send_async(Record::new("t"))).unwrap()));
+    let deliveries =
+        Vec::from_iter((0..CALLS).map(|_| at_once(producer.send_async(Record::new("t"))).unwrap()));
     producer.close(PATIENCE).unwrap();
     let offsets = deliveries.into_iter().map(|delivery| at_once(delivery).unwrap().offset().unwrap());
     assert!(offsets.eq(0..CALLS as i64));

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::context::{Context, KeepOpen};
 use super::io_thread;
@@ -36,10 +37,18 @@ pub(crate) fn follow_hints(metadata: &Metadata, hints: &[LeaderHint], endpoints:
     }
 }
 
-/// Whether a login has failed with credentials that have worked, as they have once a broker has given metadata.
-/// The token's issuer, or the broker's store of users, may only be down for a moment.
-pub(crate) fn is_later_login_failure(metadata: &Metadata, error: &Error) -> bool {
-    error.kind() == ErrorKind::Authentication && !metadata.snapshot().is_bootstrap()
+impl Context {
+    /// Whether a login has failed with credentials that have worked. The token's issuer, or the broker's store of
+    /// users, may only be down for a moment.
+    pub(crate) fn is_later_login_failure(&self, error: &Error) -> bool {
+        let has_worked = if self.owns_metadata() {
+            !self.metadata.snapshot().is_bootstrap()
+        } else {
+            // The metadata came with the client's credentials, which may be others.
+            self.has_connected.load(Ordering::Relaxed)
+        };
+        error.kind() == ErrorKind::Authentication && has_worked
+    }
 }
 
 impl Link {

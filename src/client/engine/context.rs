@@ -1,6 +1,7 @@
 //! What a handle and the tasks of its I/O thread share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::Wake;
 
 use tokio::sync::Notify;
@@ -27,6 +28,8 @@ pub(crate) struct Context {
     pub(super) alarm: Arc<Alarm>,
     /// As of the thread's last turn.
     pub(crate) connections: Mutex<Vec<(Node, Load)>>,
+    /// Whether any login has succeeded. Relaxed: only the I/O thread touches it.
+    pub(super) has_connected: AtomicBool,
     /// Set if a client's thread keeps the metadata fresh, and not this one.
     client: Option<Arc<KeepOpen>>,
 }
@@ -44,6 +47,7 @@ impl Context {
             connector,
             alarm: Arc::default(),
             connections: Mutex::default(),
+            has_connected: AtomicBool::new(false),
             client,
         }))
     }

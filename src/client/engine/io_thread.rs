@@ -43,8 +43,8 @@ impl IoThread {
         let context = &self.context;
         let tasks = LocalSet::new();
         let companion = tasks.spawn_local(companion(context.clone()));
+        context.metadata.set_io_thread();
         if context.owns_metadata() {
-            context.metadata.set_io_thread();
             tasks.block_on(runtime, driver::run(context.clone(), jobs));
         } else {
             tasks.block_on(runtime, async {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -123,7 +124,7 @@ impl Link {
         self.last_dialled.set(Some(Instant::now()));
         self.set_dialling(true);
         let Context { metadata, connector, .. } = &*self.context;
-        let handshake = || metadata.handshake(&self.broker);
+        let handshake = || metadata.handshake_as(self.config(), &self.broker);
         let (connection, versions) = self
             .dialer
             .dial(&self.broker, &SystemResolver, connector, self.setup_timeout(), handshake)
@@ -132,6 +133,7 @@ impl Link {
 
         let link = Rc::downgrade(self);
         connection.on_end(move |is_lost| link.upgrade().into_iter().for_each(|link| link.ended(is_lost)));
+        self.context.has_connected.store(true, Ordering::Relaxed);
         self.failures.set(0);
         self.set_dialling(false);
         let open = (connection, Rc::new(versions));

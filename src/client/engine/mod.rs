@@ -18,6 +18,6 @@ pub(super) use asking::Job;
 pub(super) use context::{Context, KeepOpen};
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub(super) use {
-    companion::follow_hints, companion::is_later_login_failure, companion::start_with, context::Alarm,
-    link::Link, missing::MissingTopics, pool::Pool, requests::ClientRequest,
+    companion::follow_hints, companion::start_with, context::Alarm, link::Link, missing::MissingTopics,
+    pool::Pool, requests::ClientRequest,
 };

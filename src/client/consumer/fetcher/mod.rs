@@ -19,9 +19,7 @@ use super::mailbox::{Errand, Mailbox, News, Order, Token};
 use super::place::Start;
 use super::prefetch::Prefetch;
 use super::types::TopicPartition;
-use crate::client::engine::{
-    Alarm, ClientRequest, Context, Link, MissingTopics, Pool, is_later_login_failure,
-};
+use crate::client::engine::{Alarm, ClientRequest, Context, Link, MissingTopics, Pool};
 use crate::time::{FAR_FUTURE, after};
 use crate::wire::messages::Api;
 use crate::{Cluster, Config, Error, ErrorCode, ErrorKind, Metadata, Node, NodeId, TopicHandle, TopicId};
@@ -77,7 +75,7 @@ type Sequel = Box<dyn FnOnce(&mut Fetcher)>;
 
 struct Fetcher {
     metadata: Metadata,
-    config: Arc<Config>,
+    context: Arc<Context>,
     mailbox: Arc<Mailbox>,
     member: UnboundedSender<Errand>,
     prefetch: Arc<Prefetch>,
@@ -103,7 +101,7 @@ pub(super) async fn run(
     let pools = [Pool::new(context.clone()), Pool::new(context.clone())];
     let mut fetcher = Fetcher {
         metadata,
-        config: context.config.clone(),
+        context,
         mailbox,
         member,
         prefetch,
@@ -133,7 +131,7 @@ pub(super) async fn run(
 
 impl Fetcher {
     fn config(&self) -> &Config {
-        &self.config
+        &self.context.config
     }
 
     fn obey(&mut self, order: Order) {
@@ -335,9 +333,7 @@ impl Fetcher {
     /// The caller is told only of what a retry can't cure.
     fn fail(&mut self, key: &TopicPartition, asked: &Asked, error: Error) {
         let failures = self.feed(key, asked).map_or(0, |feed| feed.failures);
-        if error.is_retriable()
-            || (failures < LOGIN_RETRIES && is_later_login_failure(&self.metadata, &error))
-        {
+        if error.is_retriable() || (failures < LOGIN_RETRIES && self.context.is_later_login_failure(&error)) {
             self.retry(key, asked, &error);
         } else {
             self.report(key, asked, error);

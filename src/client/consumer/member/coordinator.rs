@@ -8,7 +8,7 @@ use std::time::Instant;
 use tokio::time::{sleep_until, timeout_at};
 
 use crate::client::consumer::LOGIN_RETRIES;
-use crate::client::engine::{ClientRequest, Context, Link, is_later_login_failure};
+use crate::client::engine::{ClientRequest, Context, Link};
 use crate::time::after;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::{Endpoint, Request};
@@ -84,10 +84,9 @@ impl Coordinator {
             return ControlFlow::Break(Err(Error::new(ErrorKind::TimedOut, message)));
         }
         let outcome = timeout_at(patience.min(retries.deadline).into(), self.attempt(request, code)).await;
-        let metadata = &self.context.metadata;
         let may_pass = |error: &Error| {
             error.is_retriable()
-                || (retries.failures < LOGIN_RETRIES && is_later_login_failure(metadata, error))
+                || (retries.failures < LOGIN_RETRIES && self.context.is_later_login_failure(error))
         };
         match outcome {
             Ok(Err(error)) if may_pass(&error) => retries.last_failure = Some(error),

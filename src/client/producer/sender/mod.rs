@@ -20,7 +20,7 @@ use tokio::time::timeout_at;
 
 use super::accumulator::{Notice, Notices, forbid_blocking};
 use super::shared::Shared;
-use crate::client::engine::{Alarm, Context, Link, MissingTopics, Pool, is_later_login_failure};
+use crate::client::engine::{Alarm, Context, Link, MissingTopics, Pool};
 use crate::time::{FAR_FUTURE, after};
 use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
 use brokers::Broker;
@@ -209,7 +209,7 @@ impl Sender {
     /// Whether records fail at once when a broker can't be reached for this reason. Credentials and
     /// certificates that have worked may work again, so then records wait for `delivery.timeout.ms`.
     fn is_hopeless(&self, error: &Error) -> bool {
-        let has_worked = is_later_login_failure(&self.metadata, error)
+        let has_worked = self.context.is_later_login_failure(error)
             || (error.kind() == ErrorKind::Tls && self.has_connected);
         error.is_verdict() && !has_worked
     }
