@@ -1,21 +1,21 @@
 //! The producer's hand-off: no record is lost, doubled or reordered between senders and the I/O thread.
+//!
+//! The producer, its sender and the dispatcher are the shipped ones. Only the sockets and the clock are stand-ins.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
-use std::task::{Wake, Waker};
+use std::task::Wake;
+use std::time::{Duration, Instant};
 
 use loom::sync::{Arc, Notify};
 use loom::thread;
 
-use super::accumulator::{
-    Accumulator, Delivery, Notice, Notices, OpenBatch, PartitionQueue, Receipt, Record, Refused, Stamped,
-    TopicQueues,
-};
-use super::{FOREVER, model};
-use crate::ErrorKind;
-
-const ROOMY: usize = 1 << 20;
-/// Every record fills its batch.
-const NO_BATCHING: usize = 0;
+use super::{FOREVER, LONG, Rig, model};
+use crate::client::engine::transport::{Command, Event};
+use crate::client::engine::{Context, Engine};
+use crate::client::producer::Settings;
+use crate::wire::Handshake;
+use crate::{Config, Delivery, Error, ErrorKind, Producer, Record};
 
 /// Remembers a wake-up that comes before the wait, as the I/O thread's alarm does.
 #[derive(Default)]
@@ -33,120 +33,110 @@ impl Wake for Alarm {
     }
 }
 
-#[derive(Clone)]
-struct Sender {
-    accumulator: Arc<Accumulator>,
-    topic: Arc<TopicQueues>,
-    queue: Arc<PartitionQueue>,
+/// Each reading is a nanosecond after the last, so no timer is ever due. It orders nothing, since loom doesn't see it.
+fn clock() -> Instant {
+    std::thread_local!(static NOW: Cell<Instant> = Cell::new(Instant::now()));
+    NOW.set(NOW.get() + Duration::from_nanos(1));
+    NOW.get()
 }
 
 struct IoThread {
-    sender: Sender,
-    notices: Notices,
+    engine: Option<Engine>,
+    /// loom doesn't see what orders its last drop, so that must come after the joins.
+    _context: std::sync::Arc<Context>,
     alarm: std::sync::Arc<Alarm>,
+    /// The value of each record that the broker has.
+    log: Vec<u8>,
 }
 
-fn producer(memory: usize, batch_bytes: usize) -> (Sender, IoThread) {
+fn config(rig: &Rig) -> Config {
+    let config = rig.metadata.config().clone().enable_idempotence(false).client_id("");
+    config.linger(Duration::ZERO).max_block(FOREVER).delivery_timeout(2 * LONG)
+}
+
+/// Call it on the thread that is to run the engine.
+fn start(rig: &Rig, config: Config) -> (Producer, IoThread) {
     let alarm = std::sync::Arc::<Alarm>::default();
     alarm.bell();
-    let (accumulator, notices) = Accumulator::new(memory, batch_bytes, Waker::from(alarm.clone()));
-    let topic = accumulator.topic("t").unwrap();
-    let queue = accumulator.partition(&topic, 0).unwrap();
-    let sender = Sender { accumulator: Arc::new(accumulator), topic, queue };
-    (sender.clone(), IoThread { sender, notices, alarm })
+    let settings = Settings::new(config, None).unwrap();
+    let context =
+        Context::new(settings.config.clone(), Some(&rig.metadata), alarm.clone().into(), clock).unwrap();
+    let (producer, sender) = Producer::new(settings, context.clone());
+    let engine = Some(Engine::new(context.clone(), sender(), clock()));
+    (producer, IoThread { engine, _context: context, alarm, log: Vec::new() })
 }
 
-fn with_record<T>(value: u8, work: impl FnOnce(&Stamped<'_>) -> T) -> T {
-    work(&Stamped::new(&Record::new("t").value(&[value]), 0))
+fn producer(configure: fn(Config) -> Config) -> (Producer, IoThread) {
+    let rig = Rig::following(&["t"]);
+    start(&rig, configure(config(&rig)))
 }
 
-impl Sender {
-    /// As the producer does for a topic that has a route.
-    fn send(&self, value: u8) -> Result<Delivery, Refused> {
-        with_record(value, |record| {
-            if self.topic.is_holding()
-                && let Some(delivery) = self.accumulator.hold(&self.topic, record, true)?
-            {
-                return Ok(delivery);
-            }
-            self.accumulator.append(&self.queue, record, None).map(|appended| appended.delivery)
-        })
-    }
-}
-
-/// Each of these records takes eight bytes, of which the seventh is its value.
-fn values(batch: &mut OpenBatch) -> Vec<u8> {
-    batch.take_chunks().flatten().skip(6).step_by(8).collect()
+fn send(producer: &Producer, value: u8) -> Result<Delivery, Error> {
+    producer.send(Record::new("t").partition(0).value(&[value]).timestamp(0))
 }
 
 impl IoThread {
-    /// Acknowledges batches until `count` records are in the log, which it gives. It sleeps unless it is told of work.
-    fn deliver(&self, count: usize) -> Vec<u8> {
-        let (Sender { accumulator, queue, .. }, mut log) = (&self.sender, Vec::new());
-        loop {
-            accumulator.inbox.look(false);
-            while let Ok(notice) = self.notices.try_recv() {
-                match notice {
-                    Notice::Waiting(topic) => {
-                        let (released, _) = topic.release_while(|waiting| {
-                            waiting.with_record(|record| {
-                                accumulator.append(queue, record, Some(waiting.accepted)).ok()
-                            })
-                        });
-                        released
-                            .into_iter()
-                            .for_each(|(waiting, appended)| waiting.promise.follow(appended.delivery, ()));
-                    }
-                    Notice::Batch(queue) => {
-                        while let (Some(mut batch), _) = queue.take_up_to(usize::MAX) {
-                            batch.promise.end(Ok(Receipt {
-                                partition: 0,
-                                base_offset: Some(log.len() as i64),
-                                may_be_duplicate: false,
-                            }));
-                            log.extend(values(&mut batch));
-                            drop(batch);
-                            accumulator.budget.announce();
-                        }
-                    }
-                }
+    /// Until the producer ends. It sleeps unless it is woken, and gives the log.
+    fn run(&mut self) -> Vec<u8> {
+        let mut engine = self.engine.take().unwrap();
+        while engine.turn(clock(), 0).is_continue() {
+            let (commands, wake_at) = engine.dispatcher.flush(clock());
+            if commands.is_empty() && wake_at > clock() {
+                self.alarm.bell().wait();
             }
-            if log.len() >= count {
-                return log;
+            for (id, command) in commands {
+                let event = self.answer(command);
+                engine.dispatcher.on_event(id, event, clock());
             }
-            self.alarm.bell().wait();
         }
+        self.log.clone()
+    }
+
+    /// As a broker that speaks only Produce v3.
+    fn answer(&mut self, command: Command) -> Event {
+        let Command::Write(pieces, _) = command else {
+            let versions = [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 3, 0, 3];
+            return Event::Ready(
+                Handshake::new("", None).at_version(0).response(&versions).unwrap().unwrap(),
+            );
+        };
+        let request = pieces.concat();
+        let offset = (self.log.len() as i64).to_be_bytes();
+        // The records start here. Each takes eight bytes, of which the seventh is its value.
+        self.log.extend(request[102..].iter().skip(6).step_by(8));
+        let partition = [0, 0, 0, 1, 0, 1, b't', 0, 0, 0, 1, 0, 0, 0, 0, 0, 0];
+        Event::Received([&request[8..12], &partition, &offset, &[0; 12]].concat().into())
     }
 }
 
 #[test]
 fn each_record_of_two_senders_is_taken_once_and_told_its_offset() {
     model(|| {
-        let (sender, io) = producer(ROOMY, ROOMY);
-        let threads = [1, 2]
-            .map(|value| (value, sender.clone()))
-            .map(|(value, sender)| thread::spawn(move || (value, sender.send(value).unwrap())));
-        let log = io.deliver(2);
+        let (producer, mut io) = producer(|config| config);
+        let threads = [(1, producer.clone()), (2, producer)].map(|(value, producer)| {
+            thread::spawn(move || (value, send(&producer, value).unwrap().wait().unwrap()))
+        });
+        let log = io.run();
         assert_eq!(log.len(), 2);
-        for (value, delivery) in threads.map(|thread| thread.join().unwrap()) {
-            assert_eq!(log[delivery.wait().unwrap().offset().unwrap() as usize], value);
+        for (value, delivered) in threads.map(|thread| thread.join().unwrap()) {
+            assert_eq!(log[delivered.offset().unwrap() as usize], value);
         }
-        io.deliver(0);
     });
 }
 
 #[test]
 fn a_waiting_sender_and_a_callback_both_learn_the_fate() {
     model(|| {
-        let (sender, io) = producer(ROOMY, ROOMY);
-        let (first, second, told) =
-            (sender.send(1).unwrap(), sender.send(2).unwrap(), Arc::new(crate::sync::Mutex::new(Vec::new())));
+        let (producer, mut io) = producer(|config| config);
+        let [first, second] = [1, 2].map(|value| send(&producer, value).unwrap());
+        let told = Arc::new(crate::sync::Mutex::new(Vec::new()));
         let tell = told.clone();
         let thread = thread::spawn(move || {
+            let _open = producer;
             second.on_done(move |fate| tell.lock().push(fate.unwrap().offset()));
             first.wait().unwrap().offset()
         });
-        assert_eq!(io.deliver(2), [1, 2]);
+        assert_eq!(io.run(), [1, 2]);
         assert_eq!((thread.join().unwrap(), &told.lock()[..]), (Some(0), &[Some(1)][..]));
     });
 }
@@ -154,47 +144,58 @@ fn a_waiting_sender_and_a_callback_both_learn_the_fate() {
 #[test]
 fn a_record_never_overtakes_one_that_waits_for_its_topic() {
     model(|| {
-        let (sender, io) = producer(ROOMY, ROOMY);
-        with_record(1, |record| sender.accumulator.hold(&sender.topic, record, false)).unwrap();
-        let thread = thread::spawn(move || drop(sender.send(2)));
-        assert_eq!(io.deliver(2), [1, 2]);
+        let rig = Rig::new();
+        let (producer, mut io) = start(&rig, config(&rig));
+        send(&producer, 1).unwrap();
+        drop(rig.metadata.track("t"));
+        rig.answer(rig.due_fetch(), &[("t", 1)]);
+        let thread = thread::spawn(move || send(&producer, 2).unwrap().wait().unwrap());
+        assert_eq!(io.run(), [1, 2]);
         thread.join().unwrap();
-        io.deliver(0);
     });
 }
 
 #[test]
-fn a_sender_that_waits_for_memory_gets_what_is_freed() {
+fn a_sender_that_finds_no_room_ends_the_lingering_and_gets_what_is_freed() {
     model(|| {
-        let (sender, io) = producer(OpenBatch::OVERHEAD + 8, NO_BATCHING);
-        sender.send(1).unwrap();
+        // The first record's chunk is too small for the second, and takes all the room.
+        let (producer, mut io) = producer(|config| config.linger(LONG).buffer_memory(1024));
+        let first = producer.send(Record::new("t").partition(0).value(&[0; 300]).timestamp(0)).unwrap();
         let thread = thread::spawn(move || {
-            drop(sender.accumulator.budget.freed.wait(FOREVER, || sender.send(2).ok()))
+            producer.send(Record::new("t").partition(0).value(&[0; 300]).timestamp(0)).unwrap();
+            producer.stats().delivered()
         });
-        assert_eq!(io.deliver(2), [1, 2]);
+        io.run();
+        assert!(thread.join().unwrap() >= 1 && first.wait().is_ok());
+    });
+}
+
+#[test]
+fn a_flush_ends_the_lingering_and_waits_for_its_records() {
+    model(|| {
+        let (producer, mut io) = producer(|config| config.linger(LONG));
+        let thread = thread::spawn(move || {
+            send(&producer, 1).unwrap();
+            producer.flush(FOREVER).unwrap();
+            assert_eq!(producer.stats().delivered(), 1);
+        });
+        assert_eq!(io.run(), [1]);
         thread.join().unwrap();
-        assert_eq!((io.deliver(0).len(), io.sender.accumulator.budget.used()), (0, 0));
     });
 }
 
 #[test]
 fn a_send_that_races_the_close_is_refused_or_ended() {
-    for is_held in [false, true] {
+    for topics in [&["t"][..], &[]] {
         model(move || {
-            let (sender, io) = producer(ROOMY, ROOMY);
-            let thread = thread::spawn(move || match is_held {
-                true => with_record(1, |record| sender.accumulator.hold(&sender.topic, record, false))
-                    .map(Option::unwrap),
-                false => sender.send(1),
-            });
-            let left = io.sender.accumulator.close().len();
-            match thread.join().unwrap() {
-                Ok(delivery) => {
-                    assert_eq!((left, delivery.wait().unwrap_err().kind()), (1, ErrorKind::Closed))
-                }
-                Err(refused) => assert_eq!((left, refused), (0, Refused::Closed)),
-            }
-            assert!(io.deliver(0).is_empty());
+            let rig = Rig::following(topics);
+            let (producer, mut io) = start(&rig, config(&rig));
+            let sender = producer.clone();
+            let thread = thread::spawn(move || send(&sender, 1).and_then(Delivery::wait));
+            // On the I/O thread, it closes and says that it can't wait.
+            assert_eq!(producer.close(Duration::ZERO).unwrap_err().kind(), ErrorKind::InvalidInput);
+            io.run();
+            assert_eq!(thread.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
         });
     }
 }

@@ -1,12 +1,8 @@
-//! Models of the shipped `publish`, `metadata` and accumulator code, one for each promise. Run `scripts/loom`.
+//! Models of the shipped `publish`, `metadata` and producer code, one for each promise. Run `scripts/loom`.
 //!
 //! A missed wake-up shows as a deadlock. A model in which a topic changes uses crossbeam-epoch, and
 //! finishes only with two threads; the others leave their topics alone or have none.
 
-// The rest of the producer needs tokio, which doesn't build under loom.
-#[path = "../src/client/producer/accumulator/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "the models use a part")]
-mod accumulator;
 mod demand;
 mod expiry;
 #[expect(unsafe_code, reason = "loom checks each access to its cells")]

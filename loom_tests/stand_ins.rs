@@ -1,4 +1,4 @@
-//! loom can't see inside arc-swap or DashMap. These give what those crates document, and no more.
+//! loom can't see inside arc-swap, DashMap or thread_local. These give what those crates document, and no more.
 //!
 //! So their own algorithms go unchecked here: arc-swap's debt slots and DashMap's shard locks. The
 //! stress test runs those on real threads.
@@ -85,5 +85,28 @@ impl<K, V> Deref for Ref<'_, K, V> {
 
     fn deref(&self) -> &V {
         &self.0
+    }
+}
+
+/// loom runs all its threads on one of the system's, so each gets a real one of its own.
+pub(crate) struct ThreadLocal<T: Send> {
+    threads: std::sync::Mutex<Vec<loom::thread::ThreadId>>,
+    values: [thread_local::ThreadLocal<T>; loom::MAX_THREADS],
+}
+
+impl<T: Send> ThreadLocal<T> {
+    pub(crate) fn new() -> Self {
+        Self { threads: Default::default(), values: Default::default() }
+    }
+
+    pub(crate) fn get_or(&self, new: impl FnOnce() -> T) -> &T {
+        let id = loom::thread::current().id();
+        let mut threads = self.threads.lock().unwrap();
+        if !threads.contains(&id) {
+            threads.push(id);
+        }
+        let position = threads.iter().position(|known| *known == id).unwrap();
+        drop(threads);
+        self.values[position].get_or(new)
     }
 }

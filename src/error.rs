@@ -72,7 +72,7 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
-    #[cfg(any(feature = "consumer", feature = "producer"))]
+    #[cfg(feature = "client")]
     pub(crate) fn from_broker(code: ErrorCode, message: String) -> Self {
         Self::new(if code.is_retriable() { ErrorKind::Broker } else { ErrorKind::Rejected }, message)
             .with_code(Some(code))

@@ -41,6 +41,7 @@
 //! | `cli` | the `kmeta` binary |
 
 #![deny(unsafe_code)]
+#![cfg_attr(loom, allow(dead_code, reason = "the client has no sockets there"))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each module uses only those above it.
@@ -83,6 +84,10 @@ mod broker_side;
 #[cfg(all(test, loom))]
 #[path = "../loom_tests/mod.rs"]
 mod loom_tests;
+
+#[cfg(all(test, feature = "consumer", feature = "embedded", feature = "producer"))]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
 
 #[cfg(all(fuzzing, target_arch = "x86_64"))]
 #[doc(hidden)]
@@ -138,12 +143,14 @@ pub use broker_side::cache as broker;
 pub use broker_side::embedded;
 #[cfg(feature = "zookeeper")]
 pub use broker_side::zookeeper;
+#[cfg(all(feature = "client", not(loom)))]
+pub use client::Client;
 #[cfg(feature = "consumer")]
 pub use client::consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
 #[cfg(feature = "producer")]
-pub use client::producer::{Delivered, Delivery, Producer, ProducerStats, Record};
+pub use client::producer::{BatchStats, Delivered, Delivery, Producer, ProducerStats, Record};
 #[cfg(feature = "client")]
-pub use client::{Client, Query, QueryResponse};
+pub use client::{BrokerStats, Distribution, Query, QueryResponse};
 pub use cluster::{
     Change, Cluster, ClusterBuilder, Node, NodeId, NodeIds, Partition, PartitionSpec, Route, Topic, TopicId,
     TopicSpec, Version,

@@ -9,6 +9,8 @@ mod chosen {
     pub(crate) use std::sync::{Arc, Mutex, MutexGuard, atomic};
     pub(crate) use std::thread_local;
 
+    #[cfg(feature = "producer")]
+    pub(crate) use ::thread_local::ThreadLocal;
     pub(crate) use arc_swap::ArcSwap;
     pub(crate) use dashmap::DashMap;
 }
@@ -18,12 +20,12 @@ mod chosen {
     pub(crate) use loom::sync::{Arc, Mutex, MutexGuard, atomic, mpsc};
     pub(crate) use loom::thread_local;
 
-    pub(crate) use crate::loom_tests::stand_ins::{ArcSwap, DashMap};
+    pub(crate) use crate::loom_tests::stand_ins::{ArcSwap, DashMap, ThreadLocal};
 }
 
-#[cfg(any(feature = "producer", all(test, loom)))]
-pub(crate) use chosen::mpsc;
 pub(crate) use chosen::{Arc, ArcSwap, DashMap, MutexGuard, atomic, thread_local};
+#[cfg(feature = "producer")]
+pub(crate) use chosen::{ThreadLocal, mpsc};
 
 /// A mutex without poisoning: one panic must not take every other caller down with it.
 #[derive(Debug, Default)]

@@ -16,7 +16,7 @@ pub(crate) fn from_millis(count: i32) -> Duration {
 }
 
 /// The wall clock, as Kafka counts it.
-#[cfg(any(feature = "controller", feature = "producer"))]
+#[cfg(any(feature = "client", feature = "controller"))]
 #[inline]
 pub(crate) fn unix_ms() -> i64 {
     std::time::UNIX_EPOCH

@@ -13,7 +13,7 @@ pub(crate) mod controller;
 pub(crate) mod log;
 
 #[cfg(feature = "embedded")]
-mod coordinator;
+pub(crate) mod coordinator;
 
 #[cfg(feature = "controller")]
 #[cfg_attr(

@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
-
-use super::engine::{Context, Job, KeepOpen, io_thread};
+use super::asking::Round;
+use super::engine::{Caller, Calls, Context, IoThread, KeepOpen};
 use super::query::{Query, QueryResponse};
-use crate::publish::{Awaited, reply};
+use crate::publish::Awaited;
 use crate::wire::metadata_request::check_topic_name;
-use crate::{Config, Error, Metadata, Stats};
+use crate::{BrokerStats, Config, Error, Metadata, Stats};
 
 /// Keeps a [`Metadata`] fresh from one I/O thread of its own, so callers need no runtime.
 ///
@@ -33,11 +32,7 @@ use crate::{Config, Error, Metadata, Stats};
 /// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
     context: Arc<Context>,
-    queries: mpsc::UnboundedSender<Job>,
-    #[cfg_attr(
-        not(any(feature = "consumer", feature = "producer")),
-        expect(dead_code, reason = "it is only dropped")
-    )]
+    caller: Caller,
     pub(super) keep_open: Arc<KeepOpen>,
 }
 
@@ -48,9 +43,12 @@ impl Client {
     /// # Errors
     /// If a setting is unusable, a certificate or key can't be read, or the thread can't be started.
     pub fn connect(config: Config) -> Result<Self, Error> {
-        let (context, queries) = io_thread::start(config, None, |_| async {})?;
+        let thread = IoThread::new(config, None)?;
+        let context = thread.context.clone();
+        let (caller, calls) = Caller::new(&context);
+        thread.start(|| Calls::new(calls))?;
         let keep_open = Arc::new(KeepOpen(context.metadata.clone()));
-        Ok(Self { context, queries, keep_open })
+        Ok(Self { context, caller, keep_open })
     }
 
     /// The metadata that this client keeps fresh. Clone it to hand it to other threads.
@@ -60,14 +58,15 @@ impl Client {
 
     /// [`Metadata::stats`] as of now, with the state of each connection.
     pub fn stats(&self) -> Stats {
-        let connections = self
-            .context
-            .connections
-            .lock()
-            .iter()
-            .map(|(broker, load)| (broker.clone(), load.state()))
-            .collect();
+        let connections =
+            self.broker_stats().into_iter().map(|it| (it.broker().clone(), it.state())).collect();
         self.metadata().stats(Instant::now()).with_connections(connections)
+    }
+
+    /// The figures of each known broker, and of any seed that is in use, sorted by id. Producers and consumers
+    /// have their own. It works out quantiles, so call it every few seconds, not for every record.
+    pub fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.context.broker_stats()
     }
 
     /// Asks a broker for its own view, over a connection of its own. The answer goes through no
@@ -99,10 +98,11 @@ impl Client {
 
     fn submit(&self, query: Query, timeout: Duration) -> Result<Awaited<QueryResponse>, Error> {
         query.topics.iter().flatten().try_for_each(|name| check_topic_name(name))?;
-        let (reply, awaited) = reply();
-        // If the thread has ended, dropping the job reports that.
-        let _ = self.queries.send(Job { query, timeout, reply });
-        Ok(awaited)
+        let Query { topics, broker } = query;
+        Ok(self.caller.run(move |dispatcher| {
+            let mut round = Round::new(topics, broker, timeout, dispatcher.now());
+            move |dispatcher| round.turn(dispatcher)
+        }))
     }
 }
 

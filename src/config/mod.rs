@@ -103,6 +103,13 @@ impl Config {
         Backoff::new(self.retry_backoff, self.retry_backoff_max)
     }
 
+    #[cfg(feature = "client")]
+    pub(crate) fn request_timed_out(&self) -> crate::Error {
+        let message =
+            format!("no response within {} ({:?})", self.key("request.timeout.ms"), self.request_timeout);
+        crate::Error::new(crate::ErrorKind::TimedOut, message)
+    }
+
     pub(crate) fn may_rebootstrap(&self) -> bool {
         self.metadata_recovery_strategy == RecoveryStrategy::Rebootstrap
     }

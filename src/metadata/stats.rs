@@ -70,6 +70,17 @@ pub enum ConnectionState {
     BackingOff,
 }
 
+#[cfg(feature = "metrics")]
+impl ConnectionState {
+    pub(crate) const LABELS: [(Self, &str); 5] = [
+        (Self::Disconnected, "disconnected"),
+        (Self::Connecting, "connecting"),
+        (Self::Ready, "ready"),
+        (Self::Throttled, "throttled"),
+        (Self::BackingOff, "backing_off"),
+    ];
+}
+
 impl Metadata {
     /// The figures as of `now`. It waits for an update in progress and walks all topics, so call
     /// it every few seconds, not for every record.
@@ -88,7 +99,6 @@ impl Stats {
     /// Reports these figures to the recorder of `metrics` 0.25, under names that start with `kmeta_`
     /// and with the label `client`. Call it before each scrape, or on a timer.
     pub fn record(&self, client: &str) {
-        use ConnectionState::{BackingOff, Connecting, Disconnected, Ready, Throttled};
         use metrics::{counter, gauge};
 
         let client = || client.to_owned();
@@ -102,14 +112,7 @@ impl Stats {
         counter!("kmeta_refresh_failures_total", "client" => client()).absolute(self.failures);
         counter!("kmeta_fenced_entries_total", "client" => client()).absolute(self.fenced_entries);
         gauge!("kmeta_snapshot_bytes", "client" => client()).set(self.snapshot_bytes as f64);
-        let states = [
-            (Disconnected, "disconnected"),
-            (Connecting, "connecting"),
-            (Ready, "ready"),
-            (Throttled, "throttled"),
-            (BackingOff, "backing_off"),
-        ];
-        for (state, label) in states {
+        for (state, label) in ConnectionState::LABELS {
             let count = self.connections.iter().filter(|(_, current)| *current == state).count();
             gauge!("kmeta_connections", "client" => client(), "state" => label).set(count as f64);
         }

@@ -46,6 +46,22 @@ impl Metadata {
     }
 
     /// The thread that fetches would wait for itself, and one that sends would hold up every record.
+    #[cfg(feature = "client")]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.shared.progress.ensure_open().is_err()
+    }
+
+    /// A [`refresh`](Self::refresh) for a state machine, which can't wait. It gives a ticket.
+    #[cfg(feature = "consumer")]
+    pub(crate) fn begin_refresh(&self) -> u64 {
+        self.shared.demand.request_refresh()
+    }
+
+    #[cfg(feature = "consumer")]
+    pub(crate) fn is_refresh_over(&self, ticket: u64) -> bool {
+        UpdateGoal::Ticket(ticket).check(self).is_some()
+    }
+
     fn may_block(&self, timeout: Duration) -> Result<(), Error> {
         let is_io_thread = SERVED.get() == Arc::as_ptr(&self.shared);
         if is_io_thread && !timeout.is_zero() {

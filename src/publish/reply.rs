@@ -40,12 +40,17 @@ impl<T> Drop for Reply<T> {
 }
 
 impl<T> Awaited<T> {
+    /// The result, if it has come.
+    pub(crate) fn take(&self) -> Option<Result<T, Error>> {
+        self.0.result.lock().take()
+    }
+
     /// `None` after `timeout`.
     pub(crate) fn wait(self, timeout: Duration) -> Option<Result<T, Error>> {
-        self.0.ready.wait(timeout, || self.0.result.lock().take())
+        self.0.ready.wait(timeout, || self.take())
     }
 
     pub(crate) async fn wait_async(self, timeout: Duration) -> Option<Result<T, Error>> {
-        self.0.ready.wait_async(timeout, || self.0.result.lock().take()).await
+        self.0.ready.wait_async(timeout, || self.take()).await
     }
 }

@@ -18,19 +18,28 @@ thread_local! {
 /// Call it before doing anything, so that dropping the future at this point loses nothing.
 #[inline]
 pub(crate) fn poll_proceed(context: &mut Context<'_>) -> Poll<()> {
+    if !is_due() {
+        return Poll::Ready(());
+    }
+    context.waker().wake_by_ref();
+    Poll::Pending
+}
+
+/// Counts a call, and says whether it should yield.
+#[inline]
+pub(crate) fn is_due() -> bool {
     let calls_left = CALLS_LEFT.get().checked_sub(1);
     CALLS_LEFT.set(calls_left.unwrap_or(CALLS_BETWEEN_LOOKS));
     // A loom model must not depend on the time.
-    if calls_left.is_some() || cfg!(loom) { Poll::Ready(()) } else { yield_if_due(context) }
+    calls_left.is_none() && !cfg!(loom) && has_run_long()
 }
 
 #[cold]
-fn yield_if_due(context: &mut Context<'_>) -> Poll<()> {
+fn has_run_long() -> bool {
     let now = Instant::now();
-    if LAST_YIELD.get().is_some_and(|last| now < last + LONGEST_RUN) {
-        return Poll::Ready(());
+    let is_long = LAST_YIELD.get().is_none_or(|last| now >= last + LONGEST_RUN);
+    if is_long {
+        LAST_YIELD.set(Some(now));
     }
-    LAST_YIELD.set(Some(now));
-    context.waker().wake_by_ref();
-    Poll::Pending
+    is_long
 }

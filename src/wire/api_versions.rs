@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::cursor::{Cursor, Fault};
+use super::features::FinalizedFeatures;
 use super::request::{RequestHeader, response_body};
 use super::writer::Writer;
 use super::{metadata_request, throttle};
@@ -20,6 +21,7 @@ const FIRST_FLEXIBLE_VERSION: i16 = 3;
 pub struct ApiVersions {
     ranges: Vec<(i16, RangeInclusive<i16>)>,
     throttle: Duration,
+    features: FinalizedFeatures,
 }
 
 impl ApiVersions {
@@ -57,9 +59,14 @@ impl ApiVersions {
         self.throttle
     }
 
+    #[cfg(feature = "client")]
+    pub(crate) fn finalized_features(&self) -> &FinalizedFeatures {
+        &self.features
+    }
+
     pub(crate) fn highest_shared(
         &self,
-        api: &str,
+        api: impl std::fmt::Display,
         api_key: i16,
         ours: RangeInclusive<i16>,
     ) -> Result<i16, Error> {
@@ -214,6 +221,7 @@ fn decode(body: &[u8], version: i16) -> Result<ApiVersions, Fault> {
         cursor.skip_tags("api key tags")?;
     }
     let throttle_ms = if version >= 1 { cursor.i32("throttle_time_ms")? } else { 0 };
-    cursor.skip_tags("response tags")?;
-    Ok(ApiVersions { ranges, throttle: throttle(throttle_ms, version >= 2) })
+    let mut features = FinalizedFeatures::default();
+    cursor.tags("response tags", |tag, value| features.read(tag, value))?;
+    Ok(ApiVersions { ranges, throttle: throttle(throttle_ms, version >= 2), features })
 }

@@ -2,9 +2,10 @@
 
 mod api_versions;
 mod cursor;
+mod features;
 mod fingerprint;
 mod frame;
-#[cfg(any(feature = "consumer", feature = "controller", feature = "producer"))]
+#[cfg(any(feature = "client", feature = "controller"))]
 #[cfg_attr(
     not(all(feature = "consumer", feature = "embedded", feature = "producer")),
     allow(dead_code, reason = "each side uses a part")
@@ -17,8 +18,7 @@ pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
 #[cfg(feature = "producer")]
 pub(crate) mod produce_request;
-#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer", all(test, loom)))]
-#[cfg_attr(loom, allow(dead_code, reason = "the models send no headers"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 mod record_header;
 mod request;
 #[cfg(feature = "client")]
@@ -34,9 +34,11 @@ mod writer;
 use std::time::Duration;
 
 pub use api_versions::{ApiVersions, Handshake};
+#[cfg(feature = "client")]
+pub(crate) use features::FinalizedFeatures;
 pub(crate) use fingerprint::Fingerprint;
 pub use frame::FrameDecoder;
-#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer", all(test, loom)))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 pub use record_header::Header;
 pub(crate) use request::RequestHeader;
 

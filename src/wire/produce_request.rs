@@ -60,13 +60,16 @@ impl ProduceWriter {
     }
 
     /// The pieces of the frame, in order.
-    pub(crate) fn finish(mut self) -> Vec<Bytes> {
+    pub(crate) fn finish(mut self, correlation_id: i32) -> Vec<Bytes> {
         self.writer.no_tags();
         let mut own = self.writer.bytes;
         let size = own.len() - 4 + self.inserts.iter().map(|(_, piece)| piece.len()).sum::<usize>();
         own[..4].copy_from_slice(&(size as u32).to_be_bytes());
-        let (own, mut start, mut pieces) =
-            (Bytes::from(own), 0, Vec::with_capacity(2 * self.inserts.len() + 1));
+        // It follows the size, the API key and the version.
+        own[8..12].copy_from_slice(&correlation_id.to_be_bytes());
+        let own = Bytes::from(own);
+        let mut pieces = Vec::with_capacity(2 * self.inserts.len() + 1);
+        let mut start = 0;
         for (position, piece) in self.inserts {
             pieces.extend([own.slice(start..position), piece]);
             start = position;

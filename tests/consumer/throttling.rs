@@ -22,6 +22,7 @@ fn the_coordinator_is_sent_nothing_while_it_throttles() {
     });
     let (mut consumer, _) = rig.member(config);
     expect(&mut consumer, 0..3);
+    consumer.commit(PATIENCE).unwrap();
     consumer.close(PATIENCE).unwrap();
     assert_eq!(rig.committed(0), 3);
 

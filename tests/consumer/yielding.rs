@@ -9,10 +9,10 @@ use std::task::{Context, Wake, Waker};
 use std::thread;
 
 use futures_core::Stream;
-use kmeta::{Producer, Record};
+use kmeta::{Delivery, Error, Producer, Record};
 
 use crate::rig::*;
-use crate::support::sim::at_once;
+use crate::support::sim::{at_once, poll_once};
 
 const CALLS: usize = 200;
 
@@ -70,14 +70,71 @@ fn awaiting_a_known_topic_yields() {
     assert!(found <= 64, "{found}");
 }
 
-/// Of sends that are joined, one that yielded would be overtaken by the others.
-#[test]
-fn a_send_that_finds_room_and_a_result_that_is_there_never_yield() {
+fn sending_rig() -> (Rig, Producer) {
     let rig = Rig::new(1, 1);
     let producer = Producer::connect(rig.config()).unwrap();
-    let deliveries =
-        Vec::from_iter((0..CALLS).map(|_| at_once(producer.send_async(Record::new("t"))).unwrap()));
+    (rig, producer)
+}
+
+fn offsets(deliveries: impl IntoIterator<Item = Result<Delivery, Error>>) -> Vec<i64> {
+    deliveries.into_iter().map(|delivery| delivery.unwrap().wait().unwrap().offset().unwrap()).collect()
+}
+
+#[test]
+fn sending_yields_though_there_is_room_and_a_result_that_is_there_never_does() {
+    let (_rig, producer) = sending_rig();
+    let mut deliveries = Vec::new();
+    let sent = longest_run(async || deliveries.push(producer.send_async(Record::new("t")).await.unwrap()));
+    assert!(sent <= 64, "{sent}");
     producer.close(PATIENCE).unwrap();
     let offsets = deliveries.into_iter().map(|delivery| at_once(delivery).unwrap().offset().unwrap());
     assert!(offsets.eq(0..CALLS as i64));
+}
+
+type Sending<'a> = Pin<Box<dyn Future<Output = Result<Delivery, Error>> + 'a>>;
+
+/// Sends until one yields, and gives that one and how many went before.
+fn send_until_one_yields(producer: &Producer) -> (Sending<'_>, i64) {
+    let attempt = |sent| {
+        let mut send: Sending<'_> = Box::pin(producer.send_async(Record::new("t")));
+        poll_once(send.as_mut()).is_none().then_some((send, sent))
+    };
+    (0..).find_map(attempt).unwrap()
+}
+
+#[test]
+fn sends_that_are_joined_keep_their_order_in_whatever_order_they_are_polled_again() {
+    for seed in 0..20 {
+        let (_rig, producer) = sending_rig();
+        let (first, before) = send_until_one_yields(&producer);
+        let mut sends = vec![first];
+        for _ in 0..5 {
+            sends.push(Box::pin(producer.send_async(Record::new("t"))));
+            assert!(poll_once(sends.last_mut().unwrap().as_mut()).is_none(), "it must not overtake");
+        }
+        // As `tokio::join!`, which starts each round at another of its futures.
+        let mut results = Vec::from_iter(sends.iter().map(|_| None));
+        for round in seed.. {
+            for index in (0..sends.len()).map(|step| (round + step) % 6) {
+                if results[index].is_none() {
+                    results[index] = poll_once(sends[index].as_mut());
+                }
+            }
+            if results.iter().all(Option::is_some) {
+                break;
+            }
+        }
+        assert_eq!(offsets(results.into_iter().flatten()), Vec::from_iter(before..before + 6));
+    }
+}
+
+#[test]
+fn a_send_that_is_dropped_or_put_aside_while_it_yields_sends_nothing_and_holds_up_no_other() {
+    for is_dropped in [true, false] {
+        let (_rig, producer) = sending_rig();
+        let (yielding, before) = send_until_one_yields(&producer);
+        let _put_aside = Some(yielding).filter(|_| !is_dropped);
+        let next = futures_lite::future::block_on(producer.send_async(Record::new("t")));
+        assert_eq!(offsets([next]), [before]);
+    }
 }

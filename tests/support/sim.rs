@@ -180,7 +180,7 @@ pub fn leaders(topic: &kmeta::Topic) -> Vec<(i32, i32)> {
 }
 
 /// Polls a future once, so that a test can interleave a waiter with the driver.
-pub fn poll_once<F: Future>(future: Pin<&mut F>) -> Option<F::Output> {
+pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
     match future.poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => Some(output),
         Poll::Pending => None,

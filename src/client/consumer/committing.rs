@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::mailbox::{Errand, Places, closed};
+use super::mailbox::{MemberCommand, Places, closed};
 use super::partitions::Tracked;
 use super::place::Place;
 use super::stored::Run;
@@ -104,7 +104,7 @@ impl Consumer {
     /// What a commit covers. A position in a topic that has been recreated would make the next reader
     /// skip the new topic's records.
     fn places(&self) -> Places {
-        let cluster = self.metadata.snapshot();
+        let cluster = self.metadata().snapshot();
         let current = self.partitions.iter().filter(|(key, tracked)| {
             let id = cluster.topic(key.topic()).and_then(|topic| topic.id());
             tracked.topic_id.zip(id).is_none_or(|(read, current)| read == current)
@@ -172,9 +172,13 @@ impl Consumer {
         if places.is_empty() {
             reply.give(Ok(()));
         } else {
-            self.send_errand(Errand::Commit(places, after(Instant::now(), timeout), Some(reply)));
+            self.member.send(MemberCommand::Commit(places, self.deadline(timeout), Some(reply)));
         }
         awaited
+    }
+
+    fn deadline(&self, timeout: Duration) -> Instant {
+        after((self.context.clock)(), timeout)
     }
 
     fn commits_itself(&self) -> bool {
@@ -184,9 +188,9 @@ impl Consumer {
     /// It doesn't wait. A failure is logged, and the next commit makes up for it.
     pub(super) fn auto_commit(&self) {
         if self.commits_itself() && !self.partitions.is_empty() {
-            self.send_errand(Errand::Commit(
+            self.member.send(MemberCommand::Commit(
                 self.places(),
-                after(Instant::now(), self.config().request_timeout),
+                self.deadline(self.config().request_timeout),
                 None,
             ));
         }
@@ -203,7 +207,7 @@ impl Consumer {
         let committed =
             self.send_commit(if self.commits_itself() { self.places() } else { Vec::new() }, timeout);
         let (on_leaving, left) = reply();
-        self.send_errand(Errand::Close(after(Instant::now(), timeout), Some(on_leaving)));
+        self.member.send(MemberCommand::Close(self.deadline(timeout), on_leaving));
         self.drop_partitions(|_| true);
         self.is_closed = true;
         Ok(Some([committed, left]))
@@ -228,6 +232,6 @@ fn seek_timed_out(timeout: Duration) -> Error {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.send_errand(Errand::Close(after(Instant::now(), self.config().request_timeout), None));
+        self.member.send(MemberCommand::Close(self.deadline(self.config().request_timeout), reply().0));
     }
 }

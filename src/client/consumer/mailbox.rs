@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -19,34 +19,34 @@ use crate::{Error, ErrorKind, TopicId};
 pub(super) type Token = u64;
 pub(super) type Places = Vec<(TopicPartition, Place)>;
 
-/// To the fetcher.
-pub(super) enum Order {
-    Start {
-        key: TopicPartition,
-        token: Token,
-        start: Start,
-        topic_id: Option<TopicId>,
-        not_before: Instant,
-        /// Then its offset is looked up, and nothing is fetched.
-        is_paused: bool,
-    },
+pub(super) enum FetcherCommand {
+    /// It replaces any earlier reading of the partition.
+    Start(Reading),
     Stop(TopicPartition),
 }
 
-/// To the member.
-pub(super) enum Errand {
+pub(super) struct Reading {
+    pub(super) key: TopicPartition,
+    pub(super) token: Token,
+    pub(super) start: Start,
+    pub(super) topic_id: Option<TopicId>,
+    pub(super) delay: Duration,
+    pub(super) is_paused: bool,
+}
+
+pub(super) enum MemberCommand {
     /// With no topics, it leaves the group.
     Subscribe(Vec<String>),
     /// The caller has given up its partitions, as it was told.
     Revoked,
     Commit(Places, Instant, Option<Reply<()>>),
     /// From the fetcher: the group's offsets, where it has any.
-    FetchOffsets(Vec<TopicPartition>, tokio::sync::oneshot::Sender<Result<Places, Error>>),
-    Close(Instant, Option<Reply<()>>),
+    FetchOffsets(Vec<TopicPartition>, Reply<Places>),
+    Close(Instant, Reply<()>),
 }
 
 /// From the member. The caller takes these before any further record.
-pub(super) enum Call {
+pub(super) enum GroupEvent {
     /// With how many subscriptions the member had been given by then.
     Assigned(Vec<TopicPartition>, u64),
     Revoke(u64),
@@ -55,7 +55,7 @@ pub(super) enum Call {
 }
 
 /// From the fetcher, about one partition, in order.
-pub(super) enum News {
+pub(super) enum PartitionEvent {
     /// Where reading starts, or goes on after a reset or a truncation.
     Moved(Place),
     Fetched {
@@ -70,8 +70,8 @@ pub(super) enum News {
 
 #[derive(Default)]
 struct Queues {
-    calls: VecDeque<Call>,
-    news: VecDeque<(TopicPartition, Token, News)>,
+    of_group: VecDeque<GroupEvent>,
+    of_partitions: VecDeque<(TopicPartition, Token, PartitionEvent)>,
     has_ended: bool,
     /// No part of `Revoke`, since partitions can be lost while that waits for the caller.
     is_lost: bool,
@@ -80,7 +80,7 @@ struct Queues {
 pub(super) struct Mailbox {
     queues: Mutex<Queues>,
     /// Relaxed throughout: it only says that taking the lock is worthwhile.
-    has_calls: AtomicBool,
+    has_group_events: AtomicBool,
     /// Counts the caller's polls, so that the member can tell that it is alive. Relaxed: it guards no data.
     polls: AtomicU64,
     pub(super) signal: Signal,
@@ -90,32 +90,34 @@ impl Mailbox {
     pub(super) fn new() -> Self {
         Self {
             queues: Mutex::default(),
-            has_calls: AtomicBool::new(false),
+            has_group_events: AtomicBool::new(false),
             polls: AtomicU64::new(0),
             signal: Signal::new(),
         }
     }
 
-    pub(super) fn call(&self, call: Call) {
+    pub(super) fn tell(&self, event: GroupEvent) {
         let mut queues = self.queues.lock();
         // A caller that isn't polling must not pile these up.
-        let repeats = |queued: &Call| std::mem::discriminant(queued) == std::mem::discriminant(&call);
-        if !(matches!(call, Call::CommitDue | Call::Failed(_)) && queues.calls.iter().any(repeats)) {
-            queues.calls.push_back(call);
+        let repeats = |queued: &GroupEvent| std::mem::discriminant(queued) == std::mem::discriminant(&event);
+        if !(matches!(event, GroupEvent::CommitDue | GroupEvent::Failed(_))
+            && queues.of_group.iter().any(repeats))
+        {
+            queues.of_group.push_back(event);
         }
-        self.has_calls.store(true, Ordering::Relaxed);
+        self.has_group_events.store(true, Ordering::Relaxed);
         drop(queues);
         self.signal.notify();
     }
 
     /// Call `signal.notify` after it.
-    pub(super) fn post(&self, key: &TopicPartition, token: Token, news: News) {
+    pub(super) fn post(&self, key: &TopicPartition, token: Token, event: PartitionEvent) {
         let mut queues = self.queues.lock();
-        let is_same_failure = |(queued, its_token, earlier): &(TopicPartition, Token, News)| {
-            queued == key && *its_token == token && matches!(earlier, News::Failed(_))
+        let is_same_failure = |(queued, its_token, earlier): &(TopicPartition, Token, PartitionEvent)| {
+            queued == key && *its_token == token && matches!(earlier, PartitionEvent::Failed(_))
         };
-        if !(matches!(news, News::Failed(_)) && queues.news.iter().any(is_same_failure)) {
-            queues.news.push_back((key.clone(), token, news));
+        if !(matches!(event, PartitionEvent::Failed(_)) && queues.of_partitions.iter().any(is_same_failure)) {
+            queues.of_partitions.push_back((key.clone(), token, event));
         }
     }
 
@@ -137,39 +139,41 @@ impl Mailbox {
     #[inline(always)]
     pub(super) fn check_in(&self) -> bool {
         self.polls.store(self.polls.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
-        self.has_calls.load(Ordering::Relaxed)
+        self.has_group_events.load(Ordering::Relaxed)
     }
 
     pub(super) fn polls(&self) -> u64 {
         self.polls.load(Ordering::Relaxed)
     }
 
-    pub(super) fn take_call(&self) -> Option<Call> {
+    pub(super) fn take_group_event(&self) -> Option<GroupEvent> {
         let mut queues = self.queues.lock();
-        self.has_calls.store(queues.calls.len() > 1, Ordering::Relaxed);
-        queues.calls.pop_front()
+        self.has_group_events.store(queues.of_group.len() > 1, Ordering::Relaxed);
+        queues.of_group.pop_front()
     }
 
     /// An error once the I/O thread has ended and nothing is left.
-    pub(super) fn take_news(&self) -> Result<Option<(TopicPartition, Token, News)>, Error> {
+    pub(super) fn take_partition_event(
+        &self,
+    ) -> Result<Option<(TopicPartition, Token, PartitionEvent)>, Error> {
         let mut queues = self.queues.lock();
-        let next = queues.news.pop_front();
+        let next = queues.of_partitions.pop_front();
         if next.is_none() && queues.has_ended { Err(closed()) } else { Ok(next) }
     }
 
-    /// Shows `take` all news in order, and removes those for which it gives true. An error once the I/O thread has ended.
-    pub(super) fn take_news_if(
+    /// Shows `take` all of them in order, and removes those for which it gives true. An error once the I/O thread has ended.
+    pub(super) fn take_partition_events_if(
         &self,
-        mut take: impl FnMut(&TopicPartition, Token, &News) -> bool,
+        mut take: impl FnMut(&TopicPartition, Token, &PartitionEvent) -> bool,
     ) -> Result<(), Error> {
         let mut queues = self.queues.lock();
-        queues.news.retain(|(key, token, news)| !take(key, *token, news));
+        queues.of_partitions.retain(|(key, token, event)| !take(key, *token, event));
         if queues.has_ended { Err(closed()) } else { Ok(()) }
     }
 
     /// Frees what was fetched for these partitions.
     pub(super) fn discard(&self, is_stale: impl Fn(&TopicPartition) -> bool) {
-        self.queues.lock().news.retain(|(key, ..)| !is_stale(key));
+        self.queues.lock().of_partitions.retain(|(key, ..)| !is_stale(key));
     }
 }
 

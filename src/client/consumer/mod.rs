@@ -18,25 +18,23 @@ mod unpack;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use event_listener::EventListener;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::task::spawn_local;
 
-use crate::client::engine;
+use crate::client::engine::{Commands, Context, Dispatcher, IoThread, Machine};
 use crate::sync::Mutex;
-use crate::{Client, Config, Error, Metadata};
-use mailbox::{Errand, Mailbox, Order, Token, closed};
+use crate::{BrokerStats, Client, Config, Error, Metadata};
+use fetcher::Fetcher;
+use mailbox::{FetcherCommand, Mailbox, MemberCommand, Token, closed};
+use member::Member;
 use member::assignor::Assignor;
 use partitions::Tracked;
-use prefetch::Held;
+use prefetch::{Held, Prefetch};
 pub use record::ConsumedRecord;
 pub use types::{Position, Rebalance, TopicPartition};
 use unpack::Unpacker;
-
-/// How often in a row a login may fail, after one has succeeded, before the caller is told.
-const LOGIN_RETRIES: u32 = 3;
 
 type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;
 
@@ -68,10 +66,10 @@ pub struct Consumer {
     current: Option<(Unpacker, Arc<Held>)>,
     mailbox: Arc<Mailbox>,
     partitions: BTreeMap<TopicPartition, Tracked>,
-    metadata: Metadata,
-    config: Arc<Config>,
-    orders: UnboundedSender<Order>,
-    errands: UnboundedSender<Errand>,
+    context: Arc<Context>,
+    /// If the I/O thread has ended, the next poll says so.
+    fetcher: Commands<FetcherCommand>,
+    member: Commands<MemberCommand>,
     last_token: Token,
     /// How many subscriptions have been sent, and whether the last has topics.
     subscription: (u64, bool),
@@ -85,12 +83,25 @@ pub struct Consumer {
     listener: Option<EventListener>,
 }
 
-/// Tells the caller when the I/O thread ends, however it does.
-struct Ending(Arc<Mailbox>);
+/// The consumer's half of the I/O thread.
+pub(crate) struct Machines {
+    member: Member,
+    fetcher: Fetcher,
+    mailbox: Arc<Mailbox>,
+}
 
-impl Drop for Ending {
+impl Machine for Machines {
+    fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
+        self.member.turn(dispatcher)?;
+        self.fetcher.turn(dispatcher);
+        ControlFlow::Continue(())
+    }
+}
+
+/// However the I/O thread ends, the caller is told.
+impl Drop for Machines {
     fn drop(&mut self) {
-        self.0.end();
+        self.mailbox.end();
     }
 }
 
@@ -113,29 +124,28 @@ impl Consumer {
     }
 
     fn start(config: Config, client: Option<&Client>) -> Result<Self, Error> {
-        let assignors = Assignor::parse_list(&config.partition_assignment_strategy)?;
-        if config.group_id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
+        let thread = IoThread::new(config, client.map(|client| &client.keep_open))?;
+        let (consumer, machines) = Self::new(thread.context.clone())?;
+        thread.start(machines)?;
+        Ok(consumer)
+    }
+
+    /// Also gives what makes its state machines, on the thread that is to run those.
+    pub(crate) fn new(context: Arc<Context>) -> Result<(Self, impl FnOnce() -> Machines + Send), Error> {
+        let assignors = Assignor::parse_list(&context.config.partition_assignment_strategy)?;
+        if context.config.group_id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
             return Err(Error::invalid_input("group.id: must have 1 to 32767 bytes"));
         }
         let mailbox = Arc::new(Mailbox::new());
-        let (orders, order_box) = unbounded_channel();
-        let (errands, errand_box) = unbounded_channel();
-        let ending = Ending(mailbox.clone());
-        let to_member = errands.clone();
-        let client = client.map(|client| client.keep_open.clone());
-        let context = engine::start_with(config, client, move |context| async move {
-            spawn_local(fetcher::run(context.clone(), ending.0.clone(), order_box, to_member));
-            member::run(&context, &ending.0, errand_box, assignors).await;
-            context.close_own_metadata();
-        })?;
-        Ok(Self {
+        let (fetcher, fetcher_commands) = context.commands();
+        let (member, member_commands) = context.commands();
+        let consumer = Self {
             current: None,
-            mailbox,
+            mailbox: mailbox.clone(),
             partitions: BTreeMap::new(),
-            metadata: context.metadata.clone(),
-            config: context.config.clone(),
-            orders,
-            errands,
+            context: context.clone(),
+            fetcher,
+            member: member.clone(),
             last_token: 0,
             subscription: (0, false),
             on_rebalance: None,
@@ -143,26 +153,36 @@ impl Consumer {
             is_closed: false,
             doubts_storing: true,
             listener: None,
-        })
+        };
+        let machines = move || {
+            let now = (context.clock)();
+            Machines {
+                fetcher: Fetcher::new(
+                    fetcher_commands,
+                    member,
+                    mailbox.clone(),
+                    Prefetch::new(context.waker.clone()),
+                ),
+                member: Member::new(context, member_commands, mailbox.clone(), assignors, now),
+                mailbox,
+            }
+        };
+        Ok((consumer, machines))
     }
 
     /// The metadata by which it finds leaders. Closing that ends the consumer at once, without a commit,
     /// and all who share it.
     pub fn metadata(&self) -> &Metadata {
-        &self.metadata
+        &self.context.metadata
+    }
+
+    /// As [`Client::broker_stats`], for this consumer's own connections.
+    pub fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.context.broker_stats()
     }
 
     fn config(&self) -> &Config {
-        &self.config
-    }
-
-    /// If the I/O thread has ended, the next poll says so.
-    fn order(&self, order: Order) {
-        let _ = self.orders.send(order);
-    }
-
-    fn send_errand(&self, errand: Errand) {
-        let _ = self.errands.send(errand);
+        &self.context.config
     }
 
     fn ensure_free(&self) -> Result<(), Error> {

@@ -1,8 +1,8 @@
 //! Which partitions the consumer reads, and where it is in each.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::mailbox::{Errand, News, Order, Token};
+use super::mailbox::{FetcherCommand, MemberCommand, PartitionEvent, Reading, Token};
 use super::place::{Place, Start};
 use super::stored::Run;
 use super::{Consumer, Position, Rebalance, TopicPartition};
@@ -67,7 +67,7 @@ impl Consumer {
     pub(super) fn resubscribe(&mut self, topics: Vec<String>) {
         self.give_up_partitions();
         self.subscription = (self.subscription.0 + 1, !topics.is_empty());
-        self.send_errand(Errand::Subscribe(topics));
+        self.member.send(MemberCommand::Subscribe(topics));
     }
 
     /// Reads exactly these partitions, outside any group's management. One that it had already goes
@@ -156,10 +156,9 @@ impl Consumer {
 
     pub(super) fn drop_partitions(&mut self, is_dropped: impl Fn(&TopicPartition) -> bool) {
         self.current.take_if(|(unpacker, _)| is_dropped(&unpacker.key));
-        self.partitions
-            .keys()
-            .filter(|key| is_dropped(key))
-            .for_each(|key| self.order(Order::Stop(key.clone())));
+        for key in self.partitions.keys().filter(|key| is_dropped(key)) {
+            self.fetcher.send(FetcherCommand::Stop(key.clone()));
+        }
         self.partitions.retain(|key, _| !is_dropped(key));
         self.mailbox.discard(is_dropped);
     }
@@ -181,24 +180,20 @@ impl Consumer {
         let Some(tracked) = self.partitions.get_mut(key) else { return };
         let was_started = tracked.token > 0;
         self.last_token += 1;
-        (tracked.token, tracked.end) = (self.last_token, None);
-        let order = match *tracked {
+        tracked.token = self.last_token;
+        tracked.end = None;
+        let command = match *tracked {
             Tracked { is_paused: true, start: Start::At(_) | Start::Committed, .. } => {
-                Order::Stop(key.clone())
+                FetcherCommand::Stop(key.clone())
             }
-            Tracked { token, start, topic_id, is_paused, .. } => Order::Start {
-                key: key.clone(),
-                token,
-                start,
-                topic_id,
-                not_before: Instant::now() + delay,
-                is_paused,
-            },
+            Tracked { token, start, topic_id, is_paused, .. } => {
+                FetcherCommand::Start(Reading { key: key.clone(), token, start, topic_id, delay, is_paused })
+            }
         };
         if was_started {
             self.mailbox.discard(|fetched| fetched == key);
         }
-        self.order(order);
+        self.fetcher.send(command);
     }
 
     fn tracked(&mut self, key: &TopicPartition) -> Result<&mut Tracked, Error> {
@@ -234,11 +229,11 @@ impl Consumer {
     pub(super) fn finish_seeks(&mut self) -> Option<Result<(), Error>> {
         let is_sought = |tracked: &Tracked| matches!(tracked.start, Start::Lookup(_));
         let mut failure = None;
-        let is_running = self.mailbox.take_news_if(|key, token, news| {
+        let is_running = self.mailbox.take_partition_events_if(|key, token, event| {
             let tracked = self.partitions.get_mut(key);
-            match (tracked.filter(|tracked| tracked.token == token && is_sought(tracked)), news) {
-                (Some(tracked), News::Moved(place)) => tracked.move_to(Start::At(*place), None),
-                (Some(_), News::Failed(error)) => failure = Some(error.clone()),
+            match (tracked.filter(|tracked| tracked.token == token && is_sought(tracked)), event) {
+                (Some(tracked), PartitionEvent::Moved(place)) => tracked.move_to(Start::At(*place), None),
+                (Some(_), PartitionEvent::Failed(error)) => failure = Some(error.clone()),
                 _ => return false,
             }
             true

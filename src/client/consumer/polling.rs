@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::mailbox::{Call, Errand, News};
+use super::mailbox::{GroupEvent, MemberCommand, PartitionEvent};
 use super::place::Start;
 use super::stored::Run;
 use super::unpack::Unpacker;
@@ -62,9 +62,9 @@ impl Consumer {
         self.ensure_free()?;
         loop {
             while self.mailbox.check_in()
-                && let Some(call) = self.mailbox.take_call()
+                && let Some(event) = self.mailbox.take_group_event()
             {
-                self.answer(call)?;
+                self.on_group_event(event)?;
             }
             if let Some((unpacker, _)) = &mut self.current {
                 match unpacker.next() {
@@ -77,39 +77,40 @@ impl Consumer {
                     }
                 }
             }
-            let Some((key, token, news)) = self.mailbox.take_news()? else { return Ok(None) };
+            let Some((key, token, event)) = self.mailbox.take_partition_event()? else { return Ok(None) };
             let limit = self.config().fetch_max_inflated_bytes;
             let Some(tracked) = self.partitions.get_mut(&key).filter(|tracked| tracked.token == token) else {
                 continue;
             };
-            match (news, tracked.start) {
-                (News::Failed(error), _) => return Err(error),
-                (News::Moved(place), _) => tracked.move_to(Start::At(place), None),
-                (News::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
-                    (tracked.end, tracked.topic_id) = (Some(end), topic_id);
+            match (event, tracked.start) {
+                (PartitionEvent::Failed(error), _) => return Err(error),
+                (PartitionEvent::Moved(place), _) => tracked.move_to(Start::At(place), None),
+                (PartitionEvent::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
+                    tracked.end = Some(end);
+                    tracked.topic_id = topic_id;
                     let stored = tracked.stored.as_ref().map(Run::for_records);
                     self.current =
                         Some((Unpacker::new(key, place, bytes, aborted, limit).storing_in(stored), held));
                 }
                 // The fetcher says where it starts before it fetches.
-                (News::Fetched { .. }, _) => {}
+                (PartitionEvent::Fetched { .. }, _) => {}
             }
         }
     }
 
     /// The caller is back for more, so it is done with all that it has been given.
-    fn answer(&mut self, call: Call) -> Result<(), Error> {
-        match call {
-            Call::Assigned(keys, subscription) if subscription == self.subscription.0 => {
+    fn on_group_event(&mut self, event: GroupEvent) -> Result<(), Error> {
+        match event {
+            GroupEvent::Assigned(keys, subscription) if subscription == self.subscription.0 => {
                 self.take_up(keys, true)
             }
-            Call::Revoke(subscription) if subscription == self.subscription.0 => {
+            GroupEvent::Revoke(subscription) if subscription == self.subscription.0 => {
                 self.give_up_partitions();
-                self.send_errand(Errand::Revoked);
+                self.member.send(MemberCommand::Revoked);
             }
-            Call::Assigned(..) | Call::Revoke(_) => {}
-            Call::CommitDue => self.auto_commit(),
-            Call::Failed(error) => return Err(error),
+            GroupEvent::Assigned(..) | GroupEvent::Revoke(_) => {}
+            GroupEvent::CommitDue => self.auto_commit(),
+            GroupEvent::Failed(error) => return Err(error),
         }
         Ok(())
     }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-use crate::client::engine::Alarm;
+use std::task::Waker;
 
 /// A response's bytes, which count against the prefetch limit until this is dropped.
 pub(super) struct Held {
@@ -12,14 +11,14 @@ pub(super) struct Held {
 }
 
 pub(super) struct Prefetch {
-    /// Relaxed throughout: it guards no data, and the alarm orders it.
+    /// Relaxed throughout: it guards no data, and the waker orders it.
     used: AtomicUsize,
-    pub(super) alarm: Arc<Alarm>,
+    fetcher: Waker,
 }
 
 impl Prefetch {
-    pub(super) fn new(alarm: Arc<Alarm>) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), alarm })
+    pub(super) fn new(fetcher: Waker) -> Arc<Self> {
+        Arc::new(Self { used: AtomicUsize::new(0), fetcher })
     }
 
     pub(super) fn used(&self) -> usize {
@@ -35,6 +34,6 @@ impl Prefetch {
 impl Drop for Held {
     fn drop(&mut self) {
         self.prefetch.used.fetch_sub(self.bytes, Ordering::Relaxed);
-        self.prefetch.alarm.ring();
+        self.prefetch.fetcher.wake_by_ref();
     }
 }

@@ -74,19 +74,3 @@ pub enum Rebalance {
     #[non_exhaustive]
     Lost { partitions: Vec<TopicPartition> },
 }
-
-/// The entries of a request, which lists partitions under their topics. Equal topics must be neighbours.
-pub(super) fn by_topic<I, P, T>(
-    items: &[(TopicPartition, I)],
-    partition: impl Fn(i32, &I) -> P,
-    topic: impl Fn(String, &I, Vec<P>) -> T,
-) -> Vec<T> {
-    let entry = |run: &[(TopicPartition, I)]| {
-        topic(
-            run[0].0.topic.to_string(),
-            &run[0].1,
-            run.iter().map(|(key, item)| partition(key.partition, item)).collect(),
-        )
-    };
-    items.chunk_by(|a, b| a.0.topic == b.0.topic).map(entry).collect()
-}

@@ -1,15 +1,12 @@
-//! What a handle and the tasks of its I/O thread share.
+//! What a handle and its I/O thread share.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::task::Wake;
+use std::sync::{Arc, mpsc};
+use std::task::Waker;
+use std::time::Instant;
 
-use tokio::sync::Notify;
-
-use super::load::Load;
-use crate::client::net::Connector;
+use crate::client::stats::{BrokerFigures, BrokerStats};
 use crate::sync::Mutex;
-use crate::{Config, Error, Metadata, Node};
+use crate::{Config, Error, Metadata};
 
 /// Closes a client's metadata once the client, and every producer and consumer made from it, has gone.
 pub(crate) struct KeepOpen(pub(crate) Metadata);
@@ -22,64 +19,69 @@ impl Drop for KeepOpen {
 
 pub(crate) struct Context {
     pub(crate) metadata: Metadata,
+    pub(super) owns_metadata: bool,
     /// Not the metadata's, if that is shared.
-    pub(crate) config: Arc<Config>,
-    pub(super) connector: Connector,
-    pub(super) alarm: Arc<Alarm>,
-    /// As of the thread's last turn.
-    pub(crate) connections: Mutex<Vec<(Node, Load)>>,
-    /// Whether any login has succeeded. Relaxed: only the I/O thread touches it.
-    pub(super) has_connected: AtomicBool,
-    /// Set if a client's thread keeps the metadata fresh, and not this one.
-    client: Option<Arc<KeepOpen>>,
+    pub(crate) config: Config,
+    /// Gets the engine another turn.
+    pub(crate) waker: Waker,
+    /// For the handle's side. Machines are told the time.
+    pub(crate) clock: fn() -> Instant,
+    pub(super) figures: Mutex<BrokerFigures>,
 }
 
 impl Context {
-    pub(super) fn new(config: Config, client: Option<Arc<KeepOpen>>) -> Result<Arc<Self>, Error> {
-        let connector = Connector::new(&config)?;
-        let metadata = match &client {
-            Some(client) => client.0.clone(),
+    /// On a client's metadata, or else on its own.
+    pub(crate) fn new(
+        config: Config,
+        shared: Option<&Metadata>,
+        waker: Waker,
+        clock: fn() -> Instant,
+    ) -> Result<Arc<Self>, Error> {
+        let metadata = match shared {
+            Some(metadata) => {
+                config.check_shares_metadata_of(metadata.config())?;
+                config.check()?;
+                let known = metadata.config().warnings();
+                Config::log_warnings(config.warnings().into_iter().filter(|it| !known.contains(it)));
+                metadata.clone()
+            }
             None => Metadata::new(config.clone())?,
         };
-        Ok(Arc::new(Self {
-            metadata,
-            config: Arc::new(config),
-            connector,
-            alarm: Arc::default(),
-            connections: Mutex::default(),
-            has_connected: AtomicBool::new(false),
-            client,
-        }))
-    }
-
-    pub(super) fn owns_metadata(&self) -> bool {
-        self.client.is_none()
+        let owns_metadata = shared.is_none();
+        Ok(Arc::new(Self { metadata, owns_metadata, config, waker, clock, figures: Mutex::default() }))
     }
 
     /// Metadata that is shared stays open for the others.
     pub(crate) fn close_own_metadata(&self) {
-        if self.owns_metadata() {
+        if self.owns_metadata {
             self.metadata.close();
         }
     }
-}
 
-/// Wakes one loop, from any thread. A ring that comes before the wait is remembered.
-#[derive(Default)]
-pub(crate) struct Alarm(Notify);
-
-impl Alarm {
-    pub(crate) fn ring(&self) {
-        self.0.notify_one();
+    pub(crate) fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.figures.lock().report((self.clock)())
     }
 
-    pub(crate) async fn rung(&self) {
-        self.0.notified().await;
+    /// A way from any thread to a machine.
+    pub(crate) fn commands<T>(&self) -> (Commands<T>, mpsc::Receiver<T>) {
+        let (sender, receiver) = mpsc::channel();
+        (Commands(Arc::new((sender, self.waker.clone()))), receiver)
     }
 }
 
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.ring();
+pub(crate) struct Commands<T>(Arc<(mpsc::Sender<T>, Waker)>);
+
+impl<T> Commands<T> {
+    /// If the engine has ended, the command is dropped, and with it any reply that it holds.
+    pub(crate) fn send(&self, command: T) {
+        let (sender, waker) = &*self.0;
+        let _ = sender.send(command);
+        waker.wake_by_ref();
+    }
+}
+
+impl<T> Clone for Commands<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
     }
 }

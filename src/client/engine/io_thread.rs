@@ -1,65 +1,95 @@
-//! Starts the I/O thread, and sees to it that its end is noticed.
+//! The thread that runs an engine on real sockets and the real clock.
 
 use std::sync::Arc;
+use std::task::Wake;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::mpsc;
-use tokio::task::LocalSet;
+use tokio::sync::Notify;
+use tokio::task::{LocalSet, spawn_local, yield_now};
+use tokio::time::timeout_at;
 
-use super::asking::Job;
-use super::context::{Context, KeepOpen};
-use super::driver;
-use crate::{Config, Error, Metadata};
+use super::sockets::Sockets;
+use super::{Context, Engine, KeepOpen, Machine};
+use crate::client::net::Connector;
+use crate::time::unix_ms;
+use crate::{Config, Error};
 
-/// Runs `companion`. With metadata of its own, the thread also keeps that fresh, and ends when it is closed.
-/// With a client's, it ends then too, or when `companion` does.
-pub(crate) fn start<F: Future<Output = ()> + 'static>(
-    config: Config,
-    client: Option<Arc<KeepOpen>>,
-    companion: impl FnOnce(Arc<Context>) -> F + Send + 'static,
-) -> Result<(Arc<Context>, mpsc::UnboundedSender<Job>), Error> {
-    let context = Context::new(config, client)?;
-    let (queries, jobs) = mpsc::unbounded_channel();
-    let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
-    let io_thread = IoThread { runtime: Some(runtime), context: context.clone() };
-    thread::Builder::new().name("kmeta-io".into()).spawn(move || io_thread.run(companion, jobs))?;
-    Ok((context, queries))
-}
+/// A ring that comes before the wait is remembered.
+#[derive(Default)]
+struct Alarm(Notify);
 
-struct IoThread {
-    runtime: Option<Runtime>,
-    context: Arc<Context>,
-}
-
-impl IoThread {
-    fn run<F: Future<Output = ()> + 'static>(
-        self,
-        companion: impl FnOnce(Arc<Context>) -> F,
-        jobs: mpsc::UnboundedReceiver<Job>,
-    ) {
-        let Some(runtime) = &self.runtime else { return };
-        let context = &self.context;
-        let tasks = LocalSet::new();
-        let companion = tasks.spawn_local(companion(context.clone()));
-        context.metadata.set_io_thread();
-        if context.owns_metadata() {
-            tasks.block_on(runtime, driver::run(context.clone(), jobs));
-        } else {
-            tasks.block_on(runtime, async {
-                tokio::select! {
-                    _ = companion => {}
-                    () = closed(&context.metadata) => {}
-                }
-            });
-        }
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
     }
 }
 
-async fn closed(metadata: &Metadata) {
-    let mut updates = metadata.subscribe();
-    while updates.next_update_async(Duration::MAX).await.is_ok() {}
+pub(crate) struct IoThread {
+    pub(crate) context: Arc<Context>,
+    connector: Arc<Connector>,
+    alarm: Arc<Alarm>,
+    runtime: Option<Runtime>,
+    _client: Option<Arc<KeepOpen>>,
+}
+
+impl IoThread {
+    /// With a client, it uses that one's metadata, and keeps it open until the thread ends.
+    pub(crate) fn new(config: Config, client: Option<&Arc<KeepOpen>>) -> Result<Self, Error> {
+        let connector = Arc::new(Connector::new(&config)?);
+        let alarm = Arc::<Alarm>::default();
+        let context =
+            Context::new(config, client.map(|client| &client.0), alarm.clone().into(), Instant::now)?;
+        let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build()?;
+        Ok(Self { context, connector, alarm, runtime: Some(runtime), _client: client.cloned() })
+    }
+
+    /// The thread ends with its machine, or when the metadata is closed.
+    pub(crate) fn start<M: Machine + 'static>(
+        self,
+        machine: impl FnOnce() -> M + Send + 'static,
+    ) -> Result<(), Error> {
+        thread::Builder::new().name("kmeta-io".into()).spawn(move || {
+            self.context.metadata.set_io_thread();
+            if let Some(runtime) = &self.runtime {
+                LocalSet::new().block_on(runtime, self.run(machine()));
+            }
+        })?;
+        Ok(())
+    }
+
+    async fn run(&self, machine: impl Machine + 'static) {
+        let waker = self.context.waker.clone();
+        let mut updates = self.context.metadata.subscribe();
+        spawn_local(async move {
+            while updates.next_update_async(Duration::MAX).await.is_ok() {
+                waker.wake_by_ref();
+            }
+            waker.wake();
+        });
+        let mut sockets = Sockets::new(self.context.clone(), self.connector.clone());
+        let mut engine = Engine::new(self.context.clone(), machine, Instant::now());
+        loop {
+            let now = Instant::now();
+            while let Some((id, event)) = sockets.next_event() {
+                engine.dispatcher.on_event(id, event, now);
+            }
+            if engine.turn(now, unix_ms()).is_break() {
+                return;
+            }
+            let (commands, wake_at) = engine.dispatcher.flush(Instant::now());
+            for (id, command) in commands {
+                sockets.carry_out(id, command);
+            }
+            // The alarm may be set already, and the sockets must have their turn.
+            yield_now().await;
+            // A timer would round up to the next millisecond.
+            if wake_at > Instant::now() {
+                let _ = timeout_at(wake_at.into(), self.alarm.0.notified()).await;
+            }
+        }
+    }
 }
 
 impl Drop for IoThread {

@@ -1,53 +1,83 @@
-//! The requests that the client sends, and in which versions. A node has a table of its own.
+//! The table of the requests that the client sends. A node has a table of its own.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::wire::messages::Request;
-use crate::wire::messages::fetch::FetchRequest;
-use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
-use crate::wire::messages::init_producer_id::InitProducerIdRequest;
-use crate::wire::messages::leader_epoch::OffsetForLeaderEpochRequest;
-use crate::wire::messages::list_offsets::ListOffsetsRequest;
-use crate::wire::messages::membership::{
-    HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest,
+use bytes::Bytes;
+
+use super::errors::{self, Remedy};
+use super::request::{Channel, Decoded, Request, Sent};
+use crate::time::from_millis;
+use crate::wire::messages::{
+    self, Api, Outcome, fetch, find_coordinator, init_producer_id, leader_epoch, list_offsets, membership,
+    offsets, produce, read_response, write_request,
 };
-use crate::wire::messages::offsets::{OffsetCommitRequest, OffsetFetchRequest};
-use crate::wire::messages::produce::ProduceRequest;
-use crate::wire::throttle;
+use crate::wire::{ApiVersions, RequestHeader, throttle};
+use crate::{Error, ErrorCode};
 
-pub(crate) trait ClientRequest: Request {
+pub(crate) trait ClientRequest: messages::Request<Response: Outcome> + 'static {
     const VERSIONS: RangeInclusive<i16>;
+    /// Before this version, a broker that throttles delays the response itself (KIP-219).
+    const CLIENT_WAITS_FROM: i16;
+    const CHANNEL: Channel;
+    const REMEDY: fn(ErrorCode) -> Remedy;
 
-    /// How long the broker that sent this response is to be left alone.
-    fn throttle(response: &Self::Response, version: i16) -> Duration;
+    fn read_response(frame: &Bytes, sent: Sent) -> Result<(Self::Response, Decoded), Error> {
+        let response = read_response::<Self>(frame, sent.correlation_id, sent.version)?;
+        let throttle = throttle(response.throttle_ms(), sent.version >= Self::CLIENT_WAITS_FROM);
+        let error = response.first_error().map(|code| (code, Self::REMEDY(code)));
+        Ok((response, Decoded { throttle, error }))
+    }
 }
 
-/// Before the version at which the client waits, a broker that throttles delays the response itself (KIP-219).
 macro_rules! requests {
-    ($($request:ident: $versions:expr, client waits from $waits:literal;)*) => {$(
+    ($($request:path: $versions:expr, client waits from $waits:literal, on $channel:ident, $table:path;)*) => {$(
         impl ClientRequest for $request {
             const VERSIONS: RangeInclusive<i16> = $versions;
-
-            fn throttle(response: &Self::Response, version: i16) -> Duration {
-                throttle(response.throttle_ms, version >= $waits)
-            }
+            const CLIENT_WAITS_FROM: i16 = $waits;
+            const CHANNEL: Channel = Channel::$channel;
+            const REMEDY: fn(ErrorCode) -> Remedy = $table;
         }
     )*};
 }
 
 requests! {
-    ProduceRequest: 3..=13, client waits from 6;
-    FetchRequest: 4..=18, client waits from 8;
-    ListOffsetsRequest: 1..=7, client waits from 3;
-    OffsetCommitRequest: 2..=6, client waits from 4;
-    OffsetFetchRequest: 1..=7, client waits from 4;
-    FindCoordinatorRequest: 0..=3, client waits from 2;
-    JoinGroupRequest: 0..=4, client waits from 3;
-    HeartbeatRequest: 0..=2, client waits from 2;
-    LeaveGroupRequest: 0..=2, client waits from 2;
-    SyncGroupRequest: 0..=2, client waits from 2;
-    InitProducerIdRequest: 0..=5, client waits from 1;
+    produce::ProduceRequest: 3..=13, client waits from 6, on Leader, errors::produce;
+    fetch::FetchRequest: 4..=18, client waits from 8, on Fetch, errors::fetch;
+    list_offsets::ListOffsetsRequest: 1..=7, client waits from 3, on Leader, errors::list_offsets;
+    offsets::OffsetCommitRequest: 2..=6, client waits from 4, on Group, errors::group;
+    offsets::OffsetFetchRequest: 1..=7, client waits from 4, on Group, errors::group;
+    find_coordinator::FindCoordinatorRequest: 0..=3, client waits from 2, on Coordinator, errors::usual;
+    membership::JoinGroupRequest: 0..=4, client waits from 3, on Group, errors::group;
+    membership::HeartbeatRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
+    membership::LeaveGroupRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
+    membership::SyncGroupRequest: 0..=2, client waits from 2, on Group, errors::group;
+    init_producer_id::InitProducerIdRequest: 0..=5, client waits from 1, on Leader, errors::usual;
     // Before v3, it takes a permission that only brokers have.
-    OffsetForLeaderEpochRequest: 3..=4, client waits from 3;
+    leader_epoch::OffsetForLeaderEpochRequest: 3..=4, client waits from 3, on Leader, errors::unless_denied;
+}
+
+impl<R: ClientRequest> Request for R {
+    const API: Api = <R as messages::Request>::API;
+    const CHANNEL: Channel = <R as ClientRequest>::CHANNEL;
+    type Response = <R as messages::Request>::Response;
+
+    fn encode(
+        &mut self,
+        versions: &ApiVersions,
+        header: &mut RequestHeader<'_>,
+    ) -> Result<Vec<Bytes>, Error> {
+        let api = <R as Request>::API;
+        let ours = *R::VERSIONS.start()..=self.newest_version().min(*R::VERSIONS.end());
+        header.version = versions.highest_shared(api, api.key(), ours)?;
+        Ok(vec![write_request(self, *header).into()])
+    }
+
+    fn decode(&mut self, frame: &Bytes, sent: Sent, _: Instant) -> Result<(Self::Response, Decoded), Error> {
+        R::read_response(frame, sent)
+    }
+
+    fn hold(&self) -> Option<Duration> {
+        Some(from_millis(self.held_ms()))
+    }
 }

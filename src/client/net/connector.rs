@@ -6,13 +6,22 @@ use std::sync::Arc;
 
 use super::greeting::Greetings;
 #[cfg(feature = "sasl")]
-use super::sasl::Sasl;
+use super::sasl::{Sasl, Session};
 #[cfg(feature = "tls")]
 use super::tls::Tls;
 use super::{Connection, socket};
 use crate::wire::sasl;
 use crate::wire::{ApiVersions, Handshake};
 use crate::{Config, Error, ErrorCode, ErrorKind, Node};
+
+/// A connection that is ready for requests.
+pub(crate) struct Opened {
+    pub(crate) connection: Connection,
+    pub(crate) versions: ApiVersions,
+    /// `None` if its login never expires.
+    #[cfg(feature = "sasl")]
+    pub(crate) session: Option<Session>,
+}
 
 pub(crate) struct Connector {
     pub(crate) config: Config,
@@ -48,16 +57,19 @@ impl Connector {
         address: SocketAddr,
         broker: &Node,
         new_handshake: impl Fn() -> Handshake,
-    ) -> Result<(Connection, ApiVersions), Error> {
+    ) -> Result<Opened, Error> {
         let connect = async || self.connect(address, broker.host()).await;
-        let (connection, versions) = self.greetings.greet(broker, connect, new_handshake).await?;
-        let unfinished = connection.close_on_drop();
-        #[cfg(feature = "sasl")]
-        if let Some(sasl) = &self.sasl {
-            sasl.keep_authenticated(&connection, &versions).await?;
-        }
-        unfinished.disarm();
-        Ok((connection, versions))
+        #[cfg_attr(not(feature = "sasl"), expect(unused_mut))]
+        let (mut connection, versions) = self.greetings.greet(broker, connect, new_handshake).await?;
+        Ok(Opened {
+            #[cfg(feature = "sasl")]
+            session: match &self.sasl {
+                Some(sasl) => sasl.authenticate(&mut connection, &versions, sasl.start().await?).await?,
+                None => None,
+            },
+            connection,
+            versions,
+        })
     }
 
     #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
@@ -66,7 +78,7 @@ impl Connector {
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
             return match tls.connect(host, stream).await {
-                Ok(stream) => Ok(Connection::spawn(stream, address, &self.config)),
+                Ok(stream) => Ok(Connection::new(stream, address, &self.config)),
                 Err(error)
                     if error.kind() == ErrorKind::Connection && self.answers_in_plaintext(address).await =>
                 {
@@ -76,7 +88,7 @@ impl Connector {
                 Err(error) => Err(error),
             };
         }
-        Ok(Connection::spawn(stream, address, &self.config))
+        Ok(Connection::new(stream, address, &self.config))
     }
 
     /// A plaintext broker hangs up on a TLS greeting, as a dying one would. One anonymous
@@ -84,8 +96,8 @@ impl Connector {
     #[cfg(feature = "tls")]
     async fn answers_in_plaintext(&self, address: SocketAddr) -> bool {
         let Ok(stream) = socket::connect(address, &self.config).await else { return false };
-        let connection = Connection::spawn(stream, address, &self.config);
-        super::greeting::agree_on_versions(&connection, Handshake::new("", None)).await.is_ok()
+        let mut connection = Connection::new(stream, address, &self.config);
+        super::greeting::agree_on_versions(&mut connection, Handshake::new("", None)).await.is_ok()
     }
 
     /// A SASL port answers ApiVersions, and hangs up on the next request without saying why. Asked
@@ -99,9 +111,8 @@ impl Connector {
         let version = sasl::handshake_version(versions)
             .ok()
             .filter(|_| self.config.protocol().is_ok_and(|protocol| !protocol.uses_sasl()))?;
-        let connection = self.connect(address, host).await.ok()?;
-        let (_closing, header) =
-            (connection.close_on_drop(), connection.header(version, &self.config.client_id));
+        let mut connection = self.connect(address, host).await.ok()?;
+        let header = connection.header(version, &self.config.client_id);
         let frame = connection.call(sasl::handshake_request(header, "")).await.ok()?;
         let (code, offered) = sasl::handshake_response(&frame, header).ok()?;
         let message = format!("this port requires SASL, with one of {offered:?}; check security.protocol");

@@ -34,8 +34,8 @@ impl Greetings {
     ) -> Result<(Connection, ApiVersions), Error> {
         // Each takes a new connection, since a SASL port allows only one. The outer error is that of connecting.
         let attempt = async |version| {
-            let connection = connect().await?;
-            let agreed = agree_on_versions(&connection, new_handshake().at_version(version)).await;
+            let mut connection = connect().await?;
+            let agreed = agree_on_versions(&mut connection, new_handshake().at_version(version)).await;
             Ok::<_, Error>(agreed.map(|versions| (connection, versions)))
         };
         let is_hang_up = |error: &Error| error.kind() == ErrorKind::Connection;
@@ -65,17 +65,13 @@ impl Greetings {
     }
 }
 
-/// If it fails or is given up, the connection closes.
 pub(super) async fn agree_on_versions(
-    connection: &Connection,
+    connection: &mut Connection,
     mut handshake: Handshake,
 ) -> Result<ApiVersions, Error> {
-    let unfinished = connection.close_on_drop();
     loop {
-        let frame = connection.call(handshake.request(connection.next_correlation_id())).await?;
-        if let Some(versions) = handshake.response(&frame)? {
-            connection.mute(versions.throttle());
-            unfinished.disarm();
+        let request = handshake.request(connection.header(0, "").correlation_id);
+        if let Some(versions) = handshake.response(&connection.call(request).await?)? {
             return Ok(versions);
         }
     }

@@ -1,4 +1,4 @@
-//! Connections to brokers. Everything here runs on one thread, in a tokio `LocalSet`.
+//! Sockets to brokers: dialling, TLS, the handshake and SASL.
 
 mod connection;
 mod connector;
@@ -10,8 +10,8 @@ mod socket;
 #[cfg(feature = "tls")]
 mod tls;
 
-pub(crate) use connection::Connection;
-pub(crate) use connector::Connector;
-pub(crate) use dial::{Dialer, SystemResolver};
+pub(crate) use connection::{Connection, Progress};
+pub(crate) use connector::{Connector, Opened};
+pub(crate) use dial::{SystemResolver, dial};
 #[cfg(all(fuzzing, feature = "sasl"))]
 pub use sasl::fuzz::fuzz_sasl;

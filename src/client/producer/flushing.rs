@@ -52,8 +52,8 @@ impl Producer {
     /// Gives the check that says how the flush went, once it is over.
     fn begin_flush(&self, close_within: Option<Duration>) -> impl FnMut() -> Option<Result<(), Error>> {
         // Read now, so that flushes which overlap all report what fails meanwhile.
-        let (reported, asked_at) =
-            (self.reported.load(Ordering::Relaxed), self.front.shared.hurry(close_within));
+        let reported = self.reported.load(Ordering::Relaxed);
+        let asked_at = self.front.shared.hurry(close_within);
         move || {
             let report = self.front.shared.progress.report.lock();
             (report.has_ended || (close_within.is_none() && report.ended_up_to >= Some(asked_at)))

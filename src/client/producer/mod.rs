@@ -1,6 +1,8 @@
 //! The producer. It reads metadata only through the public API of the core.
 
 mod accumulator;
+#[cfg(not(loom))]
+mod connecting;
 mod flushing;
 mod placer;
 mod progress;
@@ -8,20 +10,23 @@ mod sender;
 mod sending;
 mod settings;
 mod shared;
+mod stats;
 mod sticky;
+mod yielding;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::client::engine::{self, Alarm};
-use crate::{Client, Config, Error, ErrorKind, Metadata, Partitioner, Route, TopicHandle};
+use crate::client::engine::Context;
+use crate::sync::Arc;
+use crate::{BrokerStats, Error, ErrorKind, Metadata, Route, TopicHandle};
 use accumulator::may_block;
 pub use accumulator::{Delivered, Delivery, Record};
-pub use progress::ProducerStats;
-use settings::{NewPartitioner, Settings};
+use sender::Sender;
+pub(crate) use settings::Settings;
 use shared::Shared;
+pub use stats::{BatchStats, ProducerStats};
 
 /// Sends records to Kafka, from any number of threads and tasks. Clones are cheap, and share one
 /// buffer and one I/O thread, so callers need no runtime.
@@ -53,7 +58,6 @@ pub struct Producer {
 /// What lives as long as any handle.
 struct Front {
     shared: Arc<Shared>,
-    metadata: Metadata,
 }
 
 impl Drop for Front {
@@ -63,83 +67,19 @@ impl Drop for Front {
 }
 
 impl Producer {
-    /// Starts the I/O thread, and returns without waiting for the network.
-    ///
-    /// # Errors
-    /// If the settings are unusable or contradict each other, or the thread can't be started.
-    pub fn connect(config: Config) -> Result<Self, Error> {
-        Self::start(config, None, None)
-    }
-
-    /// As [`connect`](Self::connect), on the metadata of `client`. It has its own buffer, I/O thread and connections, so
-    /// closing it leaves the client and its other users running. Make `config` from a clone of the client's.
-    ///
-    /// ```
-    /// # #[cfg(feature = "embedded")] {
-    /// use kmeta::{Acks, Client, Config, Producer};
-    ///
-    /// # let cluster = kmeta::embedded::EmbeddedCluster::builder().brokers(1).start()?;
-    /// let config = Config::new(cluster.bootstrap_servers());
-    /// let client = Client::connect(config.clone())?;
-    /// let orders = Producer::from_client(&client, config.clone())?;
-    /// let clicks = Producer::from_client(&client, config.acks(Acks::None))?;
-    /// # }
-    /// # Ok::<(), kmeta::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// As [`connect`](Self::connect), or if `bootstrap.servers` or a setting on metadata differs from the client's.
-    pub fn from_client(client: &Client, config: Config) -> Result<Self, Error> {
-        Self::start(config, Some(client), None)
-    }
-
-    /// As [`connect`](Self::connect), with a partitioner of your own for the records that name no
-    /// partition, in place of any `partitioner.class`. `new` makes one for each topic and sending thread.
-    ///
-    /// It runs within the send, which passes its panic on. For a record that had to wait for its topic, it
-    /// runs on the I/O thread, and a panic fails that record. If it sends to this producer, that send is refused.
-    ///
-    /// # Errors
-    /// As [`connect`](Self::connect).
-    pub fn connect_with_partitioner<P: Partitioner + Send + 'static>(
-        config: Config,
-        new: impl Fn() -> P + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
-        Self::start(config, None, Some(Box::new(move || Box::new(new()))))
-    }
-
-    /// As [`from_client`](Self::from_client), with a [partitioner of your own](Self::connect_with_partitioner).
-    ///
-    /// # Errors
-    /// As [`from_client`](Self::from_client).
-    pub fn from_client_with_partitioner<P: Partitioner + Send + 'static>(
-        client: &Client,
-        config: Config,
-        new: impl Fn() -> P + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
-        Self::start(config, Some(client), Some(Box::new(move || Box::new(new()))))
-    }
-
-    fn start(
-        config: Config,
-        client: Option<&Client>,
-        new_partitioner: Option<NewPartitioner>,
-    ) -> Result<Self, Error> {
-        let settings = Settings::new(config, new_partitioner)?;
-        let config = settings.config.clone();
-        let alarm = Arc::<Alarm>::default();
-        let (shared, notices) = Shared::new(settings, alarm.clone().into());
-        let ending = sender::Ending::new(shared.clone());
-        let client = client.map(|client| client.keep_open.clone());
-        let context =
-            engine::start_with(config, client, move |context| sender::run(context, ending, notices, alarm))?;
-        let metadata = context.metadata.clone();
-        Ok(Self { front: Arc::new(Front { shared, metadata }), reported: AtomicU64::new(0) })
+    /// Also gives what makes its state machine, on the thread that is to run that.
+    pub(crate) fn new(
+        settings: Settings,
+        context: std::sync::Arc<Context>,
+    ) -> (Self, impl FnOnce() -> Sender + Send) {
+        let (shared, notices) = Shared::new(settings, context);
+        let front = Arc::new(Front { shared: shared.clone() });
+        (Self { front, reported: AtomicU64::new(0) }, move || Sender::new(shared, notices))
     }
 
     /// The metadata by which it routes. Closing that ends the producer at once, and all who share it.
     pub fn metadata(&self) -> &Metadata {
-        &self.front.metadata
+        &self.front.shared.context.metadata
     }
 
     /// How many records have ended so far, and how much is buffered.
@@ -149,6 +89,18 @@ impl Producer {
             buffered_bytes: shared.accumulator.budget.used(),
             ..shared.progress.report.lock().stats
         }
+    }
+
+    /// The sizes of its batches, and how long records and senders have waited. It works out quantiles, so call it every
+    /// few seconds, not for every record.
+    pub fn batch_stats(&self) -> BatchStats {
+        let shared = &self.front.shared;
+        shared.figures.lock().report((shared.context.clock)())
+    }
+
+    /// As [`Client::broker_stats`](crate::Client::broker_stats), for this producer's own connections.
+    pub fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.front.shared.context.broker_stats()
     }
 
     /// Each partition of a topic, with its leader. It waits up to `max.block.ms` for the topic, and never creates it.

@@ -8,7 +8,6 @@ use super::accumulator::{Accumulator, Appended, Delivery, PartitionQueue, Refuse
 use super::settings::Settings;
 use super::sticky::AdaptiveSticky;
 use crate::sync::Arc;
-use crate::sync::atomic::Ordering;
 use crate::wire::metadata_request::check_topic_name;
 use crate::{Error, ErrorKind, Partitioner, Reader, StandardPartitioner};
 
@@ -128,9 +127,9 @@ impl Placer {
         let cluster = self.reader.cluster();
         let topic =
             cluster.topic(name).filter(|topic| topic.partition_count() > 0).ok_or(Unplaced::NoRoute)?;
-        let (count, key) = (topic.partition_count(), record.key);
+        let count = topic.partition_count();
 
-        let is_sticky = record.partition.is_none() && custom.is_none() && standard.is_sticky(key);
+        let is_sticky = record.partition.is_none() && custom.is_none() && standard.is_sticky(record.key);
         let number = match (record.partition, custom) {
             (Some(number), _) => number,
             (None, Some(custom)) => {
@@ -143,9 +142,9 @@ impl Placer {
                         .and_then(Option::as_ref)
                         .map_or(Some(0), |queue| queue.backlog())
                 };
-                sticky.partition(topic, settings, || queues.longest_backlog.load(Ordering::Relaxed), backlog)
+                sticky.partition(topic, settings, || queues.longest_backlog(), backlog)
             }
-            (None, None) => standard.partition(topic, key, record.value, cluster),
+            (None, None) => standard.partition(topic, record.key, record.value, cluster),
         };
 
         let appended = match partitions.get(number as usize) {

@@ -2,40 +2,10 @@
 
 use std::time::Instant;
 
+use super::ProducerStats;
 use crate::publish::Signal;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind};
-
-/// Counts since the producer was made, from [`Producer::stats`](crate::Producer::stats).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ProducerStats {
-    pub(super) delivered: u64,
-    pub(super) failed: u64,
-    pub(super) retries: u64,
-    pub(super) buffered_bytes: usize,
-}
-
-impl ProducerStats {
-    /// Records that were acknowledged, or with `acks=0` written to a socket.
-    pub fn delivered(&self) -> u64 {
-        self.delivered
-    }
-
-    /// Records that were accepted and ended with an error.
-    pub fn failed(&self) -> u64 {
-        self.failed
-    }
-
-    /// How often a batch was sent again.
-    pub fn retries(&self) -> u64 {
-        self.retries
-    }
-
-    /// How much of `buffer.memory` is in use now.
-    pub fn buffered_bytes(&self) -> usize {
-        self.buffered_bytes
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Report {

@@ -1,11 +1,12 @@
 //! The three ways to send, which differ only in how they meet a full buffer.
 
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::accumulator::{Refused, Stamped, Urgency, may_block};
 use super::placer::Unplaced;
+use super::yielding::Turn;
 use super::{Delivery, Producer, Record};
+use crate::sync::atomic::Ordering;
 use crate::time::unix_ms;
 use crate::{Error, ErrorCode, ErrorKind};
 
@@ -25,20 +26,19 @@ impl Producer {
     }
 
     /// See [`send`](Self::send). If the future is dropped before it is ready, the record was not accepted.
+    /// It yields now and then even if there is room. Sends that are joined keep their order through that.
     pub async fn send_async(&self, record: Record<'_>) -> Result<Delivery, Error> {
-        // It doesn't yield first: of several sends that are joined, the later ones would overtake this.
+        if let Some(turn) = Turn::take() {
+            turn.wait().await;
+        }
         if let Some(outcome) = self.attempt(&record) {
             return outcome;
         }
         let shared = &self.front.shared;
         let max_block = shared.settings.config.max_block;
-        shared
-            .accumulator
-            .budget
-            .freed
-            .wait_async(max_block, || self.attempt(&record))
-            .await
-            .unwrap_or_else(|| Err(self.full(max_block)))
+        let since = (shared.context.clock)();
+        let outcome = shared.accumulator.budget.freed.wait_async(max_block, || self.attempt(&record)).await;
+        self.end_wait(outcome, since, max_block)
     }
 
     /// As [`send`](Self::send), but a full buffer is an error at once.
@@ -54,17 +54,25 @@ impl Producer {
     fn wait_for_room(&self, record: &Record<'_>) -> Result<Delivery, Error> {
         let shared = &self.front.shared;
         let max_block = may_block().map_or(Duration::ZERO, |()| shared.settings.config.max_block);
-        shared
-            .accumulator
-            .budget
-            .freed
-            .wait(max_block, || self.attempt(record))
-            .unwrap_or_else(|| Err(self.full(max_block)))
+        let since = (shared.context.clock)();
+        let outcome = shared.accumulator.budget.freed.wait(max_block, || self.attempt(record));
+        self.end_wait(outcome, since, max_block)
+    }
+
+    fn end_wait(
+        &self,
+        outcome: Option<Result<Delivery, Error>>,
+        since: Instant,
+        max_block: Duration,
+    ) -> Result<Delivery, Error> {
+        let shared = &self.front.shared;
+        shared.figures.lock().count_wait(since, (shared.context.clock)());
+        outcome.unwrap_or_else(|| Err(self.full(max_block)))
     }
 
     /// `None` if the buffer is full.
     fn attempt(&self, record: &Record<'_>) -> Option<Result<Delivery, Error>> {
-        let (front, shared) = (&*self.front, &*self.front.shared);
+        let shared = &*self.front.shared;
         let timestamp = record.timestamp.unwrap_or_else(unix_ms);
         let stamped = Stamped::new(record, timestamp);
         let is_unusual = stamped.bytes(0, 0) > shared.settings.record_limit.0
@@ -73,7 +81,7 @@ impl Producer {
         if is_unusual || shared.is_closing.load(Ordering::Relaxed) {
             return Some(Err(self.why_invalid(&stamped, timestamp)));
         }
-        let placed = match shared.placer(&front.metadata) {
+        let placed = match shared.placer() {
             Ok(mut placer) => placer.accept(&shared.accumulator, &shared.settings, &stamped),
             Err(unplaced) => Err(unplaced),
         };
@@ -95,7 +103,8 @@ impl Producer {
 
     #[cold]
     fn why_invalid(&self, stamped: &Stamped<'_>, timestamp: i64) -> Error {
-        let (bytes, (limit, key)) = (stamped.bytes(0, 0), self.front.shared.settings.record_limit);
+        let bytes = stamped.bytes(0, 0);
+        let (limit, key) = self.front.shared.settings.record_limit;
         match stamped.record.partition {
             _ if bytes > limit => Error::invalid_input(format!(
                 "a record of {bytes} bytes is over the {limit} that {key} leaves room for"

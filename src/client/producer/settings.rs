@@ -1,7 +1,7 @@
 //! The producer's settings, checked against each other.
 
-use super::accumulator::{BATCH_HEADER_BYTES, OpenBatch};
-use crate::records::Codec;
+use super::accumulator::OpenBatch;
+use crate::records::{Codec, HEADER_BYTES};
 use crate::time::Backoff;
 use crate::{Acks, Config, Error, Partitioner, StandardPartitioner};
 
@@ -10,10 +10,10 @@ const MAX_IDEMPOTENT_IN_FLIGHT: usize = 5;
 /// Well within the `i32` of a frame's size.
 const MAX_REQUEST_BYTES: usize = 1 << 30;
 
-pub(super) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + Send + Sync>;
+pub(crate) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + Send + Sync>;
 
-pub(super) struct Settings {
-    pub(super) config: Config,
+pub(crate) struct Settings {
+    pub(crate) config: Config,
     pub(super) is_idempotent: bool,
     pub(super) codec: Codec,
     pub(super) batch_bytes: usize,
@@ -29,7 +29,7 @@ fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
 }
 
 impl Settings {
-    pub(super) fn new(mut config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
+    pub(crate) fn new(mut config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
         config.check_references()?;
         if config.transactional_id.is_some() {
             return invalid("transactional.id: kmeta's producer has no transactions");
@@ -69,7 +69,7 @@ impl Settings {
             is_idempotent: is_idempotent(&config)?,
             codec,
             batch_bytes: config.batch_size.min(batch_limit),
-            record_limit: (batch_limit - BATCH_HEADER_BYTES, key),
+            record_limit: (batch_limit - HEADER_BYTES, key),
             partitioner: StandardPartitioner::from_config(&config)?,
             new_partitioner,
             backoff: config.retry_delays(),

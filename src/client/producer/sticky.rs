@@ -73,7 +73,8 @@ impl AdaptiveSticky {
                 || fastrand::u32(..=longest) >= backlog(*number).unwrap_or(longest).min(longest)
         };
         let number = std::iter::repeat_with(any).take(MAX_DRAWS).find(is_kept).unwrap_or_else(any);
-        (self.partition, self.bytes) = (Some(number), 0);
+        self.partition = Some(number);
+        self.bytes = 0;
         number
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, CurrentLeader, Endpoint, Request};
+use super::{Api, CurrentLeader, Endpoint, Request, outcome};
 use crate::{ErrorCode, TopicId};
 
 impl Request for FetchRequest {
@@ -19,6 +19,8 @@ impl Request for FetchRequest {
         self.max_wait_ms
     }
 }
+
+outcome!(FetchResponse: error, partitions);
 
 structures! {
     FetchRequest {

@@ -1,13 +1,15 @@
 //! FindCoordinator, in the versions that ask for one key.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for FindCoordinatorRequest {
     const API: Api = Api::FindCoordinator;
     type Response = FindCoordinatorResponse;
 }
+
+outcome!(FindCoordinatorResponse: error);
 
 structures! {
     FindCoordinatorRequest {

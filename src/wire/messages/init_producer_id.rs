@@ -1,13 +1,15 @@
 //! InitProducerId.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for InitProducerIdRequest {
     const API: Api = Api::InitProducerId;
     type Response = InitProducerIdResponse;
 }
+
+outcome!(InitProducerIdResponse: error);
 
 structures! {
     InitProducerIdRequest {

@@ -1,13 +1,15 @@
 //! OffsetForLeaderEpoch.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for OffsetForLeaderEpochRequest {
     const API: Api = Api::OffsetForLeaderEpoch;
     type Response = OffsetForLeaderEpochResponse;
 }
+
+outcome!(OffsetForLeaderEpochResponse: partitions);
 
 structures! {
     OffsetForLeaderEpochRequest {

@@ -1,7 +1,7 @@
 //! ListOffsets.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 /// The timestamps that ask for something other than a time.
@@ -13,6 +13,8 @@ impl Request for ListOffsetsRequest {
     const API: Api = Api::ListOffsets;
     type Response = ListOffsetsResponse;
 }
+
+outcome!(ListOffsetsResponse: partitions);
 
 structures! {
     ListOffsetsRequest {

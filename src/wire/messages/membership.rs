@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for JoinGroupRequest {
@@ -29,6 +29,11 @@ impl Request for LeaveGroupRequest {
     const API: Api = Api::LeaveGroup;
     type Response = LeaveGroupResponse;
 }
+
+outcome!(JoinGroupResponse: error);
+outcome!(SyncGroupResponse: error);
+outcome!(HeartbeatResponse: error);
+outcome!(LeaveGroupResponse: error);
 
 structures! {
     JoinGroupRequest {

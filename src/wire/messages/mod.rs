@@ -26,7 +26,7 @@ use bytes::Bytes;
 use super::RequestHeader;
 use super::request::response_body;
 use super::writer::Writer;
-use crate::{Error, Node};
+use crate::{Error, ErrorCode, Node};
 pub use api::Api;
 use codec::{Decoder, Field, structures};
 #[cfg(feature = "controller")]
@@ -46,6 +46,35 @@ pub(crate) trait Request: Field {
         0
     }
 }
+
+/// What a client reads in a response of any kind. `outcome!` writes it.
+pub(crate) trait Outcome {
+    fn throttle_ms(&self) -> i32;
+    fn first_error(&self) -> Option<ErrorCode>;
+}
+
+/// Says where a response has its codes: in its own `error`, in that of each of its topics' `partitions`, or both.
+macro_rules! outcome {
+    ($response:ident: $($place:ident),+) => {
+        impl crate::wire::messages::Outcome for $response {
+            fn throttle_ms(&self) -> i32 {
+                self.throttle_ms
+            }
+
+            fn first_error(&self) -> Option<crate::ErrorCode> {
+                None$(.or_else(|| outcome!(@$place self)))+
+            }
+        }
+    };
+    (@error $response:ident) => {
+        $response.error.unless_none()
+    };
+    (@partitions $response:ident) => {
+        $response.topics.iter().flat_map(|topic| &topic.partitions).find_map(|it| it.error.unless_none())
+    };
+}
+
+use outcome;
 
 structures! {
     /// A leader hint (KIP-951).

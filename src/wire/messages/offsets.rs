@@ -1,7 +1,7 @@
 //! OffsetCommit and OffsetFetch.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for OffsetCommitRequest {
@@ -13,6 +13,9 @@ impl Request for OffsetFetchRequest {
     const API: Api = Api::OffsetFetch;
     type Response = OffsetFetchResponse;
 }
+
+outcome!(OffsetCommitResponse: partitions);
+outcome!(OffsetFetchResponse: error, partitions);
 
 structures! {
     OffsetCommitRequest {

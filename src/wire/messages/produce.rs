@@ -3,13 +3,15 @@
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, CurrentLeader, Endpoint, Request};
+use super::{Api, CurrentLeader, Endpoint, Request, outcome};
 use crate::{ErrorCode, TopicId};
 
 impl Request for ProduceRequest {
     const API: Api = Api::Produce;
     type Response = ProduceResponse;
 }
+
+outcome!(ProduceResponse: partitions);
 
 structures! {
     ProduceRequest {

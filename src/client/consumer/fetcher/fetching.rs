@@ -1,20 +1,18 @@
 //! Fetch requests, within the prefetch limit, and what comes back.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::errors::{ends_fetch, is_denial};
-use super::{Asked, Batch, Fetcher};
-use crate::client::consumer::mailbox::News;
+use ahash::AHashMap;
+
+use super::cursor::{Cursor, Cursors};
+use super::{Fetcher, Leader, by_topic};
+use crate::client::consumer::mailbox::PartitionEvent;
 use crate::client::consumer::place::{Place, Start};
-use crate::client::consumer::prefetch::Held;
-use crate::client::consumer::types::{TopicPartition, by_topic};
-use crate::client::engine::{ClientRequest, Link, follow_hints};
+use crate::client::consumer::prefetch::{Held, Prefetch};
+use crate::client::engine::{Dispatcher, Response, errors};
 use crate::metadata::LeaderHint;
 use crate::records::{BatchFault, BatchHeader};
-use crate::time::{FAR_FUTURE, after};
+use crate::time::after;
 use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch, TopicToFetch,
 };
@@ -30,141 +28,177 @@ fn capped(count: usize) -> i32 {
 /// The place after the whole batches, and whether the bytes are as a broker sends them: at least one, and then at most a cut-off one.
 fn skim(mut bytes: &[u8], mut place: Place) -> (Place, bool) {
     let mut is_sound = bytes.is_empty();
-    loop {
+    while !bytes.is_empty() {
         match BatchHeader::parse_any_format(bytes) {
             Ok(header) if header.size <= bytes.len() => {
-                (bytes, place, is_sound) = (&bytes[header.size..], place.past(&header), true);
+                bytes = &bytes[header.size..];
+                place = place.past(&header);
+                is_sound = true;
             }
-            Ok(_) | Err(BatchFault::CutOff) => return (place, is_sound),
+            Ok(_) | Err(BatchFault::CutOff) => break,
             Err(_) => return (place, false),
         }
+    }
+    (place, is_sound)
+}
+
+impl Leader {
+    pub(super) fn fetch(
+        &mut self,
+        node: &Node,
+        leaders: usize,
+        prefetch: &Arc<Prefetch>,
+        dispatcher: &mut Dispatcher,
+    ) {
+        let context = dispatcher.context.clone();
+        let config = &context.config;
+        // Half is for responses under way, in equal shares, so that idle brokers' long polls can't take all.
+        let max_bytes = (config.prefetch_max_bytes / 2 / leaders)
+            .min(config.fetch_max_bytes)
+            .min(config.receive_message_max_bytes / 2)
+            .max(1);
+        let used = prefetch.used();
+        if used > 0 && used + max_bytes > config.prefetch_max_bytes {
+            return;
+        }
+        let wanted = |cursor: &Cursor| PartitionToFetch {
+            partition: cursor.key.partition,
+            current_leader_epoch: cursor.leader_epoch,
+            offset: cursor.place().offset,
+            max_bytes: capped(config.max_partition_fetch_bytes),
+            ..Default::default()
+        };
+        self.fetching.send(node, dispatcher, |cursors| {
+            self.reserved = Some(prefetch.hold(max_bytes));
+            FetchRequest {
+                max_wait_ms: millis(config.fetch_max_wait),
+                min_bytes: capped(config.fetch_min_bytes.min(max_bytes)),
+                max_bytes: capped(max_bytes),
+                isolation_level: config.isolation_level as i8,
+                topics: by_topic(cursors, wanted, |name, it, partitions| TopicToFetch {
+                    name,
+                    id: it.listed_id,
+                    partitions,
+                }),
+                ..Default::default()
+            }
+        });
     }
 }
 
 impl Fetcher {
-    pub(super) fn fetch(&mut self, link: Rc<Link>, mut batch: Batch, leaders: usize) {
-        let (config, used) = (self.config(), self.prefetch.used());
-        // Half is for responses under way, in equal shares, so that idle brokers' long polls can't take all.
-        let max_bytes = (config.prefetch_max_bytes / 2 / leaders.max(1))
-            .min(config.fetch_max_bytes)
-            .min(config.receive_message_max_bytes / 2)
-            .max(1);
-        if used > 0 && used + max_bytes > config.prefetch_max_bytes {
-            return;
+    pub(super) fn read_records(&mut self, leader: &mut Leader, dispatcher: &Dispatcher) {
+        let Some((outcome, mut cursors)) = leader.fetching.take_outcome() else { return };
+        match outcome {
+            Ok(response) => {
+                let served = self.on_fetched(&mut cursors, &response, dispatcher);
+                if !served.is_empty() {
+                    leader.served_at = Some(dispatcher.now());
+                }
+                // Last, so that no partition is always at the end of a full response.
+                cursors.extend(served);
+            }
+            Err(error) => {
+                cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher))
+            }
         }
-        batch.sort_by_key(|(_, asked)| asked.served);
-        let wanted = |partition, asked: &Asked| PartitionToFetch {
-            partition,
-            current_leader_epoch: asked.leader_epoch,
-            offset: asked.place().offset,
-            max_bytes: capped(config.max_partition_fetch_bytes),
-            ..Default::default()
-        };
-        let request = FetchRequest {
-            max_wait_ms: millis(config.fetch_max_wait),
-            min_bytes: capped(config.fetch_min_bytes.min(max_bytes)),
-            max_bytes: capped(max_bytes),
-            isolation_level: config.isolation_level as i8,
-            topics: by_topic(&batch, wanted, |name, asked, partitions| TopicToFetch {
-                name,
-                id: asked.topic_id,
-                partitions,
-            }),
-            ..Default::default()
-        };
-        let reserved = self.prefetch.hold(max_bytes);
-        self.ask(link, request, batch, move |fetcher, batch, response, broker, version| {
-            fetcher.on_fetched(batch, &response, broker, version);
-            drop(reserved);
-        });
+        leader.reserved = None;
+        self.changed.append(&mut cursors);
     }
 
-    fn on_fetched(&mut self, batch: &Batch, response: &FetchResponse, broker: &Node, version: i16) {
-        let all = response.topics.iter().flat_map(|topic| {
-            topic.partitions.iter().map(move |fetched| ((&*topic.name, topic.id, fetched.partition), fetched))
-        });
-        let (fetched, mut hints): (BTreeMap<_, _>, _) = (all.collect(), Vec::new());
-        let held = Arc::new(self.prefetch.hold(fetched.values().map(|fetched| fetched.records.len()).sum()));
-        let pause = FetchRequest::throttle(response, version);
-        self.responses += 1;
-        for (key, asked) in batch {
-            let place = if version >= FIRST_WITH_IDS {
-                ("", asked.topic_id, key.partition)
-            } else {
-                (key.topic(), None, key.partition)
-            };
-            match fetched.get(&place) {
-                Some(fetched) if fetched.error == ErrorCode::NONE => {
-                    self.on_records(key, asked, fetched, &held)
+    /// Takes out those that got records, and gives them.
+    fn on_fetched(
+        &self,
+        cursors: &mut Cursors,
+        response: &Response<FetchResponse>,
+        dispatcher: &Dispatcher,
+    ) -> Cursors {
+        let Response { body, broker, version, throttle } = response;
+        let mut fetched = AHashMap::with_capacity(cursors.len());
+        let mut bytes = 0;
+        for topic in &body.topics {
+            fetched.extend(topic.partitions.iter().map(|it| ((&*topic.name, topic.id, it.partition), it)));
+            bytes += topic.partitions.iter().map(|it| it.records.len()).sum::<usize>();
+        }
+        let held = Arc::new(self.prefetch.hold(bytes));
+        let mut hints = Vec::new();
+        let has_records = |cursor: &mut Box<Cursor>| {
+            let key = &cursor.key;
+            let topic = if *version >= FIRST_WITH_IDS { ("", cursor.listed_id) } else { (key.topic(), None) };
+            let found = fetched.get(&(topic.0, topic.1, key.partition)).copied();
+            match found {
+                Some(found) if found.error == ErrorCode::NONE => {
+                    self.on_records(cursor, found, &held, dispatcher)
                 }
-                Some(fetched) if fetched.error == ErrorCode::OFFSET_OUT_OF_RANGE => {
-                    self.reset(key, asked, &format!("offset {} is not in the log", asked.place().offset));
-                }
-                // A producer may retry this code, but a damaged log stays damaged.
-                Some(fetched) if fetched.error == ErrorCode::CORRUPT_MESSAGE => {
-                    let message = format!(
-                        "{key}, at offset {}: the broker finds its log damaged",
-                        asked.place().offset
-                    );
-                    self.report(
-                        key,
-                        asked,
-                        Error::new(ErrorKind::Corrupt, message).with_code(Some(fetched.error)).at(broker),
-                    );
-                }
-                Some(FetchedPartition { error, current_leader: leader, .. }) => {
-                    hints.extend((leader.id >= 0).then(|| {
-                        LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch)
-                            .topic_id(asked.topic_id)
-                    }));
-                    self.refuse(key, asked, broker, Some(*error), ends_fetch);
+                Some(found) => {
+                    let leader = &found.current_leader;
+                    hints.extend((leader.id >= 0).then(|| (key.clone(), cursor.listed_id, leader)));
+                    self.on_error(cursor, found.error, broker, dispatcher);
                 }
                 // A throttled response is empty.
-                None if response.throttle_ms > 0 && response.error == ErrorCode::NONE => {}
-                None => self.refuse(key, asked, broker, response.error.unless_none(), is_denial),
+                None if body.throttle_ms > 0 && body.error == ErrorCode::NONE => {}
+                None => cursor.refuse(
+                    body.error.unless_none(),
+                    errors::unless_denied,
+                    broker,
+                    &self.mailbox,
+                    dispatcher,
+                ),
             }
-            if let Some(feed) = self.feed(key, asked).filter(|_| !pause.is_zero()) {
-                feed.retry = feed.retry.max(Some((after(Instant::now(), pause), asked.leader_epoch)));
+            // It waits here, not in a request, so that it can move on to a new leader.
+            if !throttle.is_zero() {
+                cursor.retry =
+                    cursor.retry.max(Some((after(dispatcher.now(), *throttle), cursor.leader_epoch)));
             }
+            found.is_some_and(|found| !found.records.is_empty())
+        };
+        let served = cursors.extract_if(.., has_records).collect();
+        let hints = hints.iter().map(|(key, topic_id, leader)| {
+            LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch).topic_id(*topic_id)
+        });
+        dispatcher.follow_hints(&hints.collect::<Vec<_>>(), &body.endpoints);
+        served
+    }
+
+    fn on_error(&self, cursor: &mut Cursor, code: ErrorCode, broker: &Node, dispatcher: &Dispatcher) {
+        let offset = cursor.place().offset;
+        match code {
+            ErrorCode::OFFSET_OUT_OF_RANGE => {
+                cursor.reset(&format!("offset {offset} is not in the log"), &self.mailbox, dispatcher)
+            }
+            ErrorCode::CORRUPT_MESSAGE => {
+                let message = format!("{}, at offset {offset}: the broker finds its log damaged", cursor.key);
+                let error = Error::new(ErrorKind::Corrupt, message).with_code(Some(code)).at(broker);
+                cursor.report(error, &self.mailbox, dispatcher);
+            }
+            _ => cursor.refuse(Some(code), errors::fetch, broker, &self.mailbox, dispatcher),
         }
-        follow_hints(&self.metadata, &hints, &response.endpoints);
     }
 
     fn on_records(
-        &mut self,
-        key: &TopicPartition,
-        asked: &Asked,
+        &self,
+        cursor: &mut Cursor,
         fetched: &FetchedPartition,
         held: &Arc<Held>,
+        dispatcher: &Dispatcher,
     ) {
-        let (hides_aborted, response) =
-            (self.config().isolation_level == IsolationLevel::ReadCommitted, self.responses);
-        let end = if hides_aborted && fetched.last_stable_offset >= 0 {
-            fetched.last_stable_offset
-        } else {
-            fetched.high_watermark
-        };
-        let Some(feed) = self.feed(key, asked) else { return };
-        let (place, is_sound) = skim(&fetched.records, asked.place());
-        (feed.start, feed.checked_in, feed.failures) = (Start::At(place), Some(asked.leader_epoch), 0);
+        let hides_aborted = dispatcher.context.config.isolation_level == IsolationLevel::ReadCommitted;
+        let has_stable_end = hides_aborted && fetched.last_stable_offset >= 0;
+        let end = if has_stable_end { fetched.last_stable_offset } else { fetched.high_watermark };
+        let (place, is_sound) = skim(&fetched.records, cursor.place());
+        cursor.start = Start::At(place);
+        cursor.pass_validation();
         // The caller meets the damage, reports it and starts the partition again.
-        feed.retry = (!is_sound).then(|| (after(Instant::now(), FAR_FUTURE), i32::MAX));
-        if !fetched.records.is_empty() {
-            feed.served = response;
-        }
-        if feed.end.replace(end) != Some(end) || !fetched.records.is_empty() {
-            let aborted = fetched.aborted.clone().filter(|_| hides_aborted).unwrap_or_default();
-            self.mailbox.post(
-                key,
-                asked.token,
-                News::Fetched {
-                    bytes: fetched.records.clone(),
-                    aborted,
-                    end,
-                    topic_id: asked.topic_id,
-                    held: held.clone(),
-                },
-            );
+        cursor.is_paused = !is_sound;
+        if cursor.end.replace(end) != Some(end) || !fetched.records.is_empty() {
+            let event = PartitionEvent::Fetched {
+                bytes: fetched.records.clone(),
+                aborted: fetched.aborted.clone().filter(|_| hides_aborted).unwrap_or_default(),
+                end,
+                topic_id: cursor.listed_id,
+                held: held.clone(),
+            };
+            self.mailbox.post(&cursor.key, cursor.token, event);
         }
     }
 }

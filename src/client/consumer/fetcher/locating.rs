@@ -1,185 +1,172 @@
 //! Finding the offset at which to read: committed, looked up, or set back after a truncation.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::collections::HashMap;
+use std::mem;
 
-use tokio::sync::oneshot;
-
-use super::errors::{ends_lookup, is_denial};
-use super::{Asked, Batch, Fetcher};
-use crate::client::consumer::mailbox::{Errand, News};
+use super::cursor::{Cursor, Cursors};
+use super::{Fetcher, Leader, Outcome, by_topic};
+use crate::client::consumer::mailbox::MemberCommand;
 use crate::client::consumer::place::{Place, Start};
-use crate::client::consumer::types::{TopicPartition, by_topic};
-use crate::client::engine::Link;
+use crate::client::engine::{Dispatcher, errors};
+use crate::publish::reply;
 use crate::wire::messages::leader_epoch::{EpochToCheck, OffsetForLeaderEpochRequest, TopicToCheck};
-use crate::wire::messages::list_offsets::{
-    EARLIEST, LATEST, ListOffsetsRequest, PartitionToList, TopicToList,
-};
-use crate::{Error, ErrorCode, ErrorKind, OffsetReset};
+use crate::wire::messages::list_offsets::{LATEST, ListOffsetsRequest, PartitionToList, TopicToList};
+use crate::{ErrorCode, ErrorKind, Node, OffsetReset};
 
-impl Asked {
-    pub(super) fn place(&self) -> Place {
-        if let Start::At(place) = self.start { place } else { Place { offset: -1, epoch: -1 } }
+impl Leader {
+    pub(super) fn locate(&mut self, node: &Node, dispatcher: &mut Dispatcher) {
+        let isolation_level = dispatcher.context.config.isolation_level as i8;
+        if self.listing.is_ready() {
+            let wanted = |cursor: &Cursor| PartitionToList {
+                partition: cursor.key.partition,
+                current_leader_epoch: cursor.leader_epoch,
+                timestamp: if let Start::Lookup(timestamp) = cursor.start { timestamp } else { LATEST },
+            };
+            self.listing.send(node, dispatcher, |cursors| {
+                cursors.sort_by(|a, b| a.key.cmp(&b.key));
+                let topics =
+                    by_topic(cursors, wanted, |name, _, partitions| TopicToList { name, partitions });
+                ListOffsetsRequest { replica_id: -1, isolation_level, topics }
+            });
+        }
+        // Asks a new leader where the epoch of the last record ends in its log (KIP-320).
+        if self.validating.is_ready() {
+            let wanted = |cursor: &Cursor| EpochToCheck {
+                partition: cursor.key.partition,
+                current_leader_epoch: cursor.leader_epoch,
+                leader_epoch: cursor.place().epoch,
+            };
+            self.validating.send(node, dispatcher, |cursors| {
+                cursors.sort_by(|a, b| a.key.cmp(&b.key));
+                let topics =
+                    by_topic(cursors, wanted, |name, _, partitions| TopicToCheck { name, partitions });
+                OffsetForLeaderEpochRequest { replica_id: -1, topics }
+            });
+        }
     }
 }
 
 impl Fetcher {
-    /// `is_checked` if the place comes from the present leader.
-    fn move_to(&mut self, key: &TopicPartition, asked: &Asked, place: Place, is_checked: bool) {
-        if let Some(feed) = self.feed(key, asked) {
-            (feed.start, feed.checked_in, feed.end, feed.failures) =
-                (Start::At(place), is_checked.then_some(asked.leader_epoch), None, 0);
-            self.mailbox.post(key, asked.token, News::Moved(place));
+    /// Through the member, so that it comes after the commits that the caller made before.
+    pub(super) fn find_committed(&mut self, mut cursors: Cursors) {
+        if !cursors.is_empty() {
+            cursors.sort_by(|a, b| a.key.cmp(&b.key));
+            let (reply, committed) = reply();
+            self.member
+                .send(MemberCommand::FetchOffsets(cursors.iter().map(|it| it.key.clone()).collect(), reply));
+            self.uncommitted.push((committed, cursors));
         }
     }
 
-    /// Goes by `auto.offset.reset`.
-    pub(super) fn reset(&mut self, key: &TopicPartition, asked: &Asked, why: &str) {
-        let setting = self.config().key("auto.offset.reset");
-        let end = match self.config().auto_offset_reset {
-            OffsetReset::Earliest => EARLIEST,
-            OffsetReset::Latest => LATEST,
-            OffsetReset::None => {
-                return self.report(
-                    key,
-                    asked,
-                    Error::new(ErrorKind::NoOffset, format!("{key}: {why}, and {setting} is none")),
-                );
+    pub(super) fn read_committed(&mut self, dispatcher: &Dispatcher) {
+        for (committed, cursors) in mem::take(&mut self.uncommitted) {
+            let Some(outcome) = committed.take() else {
+                self.uncommitted.push((committed, cursors));
+                continue;
+            };
+            let outcome = outcome.map(HashMap::<_, _>::from_iter);
+            for mut cursor in cursors.into_iter().filter(|cursor| cursor.is_wanted()) {
+                match outcome.as_ref().map(|places| places.get(&cursor.key)) {
+                    Ok(Some(place)) => cursor.move_to(*place, false, &self.mailbox),
+                    Ok(None) => cursor.reset("no offset is committed", &self.mailbox, dispatcher),
+                    Err(error) => cursor.fail(error, &self.mailbox, dispatcher),
+                }
+                self.changed.push(cursor);
+            }
+        }
+    }
+
+    pub(super) fn read_offsets(&mut self, leader: &mut Leader, dispatcher: &Dispatcher) {
+        if let Some((outcome, mut cursors)) = leader.listing.take_outcome() {
+            self.on_listed(&mut cursors, outcome, dispatcher);
+            self.changed.append(&mut cursors);
+        }
+        if let Some((outcome, mut cursors)) = leader.validating.take_outcome() {
+            self.on_validated(&mut cursors, outcome, dispatcher);
+            self.changed.append(&mut cursors);
+        }
+    }
+
+    fn on_listed(
+        &self,
+        cursors: &mut Cursors,
+        outcome: Outcome<ListOffsetsRequest>,
+        dispatcher: &Dispatcher,
+    ) {
+        let response = match outcome {
+            Ok(response) => response,
+            Err(error) => {
+                return cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher));
             }
         };
-        if let Some(feed) = self.feed(key, asked) {
-            if asked.start != Start::Committed {
-                tracing::warn!("{key}: {why}, so {setting} applies");
-            }
-            feed.start = Start::Lookup(end);
-            self.prefetch.alarm.ring();
-        }
-    }
-
-    pub(super) fn find_committed(&mut self, batch: Batch) {
-        let (reply, committed) = oneshot::channel();
-        if self.config().group_id.is_some() {
-            // If the member has ended, so does this thread.
-            let _ = self
-                .member
-                .send(Errand::FetchOffsets(batch.iter().map(|(key, _)| key.clone()).collect(), reply));
-        } else {
-            drop(reply.send(Ok(Vec::new())));
-        }
-        self.spawn(batch, committed, |fetcher, batch, outcome| {
-            let outcome = outcome
-                .unwrap_or_else(|_| Err(Error::new(ErrorKind::Broker, "the group is rebalancing")))
-                .map(BTreeMap::from_iter);
-            for (key, asked) in batch {
-                match outcome.as_ref().map(|places| places.get(key)) {
-                    Ok(Some(place)) => fetcher.move_to(key, asked, *place, false),
-                    Ok(None) => fetcher.reset(key, asked, "no offset is committed"),
-                    Err(error) => fetcher.fail(key, asked, error.clone()),
+        let topics = response.body.topics.iter();
+        let listed: HashMap<_, _> = topics
+            .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
+            .collect();
+        for cursor in cursors {
+            match listed.get(&(cursor.key.topic(), cursor.key.partition)).map(|it| (it.error, it.offset)) {
+                // The epoch is that of the record at the offset, and a place needs that of the one before.
+                Some((ErrorCode::NONE, offset @ 0..)) => {
+                    cursor.move_to(Place { offset, epoch: -1 }, true, &self.mailbox)
+                }
+                // No record is that new.
+                Some((ErrorCode::NONE, _)) if matches!(cursor.start, Start::Lookup(0..)) => {
+                    cursor.start = Start::Lookup(LATEST)
+                }
+                other => {
+                    let code = other.and_then(|(code, _)| code.unless_none());
+                    cursor.refuse(code, errors::list_offsets, &response.broker, &self.mailbox, dispatcher);
                 }
             }
-        });
-    }
-
-    pub(super) fn look_up(&mut self, link: Rc<Link>, batch: Batch) {
-        let wanted = |partition, asked: &Asked| {
-            let timestamp = if let Start::Lookup(timestamp) = asked.start { timestamp } else { LATEST };
-            PartitionToList { partition, current_leader_epoch: asked.leader_epoch, timestamp }
-        };
-        let topics = by_topic(&batch, wanted, |name, _, partitions| TopicToList { name, partitions });
-        let request = ListOffsetsRequest {
-            replica_id: -1,
-            isolation_level: self.config().isolation_level as i8,
-            topics,
-        };
-        self.ask(link, request, batch, |fetcher, batch, response, broker, _| {
-            let listed = response.topics.iter().flat_map(|topic| {
-                topic.partitions.iter().map(move |listed| ((&*topic.name, listed.partition), listed))
-            });
-            let listed: BTreeMap<_, _> = listed.collect();
-            for (key, asked) in batch {
-                match listed.get(&(key.topic(), key.partition)) {
-                    // The epoch is that of the record at the offset, and a place needs that of the one before.
-                    Some(found) if found.error == ErrorCode::NONE && found.offset >= 0 => {
-                        fetcher.move_to(key, asked, Place { offset: found.offset, epoch: -1 }, true)
-                    }
-                    // No record is that new.
-                    Some(found)
-                        if found.error == ErrorCode::NONE && matches!(asked.start, Start::Lookup(0..)) =>
-                    {
-                        fetcher
-                            .feed(key, asked)
-                            .into_iter()
-                            .for_each(|feed| feed.start = Start::Lookup(LATEST));
-                    }
-                    other => fetcher.refuse(
-                        key,
-                        asked,
-                        broker,
-                        other.and_then(|found| found.error.unless_none()),
-                        ends_lookup,
-                    ),
-                }
-            }
-        });
-    }
-
-    /// Asks a new leader where the epoch of the last record ends in its log (KIP-320).
-    pub(super) fn check(&mut self, link: Rc<Link>, batch: Batch) {
-        let wanted = |partition, asked: &Asked| EpochToCheck {
-            partition,
-            current_leader_epoch: asked.leader_epoch,
-            leader_epoch: asked.place().epoch,
-        };
-        let request = OffsetForLeaderEpochRequest {
-            replica_id: -1,
-            topics: by_topic(&batch, wanted, |name, _, partitions| TopicToCheck { name, partitions }),
-        };
-        self.ask(link, request, batch, |fetcher, batch, response, broker, _| {
-            let checked = response.topics.iter().flat_map(|topic| {
-                topic.partitions.iter().map(move |checked| ((&*topic.name, checked.partition), checked))
-            });
-            let checked: BTreeMap<_, _> = checked.collect();
-            for (key, asked) in batch {
-                match checked.get(&(key.topic(), key.partition)) {
-                    Some(found) if found.error == ErrorCode::NONE => fetcher.on_epoch_end(
-                        key,
-                        asked,
-                        Place { offset: found.end_offset, epoch: found.leader_epoch },
-                    ),
-                    Some(found) if found.error == ErrorCode::UNSUPPORTED_VERSION => {
-                        fetcher.pass_check(key, asked)
-                    }
-                    other => fetcher.refuse(key, asked, broker, other.map(|found| found.error), is_denial),
-                }
-            }
-        });
-    }
-
-    /// Also for a leader that can't be asked, as in Java.
-    pub(super) fn pass_check(&mut self, key: &TopicPartition, asked: &Asked) {
-        if let Some(feed) = self.feed(key, asked) {
-            feed.checked_in = Some(asked.leader_epoch);
-            feed.failures = 0;
         }
     }
 
-    fn on_epoch_end(&mut self, key: &TopicPartition, asked: &Asked, end: Place) {
-        let offset = asked.place().offset;
+    fn on_validated(
+        &self,
+        cursors: &mut Cursors,
+        outcome: Outcome<OffsetForLeaderEpochRequest>,
+        dispatcher: &Dispatcher,
+    ) {
+        let response = match outcome {
+            Ok(response) => response,
+            Err(error) if error.kind() == ErrorKind::UnsupportedVersion => {
+                return cursors.iter_mut().for_each(|cursor| cursor.pass_validation());
+            }
+            Err(error) => {
+                return cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher));
+            }
+        };
+        let topics = response.body.topics.iter();
+        let ends: HashMap<_, _> = topics
+            .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
+            .collect();
+        for cursor in cursors {
+            let found = ends.get(&(cursor.key.topic(), cursor.key.partition));
+            match found.map(|it| (it.error, Place { offset: it.end_offset, epoch: it.leader_epoch })) {
+                Some((ErrorCode::NONE, end)) => self.on_epoch_end(cursor, end, dispatcher),
+                Some((ErrorCode::UNSUPPORTED_VERSION, _)) => cursor.pass_validation(),
+                other => {
+                    let code = other.map(|(code, _)| code);
+                    cursor.refuse(code, errors::unless_denied, &response.broker, &self.mailbox, dispatcher);
+                }
+            }
+        }
+    }
+
+    fn on_epoch_end(&self, cursor: &mut Cursor, end: Place, dispatcher: &Dispatcher) {
+        let offset = cursor.place().offset;
         if end.offset >= offset {
-            return self.pass_check(key, asked);
+            return cursor.pass_validation();
         }
         if end.offset < 0 {
-            return self.reset(
-                key,
-                asked,
-                &format!("the log doesn't know the leader epoch of offset {offset}"),
-            );
+            let why = format!("the log doesn't know the leader epoch of offset {offset}");
+            return cursor.reset(&why, &self.mailbox, dispatcher);
         }
         let why = format!("the log was truncated to offset {}, below the position {offset}", end.offset);
-        if self.config().auto_offset_reset == OffsetReset::None {
-            return self.reset(key, asked, &why);
+        if dispatcher.context.config.auto_offset_reset == OffsetReset::None {
+            return cursor.reset(&why, &self.mailbox, dispatcher);
         }
-        tracing::warn!("{key}: {why}; going on from there");
-        self.move_to(key, asked, end, true);
+        tracing::warn!("{}: {why}; going on from there", cursor.key);
+        cursor.move_to(end, true, &self.mailbox);
     }
 }

@@ -72,9 +72,9 @@ impl Assignor {
                             [subscribers.partition_point(|id| Some(*id) <= last_served) % subscribers.len()],
                     ),
                 };
-                last_served.into_iter().for_each(|id| {
-                    shares.entry(id).or_default().entry(topic).or_default().push(partition as i32)
-                });
+                if let Some(id) = last_served {
+                    shares.entry(id).or_default().entry(topic).or_default().push(partition as i32);
+                }
             }
         }
         shares

@@ -1,135 +1,174 @@
 //! The group's committed offsets.
 
-use std::ops::ControlFlow;
 use std::time::Instant;
 
-use tokio::time::sleep_until;
-
-use super::Member;
-use super::coordinator::Retries;
-use crate::client::consumer::mailbox::Places;
+use super::{Member, Phase};
+use crate::client::consumer::mailbox::{GroupEvent, Places};
 use crate::client::consumer::place::Place;
-use crate::client::consumer::types::{TopicPartition, by_topic};
-use crate::client::engine::ClientRequest;
+use crate::client::consumer::types::TopicPartition;
+use crate::client::engine::{Dispatcher, Pending, Response};
+use crate::publish::Reply;
 use crate::time::after;
+use crate::wire::messages::Outcome;
 use crate::wire::messages::offsets::{
-    OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit,
-    TopicPartitions, TopicToCommit,
+    OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit, TopicPartitions,
+    TopicToCommit,
 };
-use crate::{Cluster, Error, ErrorCode};
+use crate::{Cluster, Error, ErrorCode, ErrorKind, Snapshot};
 
-/// Whether the partition exists `now`, in the topic that it had `before`.
-fn still_has(before: &Cluster, now: &Cluster, key: &TopicPartition) -> bool {
-    before.topic(key.topic()).zip(now.topic(key.topic())).is_some_and(|(before, now)| {
-        now.id() == before.id() && now.error().is_none() && now.partition(key.partition).is_some()
+pub(super) enum OffsetRequest {
+    /// With the snapshot from before it, and no reply if it is automatic.
+    Commit(Pending<OffsetCommitRequest>, Snapshot, Option<Reply<()>>),
+    Fetch(Pending<OffsetFetchRequest>, Reply<Places>),
+}
+
+/// Whether the partitions exist `now`, in the topic that they had `before`.
+fn still_has(before: &Cluster, now: &Cluster, topic: &TopicToCommit) -> bool {
+    before.topic(&topic.name).zip(now.topic(&topic.name)).is_some_and(|(before, now)| {
+        let has_all = topic.partitions.iter().all(|it| now.partition(it.partition).is_some());
+        now.id() == before.id() && now.error().is_none() && has_all
     })
 }
 
-/// The first error among `codes`.
-fn first(mut codes: impl Iterator<Item = ErrorCode>) -> ErrorCode {
-    codes.find(|code| *code != ErrorCode::NONE).unwrap_or_default()
-}
-
-impl Member<'_> {
-    /// As `Coordinator::call`, but heartbeats go on between the attempts, and no attempt takes up the session.
-    async fn call_between_heartbeats<R: ClientRequest>(
+impl Member {
+    pub(super) fn commit(
         &mut self,
-        request: &R,
+        places: Places,
         deadline: Instant,
-        code: impl Fn(&R::Response) -> ErrorCode,
-    ) -> Result<R::Response, Error> {
-        if self.generation < 0 {
-            return self.coordinator.call(request, deadline, code).await;
-        }
-        let mut retries = Retries::until(deadline);
-        while self.generation >= 0 {
-            let patience = self.within_session(after(Instant::now(), self.config().session_timeout / 3));
-            let retry_at = match self.coordinator.try_once(request, &mut retries, patience, &code).await {
-                ControlFlow::Break(outcome) => return outcome,
-                ControlFlow::Continue(retry_at) => retry_at,
-            };
-            while self.next_beat <= retry_at {
-                sleep_until(self.next_beat.into()).await;
-                self.beat().await;
-            }
-            sleep_until(retry_at.into()).await;
-        }
-        Err(self.coordinator.refusal(R::API, ErrorCode::ILLEGAL_GENERATION))
-    }
-
-    pub(super) async fn commit(&mut self, places: &Places, deadline: Instant) -> Result<(), Error> {
-        if places.is_empty() {
-            return Ok(());
+        reply: Option<Reply<()>>,
+        dispatcher: &mut Dispatcher,
+    ) {
+        // While it joins, the caller has no partitions, so these are left over from the last assignment.
+        if places.is_empty() || matches!(self.phase, Phase::Joining(_)) {
+            return self.end_commit(Ok(()), reply);
         }
         // Without a generation it would pass for an outsider's, which an empty group accepts.
         if !self.topics.is_empty() && self.generation < 0 {
-            return Err(self.coordinator.refusal("a commit", ErrorCode::ILLEGAL_GENERATION));
+            return self.end_commit(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION)), reply);
         }
-        let offset = |partition, place: &Place| OffsetToCommit {
-            partition,
+        let offset = |(key, place): &(TopicPartition, Place)| OffsetToCommit {
+            partition: key.partition,
             offset: place.offset,
             leader_epoch: place.epoch,
             metadata: Some(String::new()),
         };
-        let topics = by_topic(places, offset, |name, _, partitions| TopicToCommit { name, partitions });
+        let topics = places.chunk_by(|a, b| a.0.topic == b.0.topic);
+        let topics = topics.map(|run| TopicToCommit {
+            name: run[0].0.topic().into(),
+            partitions: run.iter().map(offset).collect(),
+        });
         let request = OffsetCommitRequest {
             group: self.group.clone(),
             generation: self.generation,
             member: self.id.clone(),
             retention_ms: -1,
-            topics,
+            topics: topics.collect(),
         };
-        let code = |response: &OffsetCommitResponse| {
-            first(response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error))
-        };
-        // The coordinator may learn of a topic late, but one that has been deleted is not waited for.
-        let metadata = &self.context.metadata;
-        let before = metadata.snapshot();
-        let retried = |response: &OffsetCommitResponse| {
-            let is_gone = |(key, _): &(TopicPartition, Place)| !still_has(&before, &metadata.snapshot(), key);
-            let code = code(response);
-            if metadata.report_error(code) && places.iter().any(is_gone) { ErrorCode::NONE } else { code }
-        };
-        let code = code(&self.call_between_heartbeats(&request, deadline, retried).await?);
-        self.on_verdict(code);
-        code.unless_none().map_or(Ok(()), |code| Err(self.coordinator.refusal("a commit", code)))
+        self.offsets = Some(OffsetRequest::Commit(
+            self.send(request, deadline, dispatcher),
+            dispatcher.cluster(),
+            reply,
+        ));
     }
 
-    pub(super) async fn fetch_offsets(
+    pub(super) fn fetch_offsets(
         &mut self,
         keys: Vec<TopicPartition>,
-        deadline: Instant,
-    ) -> Result<Places, Error> {
-        let keys: Vec<_> = keys.into_iter().map(|key| (key, ())).collect();
-        let topics = by_topic(
-            &keys,
-            |partition, ()| partition,
-            |name, (), partitions| TopicPartitions { name, partitions },
-        );
-        // At any isolation level, an offset that an open transaction is about to replace would repeat records.
-        let request =
-            OffsetFetchRequest { group: self.group.clone(), topics: Some(topics), require_stable: true };
-        let code = |response: &OffsetFetchResponse| {
-            let of_partitions =
-                response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
-            first([response.error].into_iter().chain(of_partitions))
-        };
-        let response = self.call_between_heartbeats(&request, deadline, code).await?;
-        if let Some(code) = code(&response).unless_none() {
-            return Err(self.coordinator.refusal("reading offsets", code));
+        reply: Reply<Places>,
+        dispatcher: &mut Dispatcher,
+    ) {
+        let config = &self.context.config;
+        if config.group_id.is_none() {
+            return reply.give(Ok(Vec::new()));
         }
-        let fetched = response
+        // The fetcher asks again, unless the caller has given the partitions up by then.
+        if matches!(self.phase, Phase::Joining(_)) {
+            return reply.give(Err(Error::new(ErrorKind::Broker, "the group is rebalancing")));
+        }
+        let topics = keys.chunk_by(|a, b| a.topic == b.topic).map(|run| TopicPartitions {
+            name: run[0].topic().into(),
+            partitions: run.iter().map(|key| key.partition).collect(),
+        });
+        // At any isolation level, an offset that an open transaction is about to replace would repeat records.
+        let request = OffsetFetchRequest {
+            group: self.group.clone(),
+            topics: Some(topics.collect()),
+            require_stable: true,
+        };
+        // Such a transaction can hold offsets back for long. The fetcher asks again, after the other commands.
+        let deadline = after(dispatcher.now(), (config.session_timeout / 3).min(config.request_timeout));
+        self.offsets = Some(OffsetRequest::Fetch(self.send(request, deadline, dispatcher), reply));
+    }
+
+    pub(super) fn read_offsets(&mut self, dispatcher: &mut Dispatcher) {
+        self.offsets = match self.offsets.take() {
+            Some(OffsetRequest::Commit(pending, before, reply)) => {
+                match self.commit_outcome(&pending, &before, dispatcher) {
+                    Some(outcome) => return self.end_commit(outcome, reply),
+                    None => Some(OffsetRequest::Commit(pending, before, reply)),
+                }
+            }
+            Some(OffsetRequest::Fetch(pending, reply)) => match pending.take() {
+                Some(outcome) => return reply.give(outcome.and_then(|response| self.committed(response))),
+                None => Some(OffsetRequest::Fetch(pending, reply)),
+            },
+            None => None,
+        };
+    }
+
+    fn commit_outcome(
+        &mut self,
+        pending: &Pending<OffsetCommitRequest>,
+        before: &Cluster,
+        dispatcher: &mut Dispatcher,
+    ) -> Option<Result<(), Error>> {
+        if let Some(outcome) = pending.take() {
+            return Some(outcome.and_then(|Response { body, broker, .. }| {
+                let Some(code) = body.first_error() else { return Ok(()) };
+                self.on_verdict(code);
+                Err(self.refusal("a commit", code).at(&broker))
+            }));
+        }
+        if pending.request().generation != self.generation {
+            return Some(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION)));
+        }
+        // The coordinator may learn of a topic late, but one that has been deleted is not waited for.
+        let failure =
+            pending.last_failure().filter(|failure| failure.code().is_some_and(ErrorCode::is_stale_route))?;
+        let cluster = dispatcher.cluster();
+        pending
+            .request()
             .topics
             .iter()
-            .flat_map(|topic| topic.partitions.iter().map(move |fetched| (&topic.name, fetched)));
-        let committed = fetched.filter(|(_, fetched)| fetched.offset >= 0);
-        Ok(committed
-            .map(|(name, fetched)| {
-                (
-                    TopicPartition::new(name, fetched.partition),
-                    Place { offset: fetched.offset, epoch: fetched.leader_epoch },
-                )
-            })
-            .collect())
+            .any(|topic| !still_has(before, &cluster, topic))
+            .then_some(Err(failure))
+    }
+
+    fn end_commit(&self, outcome: Result<(), Error>, reply: Option<Reply<()>>) {
+        match (outcome, reply) {
+            (outcome, Some(reply)) => reply.give(outcome),
+            (Err(error), None) if error.code() == Some(ErrorCode::GROUP_AUTHORIZATION_FAILED) => {
+                self.mailbox.tell(GroupEvent::Failed(error))
+            }
+            (Err(error), None) => tracing::warn!("an automatic commit failed: {error}"),
+            (Ok(()), None) => {}
+        }
+    }
+
+    fn committed(
+        &self,
+        Response { body, broker, .. }: Response<OffsetFetchResponse>,
+    ) -> Result<Places, Error> {
+        if let Some(code) = body.first_error() {
+            return Err(self.refusal("reading offsets", code).at(&broker));
+        }
+        let mut places = Vec::new();
+        for topic in &body.topics {
+            for found in topic.partitions.iter().filter(|found| found.offset >= 0) {
+                let place = Place { offset: found.offset, epoch: found.leader_epoch };
+                places.push((TopicPartition::new(&topic.name, found.partition), place));
+            }
+        }
+        Ok(places)
     }
 }

@@ -37,23 +37,26 @@ async fn answering() -> SocketAddr {
     address
 }
 
-async fn dial(dialer: &Dialer, names: &RefCell<Vec<SocketAddr>>) -> Result<SocketAddr, Error> {
+type LastTried = Cell<Option<SocketAddr>>;
+
+async fn reach(last_tried: &LastTried, names: &RefCell<Vec<SocketAddr>>) -> Result<SocketAddr, Error> {
     let broker = Node::new(NodeId::new(1), "broker.test", 9092, None);
-    let (connector, setup_timeout) = (Connector::new(&Config::default())?, Duration::from_secs(1));
-    let (connection, _) =
-        dialer.dial(&broker, names, &connector, setup_timeout, || Handshake::new("", None)).await?;
-    Ok(connection.peer())
+    let connector = Connector::new(&Config::default())?;
+    let opened =
+        dial(last_tried, &broker, names, &connector, Duration::from_secs(1), || Handshake::new("", None));
+    Ok(opened.await?.connection.peer)
 }
 
 #[tokio::test]
 async fn after_a_disconnect_the_name_is_resolved_again_and_the_dead_address_comes_last() {
     let test = async {
         let [a, b, c] = [answering().await, answering().await, answering().await];
-        let (dialer, names) = (Dialer::default(), RefCell::new(vec![a, b]));
-        assert_eq!(dial(&dialer, &names).await.unwrap(), a);
-        assert_eq!(dial(&dialer, &names).await.unwrap(), b);
+        let last_tried = LastTried::default();
+        let names = RefCell::new(vec![a, b]);
+        assert_eq!(reach(&last_tried, &names).await.unwrap(), a);
+        assert_eq!(reach(&last_tried, &names).await.unwrap(), b);
         names.replace(vec![c]);
-        assert_eq!(dial(&dialer, &names).await.unwrap(), c);
+        assert_eq!(reach(&last_tried, &names).await.unwrap(), c);
     };
     LocalSet::new().run_until(test).await;
 }
@@ -64,12 +67,12 @@ async fn refusing_and_silent_addresses_are_passed_over() {
         let ((_never_accepts, silent), good) = (listen().await, answering().await);
         let refusing = listen().await.1;
         let names = RefCell::new(vec![refusing, silent, good]);
-        assert_eq!(dial(&Dialer::default(), &names).await.unwrap(), good);
+        assert_eq!(reach(&Cell::default(), &names).await.unwrap(), good);
 
         names.replace(vec![silent, refusing]);
-        assert_eq!(dial(&Dialer::default(), &names).await.unwrap_err().kind(), ErrorKind::TimedOut);
+        assert_eq!(reach(&Cell::default(), &names).await.unwrap_err().kind(), ErrorKind::TimedOut);
         names.replace(vec![]);
-        assert!(dial(&Dialer::default(), &names).await.unwrap_err().to_string().contains("no address"));
+        assert!(reach(&Cell::default(), &names).await.unwrap_err().to_string().contains("no address"));
     };
     LocalSet::new().run_until(test).await;
 }
@@ -82,9 +85,10 @@ async fn only_addresses_of_the_chosen_family_are_dialled() {
         for (family, is_reached) in [("any", true), ("v4", true), ("v6", false)] {
             let config = Config::default().set("broker.address.family", family).unwrap();
             let connector = Connector::new(&config).unwrap();
-            let dialled = Dialer::default()
-                .dial(&broker, &names, &connector, Duration::from_secs(5), || Handshake::new("", None))
-                .await;
+            let dialled = dial(&Cell::default(), &broker, &names, &connector, Duration::from_secs(5), || {
+                Handshake::new("", None)
+            })
+            .await;
             let complaint = dialled.err().map(|error| error.to_string());
             assert_eq!(complaint.is_none(), is_reached, "{family}");
             assert!(complaint.is_none_or(|message| message.contains("broker.address.family")));

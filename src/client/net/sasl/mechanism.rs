@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, OAuthToken, SaslMechanism};
 /// busy. Kafka itself allows 4,096 to 16,384.
 const SCRAM_ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
 
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     mechanism: SaslMechanism,
     secret: Secret,
     scram: Option<Scram>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::task::{spawn_blocking, spawn_local};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Connection;
@@ -21,6 +21,9 @@ use mechanism::Exchange;
 
 /// A broker closes a connection that authenticates again within a second.
 const SHORTEST_SESSION: Duration = Duration::from_millis(1050);
+
+/// A mechanism that has begun, and its first message.
+type Login = (Exchange, Vec<u8>);
 
 pub(super) struct Sasl {
     credentials: Credentials,
@@ -51,7 +54,7 @@ impl Sasl {
         })
     }
 
-    async fn start(&self) -> Result<(Exchange, Vec<u8>), Error> {
+    pub(super) async fn start(&self) -> Result<Login, Error> {
         let provider = match self.credentials.clone() {
             Credentials::Password { mechanism, username, password } => {
                 return Exchange::with_password(mechanism, username, password);
@@ -71,61 +74,15 @@ impl Sasl {
         Exchange::with_token(timeout(self.provider_timeout, call).await.unwrap_or_else(late).map_err(failed)?)
     }
 
-    /// Authenticates now, and from then on for as long as the connection lives.
-    pub(super) async fn keep_authenticated(
-        self: &Arc<Self>,
-        connection: &Connection,
-        versions: &ApiVersions,
-    ) -> Result<(), Error> {
-        let mut session = self.authenticate(connection, versions, self.start().await?).await?;
-        let sasl = self.clone();
-        let versions = versions.clone();
-        let weak = connection.downgrade();
-        spawn_local(async move {
-            while let Some(current) = session {
-                let start = tokio::select! {
-                    start = sasl.start_renewal(current) => start,
-                    () = weak.ended() => return,
-                };
-                let Some(connection) = weak.upgrade() else { return };
-                let renewal = async { sasl.authenticate(&connection, &versions, start?).await };
-                match renewal.await {
-                    Ok(next) => session = next,
-                    Err(error) => return connection.fail(error),
-                }
-            }
-        });
-        Ok(())
-    }
-
-    /// Waits until the session is due. It still serves then, so a token provider that fails is asked again.
-    async fn start_renewal(&self, session: Session) -> Result<(Exchange, Vec<u8>), Error> {
-        let mut due = session.renew_at;
-        let mut failures = 0;
-        loop {
-            sleep_until(due).await;
-            let error = match self.start().await {
-                Ok(start) => return Ok(start),
-                Err(error) => error,
-            };
-            due = after(Instant::now().into_std(), self.backoff.delay(failures)).into();
-            if due >= session.ends_at {
-                return Err(error);
-            }
-            tracing::warn!("will retry: {error}");
-            failures = failures.saturating_add(1);
-        }
-    }
-
     /// `None` if the session never ends.
-    async fn authenticate(
-        &self,
-        connection: &Connection,
+    pub(super) async fn authenticate(
+        self: &Arc<Self>,
+        connection: &mut Connection,
         versions: &ApiVersions,
-        (mut exchange, mut token): (Exchange, Vec<u8>),
+        (mut exchange, mut token): Login,
     ) -> Result<Option<Session>, Error> {
-        let (mechanism, started) = (exchange.mechanism(), Instant::now());
-        let exclusive = connection.exclusive().await;
+        let mechanism = exchange.mechanism();
+        let started = Instant::now();
         let refused = |problem: String| {
             Error::new(
                 ErrorKind::Authentication,
@@ -134,7 +91,7 @@ impl Sasl {
         };
 
         let header = connection.header(sasl::handshake_version(versions)?, &self.client_id);
-        let frame = exclusive.call(sasl::handshake_request(header, &mechanism.to_string())).await?;
+        let frame = connection.call(sasl::handshake_request(header, &mechanism.to_string())).await?;
         let (code, offered) = sasl::handshake_response(&frame, header)?;
         let problem = match code {
             ErrorCode::NONE => None,
@@ -152,7 +109,7 @@ impl Sasl {
 
         loop {
             let header = connection.header(sasl::authenticate_version(versions)?, &self.client_id);
-            let frame = exclusive.call(sasl::authenticate_request(header, &token)).await?;
+            let frame = connection.call(sasl::authenticate_request(header, &token)).await?;
             let answer = sasl::authenticate_response(&frame, header)?;
             if answer.code != ErrorCode::NONE {
                 let message = answer
@@ -163,26 +120,55 @@ impl Sasl {
             match exchange.answer(answer.token).map_err(refused)? {
                 Some(next) => token = next,
                 None => {
-                    tracing::debug!(%mechanism, address = %connection.peer(), lifetime = ?answer.lifetime, "authenticated");
-                    exclusive.release();
-                    return Ok(answer.lifetime.map(|lifetime| Session::new(started, lifetime)));
+                    tracing::debug!(%mechanism, address = %connection.peer, lifetime = ?answer.lifetime, "authenticated");
+                    return Ok(answer.lifetime.map(|lifetime| Session::new(self.clone(), started, lifetime)));
                 }
             }
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Session {
+/// A login that expires.
+pub(crate) struct Session {
+    sasl: Arc<Sasl>,
     renew_at: Instant,
     ends_at: Instant,
 }
 
 impl Session {
-    fn new(started: Instant, lifetime: Duration) -> Self {
+    fn new(sasl: Arc<Sasl>, started: Instant, lifetime: Duration) -> Self {
         let at = |share: f64| Instant::from(after(started.into_std(), lifetime.mul_f64(share)));
         // Early enough for the exchange to finish, and spread so that connections don't renew at once.
         let renew_at = at(0.7 + 0.15 * fastrand::f64()).max(Instant::now() + SHORTEST_SESSION);
-        Self { renew_at, ends_at: at(1.0) }
+        Self { sasl, renew_at, ends_at: at(1.0) }
+    }
+
+    /// Waits until the session is due. It still serves then, so a token provider that fails is asked again.
+    pub(crate) async fn next_login(&self) -> Result<Login, Error> {
+        let mut due = self.renew_at;
+        let mut failures = 0;
+        loop {
+            sleep_until(due).await;
+            let error = match self.sasl.start().await {
+                Ok(login) => return Ok(login),
+                Err(error) => error,
+            };
+            due = after(Instant::now().into_std(), self.sasl.backoff.delay(failures)).into();
+            if due >= self.ends_at {
+                return Err(error);
+            }
+            tracing::warn!("will retry: {error}");
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// Nothing may be in flight.
+    pub(crate) async fn renew(
+        self,
+        connection: &mut Connection,
+        versions: &ApiVersions,
+        login: Login,
+    ) -> Result<Option<Self>, Error> {
+        self.sasl.authenticate(connection, versions, login).await
     }
 }

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use super::{Budget, Charge, Delivery, Promise, Refused, Stamped};
 use crate::publish::warm::warm;
+use crate::records::HEADER_BYTES;
 use crate::sync::Arc;
 
-pub(crate) const BATCH_HEADER_BYTES: usize = 61;
 const MIN_CHUNK_BYTES: usize = 512;
 
 /// Few sizes, because an allocator keeps pages for each that it has seen.
@@ -40,22 +40,23 @@ impl OpenBatch {
         expected_bytes: usize,
         promise: Promise,
         budget: &Arc<Budget>,
-        accepted: Option<Instant>,
+        created: Instant,
+        force: bool,
     ) -> Result<Self, Refused> {
-        let (mut charge, needed) = (Charge::empty(budget), first.bytes(0, 0));
+        let mut charge = Charge::empty(budget);
+        let needed = first.bytes(0, 0);
         let wanted = chunk_bytes(expected_bytes, needed);
-        let granted = charge
-            .grow(Self::OVERHEAD + wanted, Self::OVERHEAD + needed, accepted.is_some())
-            .ok_or(Refused::Full)?;
+        let granted =
+            charge.grow(Self::OVERHEAD + wanted, Self::OVERHEAD + needed, force).ok_or(Refused::Full)?;
         Ok(Self {
             chunk: Vec::with_capacity(granted - Self::OVERHEAD),
-            bytes: BATCH_HEADER_BYTES,
+            bytes: HEADER_BYTES,
             base_timestamp: first.timestamp,
             max_timestamp: first.timestamp,
             promise,
             is_full: false,
             earlier_chunks: Vec::new(),
-            created: accepted.unwrap_or_else(Instant::now),
+            created,
             charge,
         })
     }
@@ -69,7 +70,8 @@ impl OpenBatch {
         force: bool,
     ) -> Result<Option<Delivery>, Refused> {
         // Timestamps are not negative, so this can't overflow.
-        let (time_delta, index) = (record.timestamp - self.base_timestamp, self.promise.len());
+        let time_delta = record.timestamp - self.base_timestamp;
+        let index = self.promise.len();
         let bytes = record.bytes(time_delta, index);
         if self.bytes + bytes > limit && index > 0 {
             self.is_full = true;
@@ -80,9 +82,9 @@ impl OpenBatch {
         }
         record.write(time_delta, index, &mut self.chunk);
         // Unlocking waits for these stores. With many partitions, the next record's lines would come from memory.
-        [0, 64, 128]
-            .into_iter()
-            .for_each(|ahead| warm(self.chunk.as_ptr_range().end.wrapping_add(ahead + 32)));
+        for ahead in [32, 96, 160] {
+            warm(self.chunk.as_ptr_range().end.wrapping_add(ahead));
+        }
         self.bytes += bytes;
         self.max_timestamp = self.max_timestamp.max(record.timestamp);
         // With no room for another such record, lingering would gain nothing.

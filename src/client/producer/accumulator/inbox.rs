@@ -44,13 +44,13 @@ impl Inbox {
     }
 
     pub(crate) fn ring(&self, urgency: Urgency) {
-        // Release: a ring that wakes nobody leaves its news to the next `look`, which acquires this.
+        // Release: a ring that wakes nobody leaves its work to the next `look`, which acquires this.
         if self.covered.fetch_or(urgency as u8, Ordering::Release) & urgency as u8 != urgency as u8 {
             self.waker.wake_by_ref();
         }
     }
 
-    /// The I/O thread calls this before it reads the news. With `will_return`, it promises to look
+    /// The I/O thread calls this before it reads anything else. With `will_return`, it promises to look
     /// again within `linger.ms`, so that a new batch needn't wake it.
     pub(crate) fn look(&self, will_return: bool) {
         // Acquire: pairs with `ring`.

@@ -1,7 +1,6 @@
-//! Where senders leave records and the I/O thread takes batches. It has no tokio type, so loom runs it.
+//! Where senders leave records and the I/O thread takes batches; `shared` says who may touch what.
 //!
-//! A send takes one lock, its partition's. The rest is touched once for a batch: the budget and the
-//! inbox, which are lock-free. Locks nest in this order: a topic's waiting list, the registry, a partition.
+//! A send takes one lock, its partition's. The budget and the inbox are lock-free, and touched once for a batch.
 
 mod batch;
 mod blocking;
@@ -13,10 +12,11 @@ mod record;
 mod topic;
 
 use std::collections::HashMap;
-use std::task::Waker;
+use std::time::Instant;
 
+use crate::client::engine::Context;
 use crate::sync::{Arc, Mutex};
-pub(crate) use batch::{BATCH_HEADER_BYTES, OpenBatch};
+pub(crate) use batch::OpenBatch;
 pub(crate) use blocking::{forbid_blocking, may_block};
 pub(crate) use budget::{Budget, Charge};
 pub use delivery::{Delivered, Delivery};
@@ -39,6 +39,7 @@ pub(crate) struct Accumulator {
     pub(crate) inbox: Inbox,
     /// With the batch's header.
     pub(crate) batch_bytes: usize,
+    clock: fn() -> Instant,
     /// `None` once closed.
     registry: Mutex<Option<Registry>>,
 }
@@ -51,17 +52,10 @@ struct Registry {
 }
 
 impl Accumulator {
-    pub(crate) fn new(memory: usize, batch_bytes: usize, waker: Waker) -> (Self, Notices) {
-        let (inbox, notices) = Inbox::new(waker);
-        (
-            Self {
-                budget: Budget::new(memory),
-                inbox,
-                batch_bytes,
-                registry: Mutex::new(Some(Registry::default())),
-            },
-            notices,
-        )
+    pub(crate) fn new(memory: usize, batch_bytes: usize, context: &Context) -> (Self, Notices) {
+        let (inbox, notices) = Inbox::new(context.waker.clone());
+        let registry = Mutex::new(Some(Registry::default()));
+        (Self { budget: Budget::new(memory), inbox, batch_bytes, clock: context.clock, registry }, notices)
     }
 
     pub(crate) fn topic(&self, name: &str) -> Result<Arc<TopicQueues>, Refused> {

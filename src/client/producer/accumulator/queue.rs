@@ -74,6 +74,13 @@ impl PartitionQueue {
         Some(self.backlog.load(Ordering::Relaxed)).filter(|backlog| *backlog < STALLED)
     }
 
+    /// Call it under the lock. Of the old value, the bits in `kept` stay.
+    fn set_backlog(&self, batches: usize, kept: u32) {
+        let before = self.backlog.load(Ordering::Relaxed);
+        self.backlog.store(batches as u32 | before & kept, Ordering::Relaxed);
+        self.topic.note_backlog(before & !STALLED, batches as u32);
+    }
+
     pub(crate) fn set_stalled(&self) {
         self.backlog.fetch_or(STALLED, Ordering::Relaxed);
     }
@@ -88,7 +95,7 @@ impl PartitionQueue {
             // An eighth more, so that a slightly larger batch still takes one chunk.
             state.open.take().inspect(|batch| state.last_bytes = batch.bytes + batch.bytes / 8)
         });
-        self.backlog.store(state.len() as u32, Ordering::Relaxed);
+        self.set_backlog(state.len(), 0);
         (batch, state.head())
     }
 
@@ -123,13 +130,13 @@ impl Accumulator {
         let before = (state.len() > 0, !state.full.is_empty());
         let appended = self.finish_append(queue, &mut state, record, delivery, accepted);
         let after = (state.len() > 0, !state.full.is_empty());
-        let is_news = after != before || accepted.is_some();
-        if is_news {
+        let needs_notice = after != before || accepted.is_some();
+        if needs_notice {
             // Under the lock, so that a flush by whoever appends next can't overtake it.
             self.inbox.post(Notice::Batch(queue.clone()));
         }
         drop(state);
-        if is_news {
+        if needs_notice {
             self.inbox.ring(if after.1 { Urgency::Now } else { Urgency::Lingering });
         }
         appended
@@ -150,15 +157,18 @@ impl Accumulator {
             Some(delivery) => delivery,
             None if state.is_closed => return Err(Refused::Closed),
             None => {
-                let (expected_bytes, promise) =
-                    (state.last_bytes.min(self.batch_bytes), Promise::new(queue.topic.name.clone()));
-                let batch = state.open.insert(OpenBatch::new(
+                let expected_bytes = state.last_bytes.min(self.batch_bytes);
+                let promise = Promise::new(queue.topic.name.clone());
+                let created = accepted.unwrap_or_else(self.clock);
+                let batch = OpenBatch::new(
                     record,
                     expected_bytes,
                     promise,
                     &self.budget,
-                    accepted,
-                )?);
+                    created,
+                    accepted.is_some(),
+                )?;
+                let batch = state.open.insert(batch);
                 let delivery =
                     batch.append(record, self.batch_bytes, true)?.expect("the first record always fits");
                 filled_batch |= state.retire_if_full();
@@ -172,9 +182,7 @@ impl Accumulator {
                 .take_while(|batch| batch.created >= accepted)
                 .for_each(|batch| batch.created = accepted);
         }
-        queue
-            .backlog
-            .store(state.len() as u32 | queue.backlog.load(Ordering::Relaxed) & STALLED, Ordering::Relaxed);
+        queue.set_backlog(state.len(), STALLED);
         Ok(Appended { delivery, filled_batch })
     }
 }

@@ -16,9 +16,13 @@ pub(crate) struct TopicQueues {
     is_holding: AtomicBool,
     /// `None` once closed.
     waiting: Mutex<Option<VecDeque<Waiting>>>,
-    /// The most batches that any of its partitions has queued. Relaxed: it only steers the choice of partitions.
-    pub(crate) longest_backlog: AtomicU32,
+    longest_backlog: Backlog,
 }
+
+/// On a cache line of its own, since it changes with batches, and the rest is read for each record.
+/// Relaxed throughout: it only steers the choice of partitions.
+#[repr(align(64))]
+struct Backlog(AtomicU32);
 
 type Field = Option<Box<[u8]>>;
 
@@ -55,7 +59,20 @@ impl TopicQueues {
             index,
             is_holding: AtomicBool::new(false),
             waiting,
-            longest_backlog: AtomicU32::new(0),
+            longest_backlog: Backlog(AtomicU32::new(0)),
+        }
+    }
+
+    /// The most batches that any of its partitions has queued. If two had that many, it falls with
+    /// either, until the other gets its next batch.
+    pub(crate) fn longest_backlog(&self) -> u32 {
+        self.longest_backlog.0.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_backlog(&self, before: u32, after: u32) {
+        let longest = self.longest_backlog();
+        if after > longest || (before >= longest && after < longest) {
+            self.longest_backlog.0.store(after, Ordering::Relaxed);
         }
     }
 
@@ -71,7 +88,8 @@ impl TopicQueues {
         &self,
         mut place: impl FnMut(&Waiting) -> Option<T>,
     ) -> (Vec<(Waiting, T)>, Option<Instant>) {
-        let (mut guard, mut released) = (self.waiting.lock(), Vec::new());
+        let mut released = Vec::new();
+        let mut guard = self.waiting.lock();
         let Some(waiting) = &mut *guard else { return (released, None) };
         while let Some(outcome) = waiting.front().and_then(&mut place) {
             let mut record = waiting.pop_front().expect("there was a front");
@@ -108,13 +126,14 @@ impl Accumulator {
         if only_behind_others && waiting.is_empty() {
             return Ok(None);
         }
-        let (record, mut charge) = (stamped.record, Charge::empty(&self.budget));
+        let record = stamped.record;
+        let mut charge = Charge::empty(&self.budget);
         let bytes = Waiting::OVERHEAD + stamped.bytes(0, 0) + 64 * record.headers.len();
         // An empty buffer takes any record that a batch could.
         charge.grow(bytes, bytes, self.budget.used() == 0).ok_or(Refused::Full)?;
 
-        let (copy, mut promise) =
-            (|field: Option<&[u8]>| field.map(Box::from), Promise::new(topic.name.clone()));
+        let copy = |field: Option<&[u8]>| field.map(Box::from);
+        let mut promise = Promise::new(topic.name.clone());
         let delivery = promise.add();
         waiting.push_back(Waiting {
             partition: record.partition,
@@ -122,7 +141,7 @@ impl Accumulator {
             value: copy(record.value),
             headers: record.headers.iter().map(|header| (header.key.into(), copy(header.value))).collect(),
             timestamp: stamped.timestamp,
-            accepted: Instant::now(),
+            accepted: (self.clock)(),
             promise,
             charge,
         });

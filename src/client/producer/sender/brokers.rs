@@ -2,237 +2,131 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::rc::Rc;
-use std::time::Instant;
 
-use bytes::Bytes;
-
-use super::lane::Readiness;
-use super::{Event, Sender};
-use crate::client::engine::{ClientRequest, Link};
-use crate::client::net::Connection;
-use crate::wire::ApiVersions;
-use crate::wire::messages::Api;
-use crate::wire::messages::produce::ProduceRequest;
-use crate::wire::produce_request::ProduceWriter;
-use crate::{Acks, Cluster, Compression, Error, NodeId, Route, TopicId};
-
-/// The last version of Produce that names topics, and the first that allows zstd.
-const LAST_WITH_NAMES: i16 = 12;
-const FIRST_WITH_ZSTD: i16 = 7;
-
-/// A lane that has a batch for this broker.
-#[derive(Clone, Copy)]
-pub(super) struct Candidate {
-    pub(super) topic: usize,
-    /// As of the request, by which its response is read.
-    pub(super) topic_id: Option<TopicId>,
-    pub(super) lane: usize,
-    pub(super) route: Route,
-}
-
-pub(super) struct Flight {
-    pub(super) serial: u64,
-    pub(super) link: Rc<Link>,
-    pub(super) connection: Connection,
-    pub(super) version: i16,
-    pub(super) correlation_id: i32,
-    /// Sorted by topic and partition.
-    pub(super) batches: Vec<Candidate>,
-    pub(super) frame: Option<Result<Bytes, Error>>,
-}
+use super::Sender;
+use super::lane::{Lane, Readiness, Urgency};
+use super::produce::{Produce, SentBatch};
+use crate::client::engine::{Channel, Destination, Dispatcher, Pending};
+use crate::time::after;
+use crate::{Cluster, Compression, Error, Node, NodeId};
 
 #[derive(Default)]
 pub(super) struct Broker {
-    /// Filled and emptied within each turn.
-    pub(super) candidates: Vec<Candidate>,
-    pub(super) flights: VecDeque<Flight>,
-    is_dialling: bool,
-    /// Why the last dialling failed, until the lanes have been told.
-    dial_failure: Option<Error>,
-    /// The lane that didn't fit in the last request, and so comes first in the next.
-    next_lane: usize,
+    /// The lanes that can send. If one must, the others go along, as that saves requests.
+    ready: VecDeque<usize>,
+    /// Of the most urgent of them.
+    urgency: Option<Urgency>,
+    pub(super) in_flight: VecDeque<Pending<Produce>>,
+    /// What has kept them from sending.
+    pub(super) last_error: Option<Error>,
+}
+
+impl Broker {
+    pub(super) fn offer(&mut self, lane: &mut Lane, urgency: Urgency) {
+        if !mem::replace(&mut lane.is_with_broker, true) {
+            self.ready.push_back(lane.queue.index);
+        }
+        self.urgency = self.urgency.into_iter().chain([urgency]).min();
+    }
+
+    /// Whether it still has requests in flight.
+    pub(super) fn forget_lanes(&mut self) -> bool {
+        self.ready.clear();
+        self.urgency = None;
+        !self.in_flight.is_empty()
+    }
 }
 
 impl Sender {
-    pub(super) fn send_to_brokers(&mut self, cluster: &Cluster, now: Instant) {
-        let mut brokers = mem::take(&mut self.brokers);
-        brokers.retain(|id, broker| {
-            if let Some(node) = cluster.node(*id).filter(|_| !broker.candidates.is_empty()) {
-                let link = self.pool.link(node);
-                self.serve(broker, &link, cluster, now);
-            }
-            broker.candidates.clear();
-            cluster.node(*id).is_some() || broker.is_dialling || !broker.flights.is_empty()
-        });
-        self.brokers = brokers;
-    }
-
-    pub(super) fn on_dialled(&mut self, id: NodeId, outcome: Result<(), Error>) {
-        if outcome.is_err() {
-            self.metadata.report_disconnect();
-        }
-        self.has_connected |= outcome.is_ok();
-        let broker = self.brokers.entry(id).or_default();
-        (broker.is_dialling, broker.dial_failure) = (false, outcome.err());
-    }
-
-    fn serve(&mut self, broker: &mut Broker, link: &Rc<Link>, cluster: &Cluster, now: Instant) {
-        if let Some(error) = broker.dial_failure.take() {
-            self.blame(&broker.candidates, &error, now);
-        }
-        let Some((connection, versions)) = link.connection() else {
-            if !mem::replace(&mut broker.is_dialling, true) {
-                let link = link.clone();
-                self.events.spawn(async move {
-                    let outcome = link.open().await.map(drop).map_err(|error| error.at(link.broker()));
-                    Event::Dialled(link.broker().id(), outcome)
-                });
-            }
-            return;
-        };
-        // A batch on a new connection must not overtake one whose failure on the old is still to be read.
-        if broker.flights.back().is_some_and(|flight| !flight.connection.is_same(&connection)) {
-            return;
-        }
-        while broker.flights.len() < self.shared.settings.config.max_in_flight_requests_per_connection {
-            if let Err(error) = self.has_producer_id(&broker.candidates, link, cluster, now) {
-                return error.into_iter().for_each(|error| self.blame(&broker.candidates, &error, now));
-            }
-            if !self.is_any_due(&mut broker.candidates, now) {
-                return;
-            }
-            let version = match self.version(&broker.candidates, &versions) {
-                Ok(version) => version,
-                Err(error) => return self.blame(&broker.candidates, &error.at(link.broker()), now),
-            };
-            let batches = self.choose(broker);
-            if !batches.is_empty() {
-                broker.flights.push_back(self.launch(batches, link, &connection, version, now));
+    pub(super) fn send_to_brokers(&mut self, cluster: &Cluster, dispatcher: &mut Dispatcher) {
+        let leaders = self.brokers.iter().filter(|(_, broker)| !broker.ready.is_empty());
+        for node in leaders.filter_map(|(id, _)| cluster.node(*id)).collect::<Vec<_>>() {
+            if let Err(error) = self.serve(node, cluster, dispatcher) {
+                self.blame(node.id(), error, cluster, dispatcher);
             }
         }
+        self.set_timers(dispatcher);
     }
 
-    /// Notes what keeps these lanes from sending, and fails their records if waiting can't cure it.
-    fn blame(&mut self, candidates: &[Candidate], error: &Error, now: Instant) {
-        let shared = self.shared.clone();
-        let is_hopeless = self.is_hopeless(error);
-        for candidate in candidates {
-            let lane = self.lane(candidate.lane);
-            lane.last_error = Some(error.clone());
-            if is_hopeless {
-                lane.fail_up_to(now, error, &shared);
-                // The next turn finds them ended.
-                self.wake_by(now);
-            }
-        }
+    fn broker(&mut self, id: NodeId) -> &mut Broker {
+        self.brokers.entry(id).or_default()
     }
 
-    /// Keeps the lanes that can send. If one must, the others go along, as that saves requests.
-    fn is_any_due(&mut self, candidates: &mut Vec<Candidate>, now: Instant) -> bool {
-        let (shared, hurry_up_to) = (self.shared.clone(), self.hurry_up_to);
-        let (mut is_due, mut wake_at) = (false, self.wake_at);
-        candidates.retain(|candidate| {
-            match self.lane(candidate.lane).readiness(
-                candidate.route,
-                candidate.topic_id,
-                &shared,
-                hurry_up_to,
-                now,
-            ) {
-                Readiness::Now => is_due = true,
-                Readiness::Lingering(until) => wake_at = wake_at.min(until),
-                Readiness::Backoff(_) | Readiness::No => return false,
-            }
-            true
-        });
-        if !is_due {
-            self.wake_by(wake_at);
-        }
-        is_due
-    }
-
-    fn version(&self, candidates: &[Candidate], versions: &ApiVersions) -> Result<i16, Error> {
-        let (oldest, newest) = ProduceRequest::VERSIONS.into_inner();
-        let oldest = if self.shared.settings.config.compression_type == Compression::Zstd {
-            FIRST_WITH_ZSTD
-        } else {
-            oldest
-        };
-        let newest = if candidates.iter().all(|candidate| candidate.topic_id.is_some()) {
-            newest
-        } else {
-            LAST_WITH_NAMES
-        };
-        versions.highest_shared("Produce", Api::Produce.key(), oldest..=newest)
-    }
-
-    /// One batch of each lane, for as many as fit. The first always does.
-    fn choose(&mut self, broker: &mut Broker) -> Vec<Candidate> {
-        let shared = self.shared.clone();
-        let first =
-            broker.candidates.iter().position(|candidate| candidate.lane == broker.next_lane).unwrap_or(0);
-        broker.candidates.rotate_left(first);
-        let (mut chosen, mut room) =
-            (Vec::with_capacity(broker.candidates.len()), shared.settings.config.max_request_size);
-        for candidate in &broker.candidates {
-            let Some(bytes) = self.lane(candidate.lane).prepare(
-                candidate.route,
-                candidate.topic_id,
-                &shared,
-                if chosen.is_empty() { usize::MAX } else { room },
-            ) else {
-                broker.next_lane = candidate.lane;
+    fn serve(&mut self, node: &Node, cluster: &Cluster, dispatcher: &mut Dispatcher) -> Result<(), Error> {
+        let Some(versions) = dispatcher.connect(node, Channel::Leader)? else { return Ok(()) };
+        self.has_connected = true;
+        let version =
+            Produce::version(versions, &self.shared.settings.config).map_err(|error| error.at(node));
+        let max_in_flight = self.shared.settings.config.max_in_flight_requests_per_connection;
+        while self.has_producer_id(node, cluster, dispatcher)? {
+            self.broker(node.id()).last_error = None;
+            if self.broker(node.id()).in_flight.len() >= max_in_flight || !self.is_due(node.id(), dispatcher)
+            {
                 break;
-            };
-            room = room.saturating_sub(bytes);
-            chosen.push(*candidate);
+            }
+            let version = version.clone()?;
+            let batches = self.choose(node.id(), dispatcher);
+            if batches.is_empty() {
+                break;
+            }
+            let identity = self.producer_id.granted();
+            let request =
+                Produce::new(batches, version, &mut self.lanes, identity, &self.shared, dispatcher.now());
+            self.may_have_freed |= self.shared.settings.config.compression_type != Compression::None;
+            request.batches.iter().for_each(|batch| self.plan(batch.lane, cluster, dispatcher));
+            let pending = dispatcher.send(request, Destination::Broker(node.clone()), dispatcher.never());
+            self.broker(node.id()).in_flight.push_back(pending);
         }
-        chosen.sort_unstable_by_key(|batch| (batch.topic, batch.route.partition()));
-        chosen
+        Ok(())
     }
 
-    fn launch(
-        &mut self,
-        batches: Vec<Candidate>,
-        link: &Rc<Link>,
-        connection: &Connection,
-        version: i16,
-        now: Instant,
-    ) -> Flight {
-        let (shared, granted) = (self.shared.clone(), self.producer_id.granted());
-        let config = &shared.settings.config;
-        let header = connection.header(version, &config.client_id);
-        let topics = batches.chunk_by(|a, b| a.topic == b.topic);
-        let mut writer =
-            ProduceWriter::new(header, config.acks as i16, config.request_timeout, topics.clone().count());
-        for of_topic in topics {
-            writer.begin_topic(
-                &self.lane(of_topic[0].lane).queue.topic.name,
-                of_topic[0].topic_id,
-                of_topic.len(),
-            );
-            for Candidate { topic_id, lane, route, .. } in of_topic {
-                let (mut header, batch) = self.lane(*lane).launch(*route, *topic_id, granted, &shared, now);
-                writer.partition(route.partition(), &header.sealed_over(&batch.payload), &batch.payload);
+    /// Notes what keeps the broker's lanes from sending, and fails their records if waiting can't cure it.
+    fn blame(&mut self, id: NodeId, error: Error, cluster: &Cluster, dispatcher: &mut Dispatcher) {
+        if self.is_hopeless(&error, dispatcher) {
+            self.broker(id).urgency = None;
+            for index in mem::take(&mut self.broker(id).ready) {
+                self.lanes[index].is_with_broker = false;
+                self.lanes[index].fail_up_to(dispatcher.now(), &error, &self.shared);
+                self.plan(index, cluster, dispatcher);
             }
-            writer.end_topic();
+            // For records that came during this turn.
+            if !self.broker(id).ready.is_empty() {
+                dispatcher.wake_by(dispatcher.now());
+            }
         }
+        self.broker(id).last_error = Some(error);
+    }
 
-        self.last_serial += 1;
-        self.may_have_freed |= config.compression_type != Compression::None;
-        let id = link.broker().id();
-        let serial = self.last_serial;
-        let response = connection.submit(writer.finish(), config.acks != Acks::None);
-        self.events.spawn(async move { Event::Answered(id, serial, response.await) });
-        Flight {
-            serial,
-            link: link.clone(),
-            connection: connection.clone(),
-            version,
-            correlation_id: header.correlation_id,
-            batches,
-            frame: None,
+    fn is_due(&self, id: NodeId, dispatcher: &mut Dispatcher) -> bool {
+        match self.brokers[&id].urgency {
+            Some(Urgency::LingeringSince(since)) if !self.is_hurried && Some(since) > self.hurry_up_to => {
+                dispatcher.is_due(after(since, self.shared.settings.config.linger))
+            }
+            urgency => urgency.is_some(),
         }
+    }
+
+    /// One batch of each lane, for as many as fit. The first always does, and the rest come first next time.
+    fn choose(&mut self, id: NodeId, dispatcher: &Dispatcher) -> Vec<SentBatch> {
+        let settings = &self.shared.settings;
+        let broker = self.brokers.entry(id).or_default();
+        let mut chosen = Vec::new();
+        let mut room = settings.config.max_request_size;
+        while let Some(&index) = broker.ready.front() {
+            let lane = &mut self.lanes[index];
+            if let Some(target) = lane.target
+                && let Readiness::Ready(_) = lane.readiness(target, settings, dispatcher.now())
+            {
+                match lane.prepare(target, settings, if chosen.is_empty() { usize::MAX } else { room }) {
+                    Some(bytes) => room = room.saturating_sub(bytes),
+                    None => return chosen,
+                }
+                chosen.push(SentBatch { topic: lane.queue.topic.index, lane: index, target });
+            }
+            lane.is_with_broker = false;
+            broker.ready.pop_front();
+        }
+        broker.urgency = None;
+        chosen
     }
 }

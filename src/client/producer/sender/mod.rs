@@ -1,263 +1,231 @@
-//! The producer's half of the I/O thread. Each turn takes the news, and sends what is due.
+//! The producer's state machine. A turn looks at each broker, and at the lanes for which something has changed.
 
 mod brokers;
 mod identity;
 mod lane;
+mod planning;
+mod produce;
 mod responses;
-mod scan;
 mod sealed;
+mod topics;
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::{ControlFlow, Index, IndexMut};
 use std::time::{Duration, Instant};
-
-use bytes::Bytes;
-use tokio::task::{spawn_local, yield_now};
-use tokio::time::timeout_at;
 
 use super::accumulator::{Notice, Notices, forbid_blocking};
 use super::shared::Shared;
-use crate::client::engine::{Alarm, Context, Link, MissingTopics, Pool};
+use crate::client::engine::{Dispatcher, Machine, MissingTopics};
+use crate::sync::Arc;
+use crate::sync::atomic::Ordering;
 use crate::time::{FAR_FUTURE, after};
-use crate::{Error, ErrorKind, Metadata, NodeId, Reader};
+use crate::{Error, ErrorKind, NodeId, Version};
 use brokers::Broker;
-use identity::{Granted, ProducerId};
+use identity::ProducerId;
 use lane::Lane;
-use scan::TopicState;
+use planning::Timers;
+use topics::TopicState;
 
-/// What the tasks that wait on the network report.
-enum Event {
-    Dialled(NodeId, Result<(), Error>),
-    /// For the request with this serial number.
-    Answered(NodeId, u64, Result<Bytes, Error>),
-    Granted(Rc<Link>, Result<Granted, Error>),
+/// By the indexes of their queues. An entry is made before its index is kept anywhere.
+struct Slots<T>(Vec<Option<T>>);
+
+impl<T> Slots<T> {
+    fn get_or_insert_with(&mut self, index: usize, new: impl FnOnce() -> T) -> &mut T {
+        self.0.resize_with(self.0.len().max(index + 1), || None);
+        self.0[index].get_or_insert_with(new)
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flatten()
+    }
 }
 
-#[derive(Clone)]
-struct Events {
-    queue: Rc<RefCell<VecDeque<Event>>>,
-    alarm: Arc<Alarm>,
+impl<T> Index<usize> for Slots<T> {
+    type Output = T;
+
+    fn index(&self, index: usize) -> &T {
+        self.0[index].as_ref().expect("it has been made")
+    }
 }
 
-impl Events {
-    fn spawn(&self, work: impl Future<Output = Event> + 'static) {
-        let events = self.clone();
-        spawn_local(async move {
-            let event = work.await;
-            events.queue.borrow_mut().push_back(event);
-            events.alarm.ring();
-        });
+impl<T> IndexMut<usize> for Slots<T> {
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        self.0[index].as_mut().expect("it has been made")
     }
 }
 
 /// However the I/O thread ends, dropping this ends every record that is left, and every wait.
-pub(super) struct Ending {
+pub(crate) struct Sender {
     shared: Arc<Shared>,
-    cause: Option<Error>,
+    notices: Notices,
+    topics: Slots<TopicState>,
+    lanes: Slots<Lane>,
+    brokers: BTreeMap<NodeId, Broker>,
+    /// The snapshot by which the lanes are planned.
+    version: Option<Version>,
+    /// The lanes to plan again in this turn.
+    changed: Vec<usize>,
+    /// When to plan a lane again.
+    timers: Timers,
+    /// Each busy lane, under the time of its oldest record or an earlier one.
+    ages: Timers,
+    /// The topics whose records wait for partitions, when to try them again, and when the oldest was accepted.
+    holding: Vec<usize>,
+    newly_holding: Vec<usize>,
+    recheck_at: Option<Instant>,
+    oldest_held: Option<Instant>,
+    producer_id: ProducerId,
+    missing: MissingTopics,
+    /// Whether any leader has been reached.
+    has_connected: bool,
+    /// Batches that were begun up to this time don't linger. In a hurried turn, none does.
+    hurry_up_to: Option<Instant>,
+    is_hurried: bool,
+    /// Whether the last turn brought new batches, so that more are likely.
+    is_busy: bool,
+    /// Whether this turn has done anything, besides failing records, that can give memory back.
+    may_have_freed: bool,
+    fatal_error: Option<Error>,
 }
 
-impl Ending {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, cause: None }
+impl Sender {
+    /// Call it on the thread that is to run it.
+    pub(super) fn new(shared: Arc<Shared>, notices: Notices) -> Self {
+        forbid_blocking();
+        Self {
+            shared,
+            notices,
+            topics: Slots(Vec::new()),
+            lanes: Slots(Vec::new()),
+            brokers: BTreeMap::new(),
+            version: None,
+            changed: Vec::new(),
+            timers: Timers::new(),
+            ages: Timers::new(),
+            holding: Vec::new(),
+            newly_holding: Vec::new(),
+            recheck_at: None,
+            oldest_held: None,
+            producer_id: ProducerId::default(),
+            missing: MissingTopics::default(),
+            has_connected: false,
+            hurry_up_to: None,
+            is_hurried: false,
+            is_busy: false,
+            may_have_freed: false,
+            fatal_error: None,
+        }
     }
 
-    /// Refuses further records, so that callbacks which send again come to an end. Gives the error
-    /// for those that are left.
-    fn begin(&self) -> Error {
-        self.shared.progress.report.lock().fatal_error.clone_from(&self.cause);
-        self.shared.is_closing.store(true, Ordering::Relaxed);
-        self.cause.clone().unwrap_or_else(|| {
-            Error::new(ErrorKind::Closed, "the producer was closed before the record was acknowledged")
-        })
+    /// Reads the answers and the notices, and sends what is due.
+    fn advance(&mut self, dispatcher: &mut Dispatcher) {
+        self.read_responses(dispatcher);
+        self.read_producer_id(dispatcher);
+        // After the responses, whose hints it has.
+        let cluster = dispatcher.cluster();
+        if self.version.replace(cluster.version()) != Some(cluster.version()) {
+            self.follow(&cluster, dispatcher);
+        }
+        self.take_notices();
+        self.recheck_held(&cluster, dispatcher);
+        // Those records have made batches of their own.
+        self.take_notices();
+        self.plan_changed(&cluster, dispatcher);
+        self.send_to_brokers(&cluster, dispatcher);
+    }
+
+    fn take_notices(&mut self) {
+        while let Ok(notice) = self.notices.try_recv() {
+            self.is_busy = true;
+            match notice {
+                Notice::Waiting(queues) => {
+                    self.topics.get_or_insert_with(queues.index, || TopicState::new(&queues));
+                    self.newly_holding.push(queues.index);
+                }
+                Notice::Batch(queue) => {
+                    self.topics.get_or_insert_with(queue.topic.index, || TopicState::new(&queue.topic));
+                    self.changed.push(queue.index);
+                    let lane = self.lanes.get_or_insert_with(queue.index, || Lane::new(queue));
+                    lane.head = lane.queue.head();
+                }
+            }
+        }
+    }
+
+    /// Whether records fail at once when a broker can't be reached for this reason. Credentials and
+    /// certificates that have worked may work again, so then records wait for `delivery.timeout.ms`.
+    fn is_hopeless(&self, error: &Error, dispatcher: &Dispatcher) -> bool {
+        let has_worked = dispatcher.is_later_login_failure(error)
+            || (error.kind() == ErrorKind::Tls && self.has_connected);
+        error.is_verdict() && !has_worked
     }
 }
 
-impl Drop for Ending {
+/// The I/O thread's side of the hand-off that [`Shared`] describes.
+impl Machine for Sender {
+    fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
+        let now = dispatcher.now();
+        let linger = self.shared.settings.config.linger;
+        let will_return = mem::take(&mut self.is_busy) && !linger.is_zero();
+        self.shared.accumulator.inbox.look(will_return);
+        if will_return {
+            dispatcher.wake_by(after(now, linger));
+        }
+        // Read before the notices, so that those include every record which a flush waits for.
+        let report = self.shared.progress.report.lock();
+        let (flushed_at, close_by, failed_before) =
+            (report.hurry_up_to, report.close_by, report.stats.failed);
+        drop(report);
+        self.is_hurried = self.shared.is_starved.load(Ordering::Relaxed) || close_by.is_some();
+        self.hurry_up_to = self.hurry_up_to.max(flushed_at).max(self.is_hurried.then_some(now));
+
+        self.advance(dispatcher);
+
+        // A flush waits only for its own records, however many later flushes there are.
+        let oldest = self.oldest(if close_by.is_some() { Some(dispatcher.never()) } else { flushed_at });
+        let just_before = |oldest: Instant| oldest.checked_sub(Duration::from_nanos(1));
+        let ended_up_to = oldest.map_or(flushed_at, |oldest| flushed_at.min(just_before(oldest)));
+        let mut report = self.shared.progress.report.lock();
+        let has_advanced = ended_up_to > report.ended_up_to;
+        let has_failures = report.stats.failed > failed_before;
+        report.ended_up_to = report.ended_up_to.max(ended_up_to);
+        drop(report);
+        // Senders that are woken for nothing would wake this thread in turn, without end.
+        if mem::take(&mut self.may_have_freed) || has_failures || close_by.is_some() {
+            // Cleared first, so that a sender who is still short of memory says so again.
+            self.shared.is_starved.store(false, Ordering::Relaxed);
+            self.shared.accumulator.budget.announce();
+        }
+        if has_advanced {
+            self.shared.progress.changed.notify();
+        }
+        let is_closed = close_by.is_some_and(|deadline| oldest.is_none() || dispatcher.is_due(deadline));
+        if is_closed || self.fatal_error.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+}
+
+impl Drop for Sender {
     fn drop(&mut self) {
-        let (shared, error) = (&self.shared, self.begin());
+        let shared = &*self.shared;
+        // Further records are refused first, so that callbacks which send again come to an end.
+        shared.progress.report.lock().fatal_error.clone_from(&self.fatal_error);
+        shared.is_closing.store(true, Ordering::Relaxed);
+        let error = self.fatal_error.take().unwrap_or_else(|| {
+            Error::new(ErrorKind::Closed, "the producer was closed before the record was acknowledged")
+        });
+        let never = after((shared.context.clock)(), FAR_FUTURE);
+        self.lanes.iter_mut().for_each(|lane| lane.fail_up_to(never, &error, shared));
+        self.lanes.0.clear();
+        shared.context.close_own_metadata();
         for mut promise in shared.accumulator.close() {
             lane::end(&mut promise, Err(error.clone()), shared);
         }
         shared.progress.report.lock().has_ended = true;
         shared.progress.changed.notify();
     }
-}
-
-struct Sender {
-    shared: Arc<Shared>,
-    context: Arc<Context>,
-    metadata: Metadata,
-    reader: Option<Reader>,
-    pool: Pool,
-    events: Events,
-    notices: Notices,
-    /// By the indexes of their queues.
-    topics: Vec<Option<TopicState>>,
-    lanes: Vec<Option<Lane>>,
-    /// The topics that have records.
-    busy_topics: Vec<usize>,
-    brokers: BTreeMap<NodeId, Broker>,
-    producer_id: ProducerId,
-    missing: MissingTopics,
-    /// Whether any leader has been reached.
-    has_connected: bool,
-    last_serial: u64,
-    hurry_up_to: Option<Instant>,
-    /// Whether the last turn brought new batches, so that more are likely.
-    is_busy: bool,
-    /// Whether this turn has done anything, besides failing records, that can give memory back.
-    may_have_freed: bool,
-    /// The earliest time at which this turn has found something to be due.
-    wake_at: Instant,
-    ending: Ending,
-}
-
-pub(super) async fn run(context: Arc<Context>, ending: Ending, notices: Notices, alarm: Arc<Alarm>) {
-    forbid_blocking();
-    let metadata = context.metadata.clone();
-    let (mut subscriber, on_update) = (metadata.subscribe(), alarm.clone());
-    spawn_local(async move {
-        while subscriber.next_update_async(Duration::MAX).await.is_ok() {
-            on_update.ring();
-        }
-    });
-    let mut sender = Sender {
-        shared: ending.shared.clone(),
-        reader: None,
-        metadata,
-        pool: Pool::new(context.clone()),
-        context,
-        events: Events { queue: Rc::default(), alarm: alarm.clone() },
-        notices,
-        topics: Vec::new(),
-        lanes: Vec::new(),
-        busy_topics: Vec::new(),
-        brokers: BTreeMap::new(),
-        producer_id: ProducerId::default(),
-        missing: MissingTopics::default(),
-        has_connected: false,
-        last_serial: 0,
-        hurry_up_to: None,
-        is_busy: false,
-        may_have_freed: false,
-        wake_at: Instant::now(),
-        ending,
-    };
-    while sender.turn() {
-        // The alarm may be set already, and the sockets must have their turn.
-        yield_now().await;
-        // Either way, it is time to look.
-        let _ = timeout_at(sender.wake_at.into(), alarm.rung()).await;
-    }
-}
-
-impl Sender {
-    /// False once the producer is to end.
-    fn turn(&mut self) -> bool {
-        let shared = self.shared.clone();
-        let linger = shared.settings.config.linger;
-        let will_return = self.is_busy && !linger.is_zero();
-        shared.accumulator.inbox.look(will_return);
-        // Read before the notices, so that those include every record which a flush waits for.
-        let (asked, close_by, failed_before) = {
-            let report = shared.progress.report.lock();
-            (report.hurry_up_to, report.close_by, report.stats.failed)
-        };
-        let now = Instant::now();
-        self.wake_at = after(now, if will_return { linger } else { FAR_FUTURE });
-        let is_starved = shared.is_starved.load(Ordering::Relaxed);
-        self.hurry_up_to =
-            if is_starved || close_by.is_some() { Some(now) } else { self.hurry_up_to.max(asked) };
-
-        self.is_busy = self.take_notices();
-        while let Some(event) = self.next_event() {
-            match event {
-                Event::Dialled(broker, outcome) => self.on_dialled(broker, outcome),
-                Event::Answered(broker, serial, frame) => self.on_answer(broker, serial, frame, now),
-                Event::Granted(link, outcome) => self.on_granted(&link, outcome, now),
-            }
-        }
-        let mut reader = self.reader.take().unwrap_or_else(|| self.metadata.reader());
-        let oldest = self.scan(reader.cluster(), now);
-        self.reader = Some(reader);
-
-        // A flush waits only for its own records, however many later flushes there are.
-        let just_before = |oldest: Instant| oldest.checked_sub(Duration::from_nanos(1));
-        let ended_up_to = oldest.map_or(asked, |oldest| asked.min(just_before(oldest)));
-        let (has_advanced, has_failures) = {
-            let mut report = shared.progress.report.lock();
-            let has_advanced = ended_up_to > report.ended_up_to;
-            report.ended_up_to = report.ended_up_to.max(ended_up_to);
-            (has_advanced, report.stats.failed > failed_before)
-        };
-        // Senders that are woken for nothing would wake this thread in turn, without end.
-        if std::mem::take(&mut self.may_have_freed) || has_failures || close_by.is_some() {
-            // Cleared first, so that a sender who is still short of memory says so again.
-            shared.is_starved.store(false, Ordering::Relaxed);
-            shared.accumulator.budget.announce();
-        }
-        if has_advanced {
-            shared.progress.changed.notify();
-        }
-        close_by.into_iter().for_each(|deadline| self.wake_by(deadline));
-        self.ending.cause.is_none() && close_by.is_none_or(|deadline| oldest.is_some() && now < deadline)
-    }
-
-    /// Whether records fail at once when a broker can't be reached for this reason. Credentials and
-    /// certificates that have worked may work again, so then records wait for `delivery.timeout.ms`.
-    fn is_hopeless(&self, error: &Error) -> bool {
-        let has_worked = self.context.is_later_login_failure(error)
-            || (error.kind() == ErrorKind::Tls && self.has_connected);
-        error.is_verdict() && !has_worked
-    }
-
-    fn next_event(&self) -> Option<Event> {
-        self.events.queue.borrow_mut().pop_front()
-    }
-
-    fn wake_by(&mut self, time: Instant) {
-        self.wake_at = self.wake_at.min(time);
-    }
-
-    /// Whether there were any.
-    fn take_notices(&mut self) -> bool {
-        let mut has_any = false;
-        while let Ok(notice) = self.notices.try_recv() {
-            has_any = true;
-            match notice {
-                Notice::Waiting(topic) => self.busy_topic(&topic).is_holding = true,
-                Notice::Batch(queue) => {
-                    let (index, topic) = (queue.index, queue.topic.clone());
-                    let lane = slot(&mut self.lanes, index).get_or_insert_with(|| Lane::new(queue));
-                    lane.head = lane.queue.head();
-                    if !std::mem::replace(&mut lane.is_listed, true) {
-                        self.busy_topic(&topic).busy_lanes.push(index);
-                    }
-                }
-            }
-        }
-        has_any
-    }
-
-    fn lane(&mut self, index: usize) -> &mut Lane {
-        self.lanes[index].as_mut().expect("a lane is made before its index is kept")
-    }
-}
-
-impl Drop for Sender {
-    fn drop(&mut self) {
-        let (error, never) = (self.ending.begin(), after(Instant::now(), FAR_FUTURE));
-        self.lanes.iter_mut().flatten().for_each(|lane| lane.fail_up_to(never, &error, &self.shared));
-        self.context.close_own_metadata();
-    }
-}
-
-fn slot<T>(slots: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
-    if slots.len() <= index {
-        slots.resize_with(index + 1, || None);
-    }
-    &mut slots[index]
 }

@@ -5,16 +5,15 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use crate::Compression;
-use crate::client::producer::accumulator::{BATCH_HEADER_BYTES, Charge, OpenBatch, Promise};
+use crate::client::producer::accumulator::{Charge, OpenBatch, Promise};
 use crate::records::{BatchHeader, Codec, HEADER_BYTES, split_records};
-
-// The accumulator has its own, since loom builds it without `records`.
-const _: () = assert!(BATCH_HEADER_BYTES == HEADER_BYTES);
 
 pub(super) struct Sealed {
     /// Without the producer's numbers and the checksum, which each attempt fills in.
     pub(super) header: BatchHeader,
     pub(super) payload: Vec<Bytes>,
+    /// With the header.
+    pub(super) uncompressed_bytes: usize,
     pub(super) created: Instant,
     pub(super) promise: Promise,
     charge: Charge,
@@ -25,12 +24,13 @@ impl Sealed {
         let payload = batch.take_chunks().map(Bytes::from).collect();
         let OpenBatch { base_timestamp, max_timestamp, promise, created, charge, .. } = batch;
         let header = BatchHeader { base_timestamp, max_timestamp, ..BatchHeader::default() };
-        Self { header, payload, created, promise, charge }.packed(codec)
+        Self { header, payload, uncompressed_bytes: 0, created, promise, charge }.packed(codec)
     }
 
     /// Compresses the records, unless that would make them no smaller.
     fn packed(mut self, codec: Codec) -> Self {
         let plain_bytes: usize = self.payload.iter().map(Bytes::len).sum();
+        self.uncompressed_bytes = HEADER_BYTES + plain_bytes;
         let compressed = codec.compress(&self.payload).filter(|compressed| compressed.len() < plain_bytes);
         let (codec, bytes) = compressed
             .as_ref()
@@ -58,6 +58,7 @@ impl Sealed {
             let share = self.header.size * part.count as usize / self.header.count as usize;
             let batch = Self {
                 header: BatchHeader { max_timestamp: part.max_timestamp, ..self.header },
+                uncompressed_bytes: 0,
                 created: self.created,
                 promise: self.promise.split_off(self.promise.len() - part.count),
                 charge: self.charge.split_off(if position == 0 { usize::MAX } else { share }),

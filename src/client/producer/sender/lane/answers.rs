@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::{Lane, Started, advance};
+use crate::client::engine::Remedy;
 use crate::client::producer::shared::Shared;
-use crate::time::{after, unix_ms};
+use crate::time::after;
 use crate::{Error, ErrorCode, ErrorKind, Route, TopicId};
 
 /// Passing errors after which the batch is surely not in the log.
@@ -23,9 +24,9 @@ const PRECEDE_THE_APPEND: [ErrorCode; 4] = [
 
 /// A broker forgets a producer, and then takes any sequence from it, once the timestamp of its last
 /// record is `producer.id.expiration.ms` old. That is a day by default; this leaves an hour for the clocks.
-fn may_be_forgotten(timestamp: i64) -> bool {
+fn may_be_forgotten(timestamp: i64, unix_ms: i64) -> bool {
     const REMEMBERED_FOR_MS: i64 = 23 * 60 * 60 * 1000;
-    timestamp < unix_ms() - REMEMBERED_FOR_MS
+    timestamp < unix_ms - REMEMBERED_FOR_MS
 }
 
 fn likely_written() -> Error {
@@ -35,18 +36,19 @@ fn likely_written() -> Error {
 }
 
 /// What became of one attempt.
-pub(in crate::client::producer::sender) enum Answer {
+pub(crate) enum Answer {
     Written(Option<i64>),
     Refused(Refusal),
     /// The connection failed, for whatever reason.
     Unanswered(Error),
 }
 
-pub(in crate::client::producer::sender) struct Refusal {
-    pub(in crate::client::producer::sender) error: Error,
-    pub(in crate::client::producer::sender) has_log_start: bool,
+pub(crate) struct Refusal {
+    pub(crate) error: Error,
+    pub(crate) remedy: Remedy,
+    pub(crate) has_log_start: bool,
     /// The records that are to blame, by their indexes in the batch (KIP-467).
-    pub(in crate::client::producer::sender) record_errors: BTreeMap<u32, Error>,
+    pub(crate) record_errors: BTreeMap<u32, Error>,
 }
 
 /// Whether an attempt whose outcome isn't known may have put a batch's records in the log.
@@ -71,24 +73,19 @@ pub(super) struct Probe {
 
 impl Lane {
     /// Takes the answer for the oldest batch in flight. Answers come in order, since all are on one connection.
-    pub(in crate::client::producer::sender) fn settle(
-        &mut self,
-        answer: Answer,
-        shared: &Shared,
-        now: Instant,
-    ) {
+    pub(crate) fn settle(&mut self, answer: Answer, shared: &Shared, now: Instant, unix_ms: i64) {
         let Some(position) = self.started.iter().position(|started| started.is_in_flight) else { return };
         self.in_flight -= 1;
         self.started[position].is_in_flight = false;
         self.is_steady = false;
         match answer {
-            Answer::Written(offset) => self.on_written(position, offset, shared),
+            Answer::Written(offset) => self.on_written(position, offset, shared, unix_ms),
             Answer::Unanswered(error) => self.retry_in_doubt(position, error, shared, now),
             Answer::Refused(refusal) => self.on_refused(position, refusal, shared, now),
         }
     }
 
-    fn on_written(&mut self, position: usize, offset: Option<i64>, shared: &Shared) {
+    fn on_written(&mut self, position: usize, offset: Option<i64>, shared: &Shared, unix_ms: i64) {
         let proved = self.probe.take().map_or(0, |probe| probe.passed);
         if self.started[position].doubt == Doubt::Part {
             // It was in order, so the batch that it came from isn't in the log.
@@ -96,13 +93,13 @@ impl Lane {
             parts.for_each(|started| started.doubt = Doubt::None);
         }
         // A broker that had forgotten the producer would have taken this batch without the earlier ones.
-        let is_proof = proved == 0 || !may_be_forgotten(self.last_written_at);
+        let is_proof = proved == 0 || !may_be_forgotten(self.last_written_at, unix_ms);
         for _ in 0..proved {
             self.end(0, if is_proof { Ok(None) } else { Err(likely_written()) }, shared);
         }
         let started = &mut self.started[position - proved];
         self.last_written_at = started.batch.header.max_timestamp;
-        if started.doubt != Doubt::None && may_be_forgotten(self.last_written_at) {
+        if started.doubt != Doubt::None && may_be_forgotten(self.last_written_at, unix_ms) {
             started.may_be_duplicate = true;
         }
         self.end(position - proved, Ok(offset), shared);
@@ -112,7 +109,7 @@ impl Lane {
     }
 
     fn on_refused(&mut self, position: usize, refusal: Refusal, shared: &Shared, now: Instant) {
-        let Refusal { error, has_log_start, record_errors } = refusal;
+        let Refusal { error, remedy, has_log_start, record_errors } = refusal;
         let records = self.started[position].batch.promise.len();
         let is_idempotent = shared.settings.is_idempotent;
         // Its own sequence is no guide: the answer for an earlier batch may have taken that away.
@@ -134,7 +131,9 @@ impl Lane {
             }
             ErrorCode::UNKNOWN_PRODUCER_ID if is_idempotent => self.retry(position, error, shared, now),
             code if PRECEDE_THE_APPEND.contains(&code) => self.retry(position, error, shared, now),
-            _ if error.is_retriable() => self.retry_in_doubt(position, error, shared, now),
+            _ if matches!(remedy, Remedy::Retry | Remedy::Refresh) => {
+                self.retry_in_doubt(position, error, shared, now)
+            }
             _ if record_errors.range(..records).next().is_some() => {
                 self.fail_records(position, record_errors, shared)
             }

@@ -6,20 +6,36 @@
 mod answers;
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::time::Instant;
 
 use super::sealed::Sealed;
 use crate::client::producer::accumulator::{Head, PartitionQueue, Promise, Receipt};
+use crate::client::producer::settings::Settings;
 use crate::client::producer::shared::Shared;
 use crate::records::BatchHeader;
 use crate::sync::Arc;
-use crate::time::after;
-use crate::{Error, ErrorKind, Route, TopicId};
+use crate::{Error, ErrorKind, NodeId, Route, Topic, TopicId};
 pub(super) use answers::{Answer, Refusal};
 use answers::{Doubt, Probe};
 
 /// A producer id with an epoch. Brokers keep epochs by partition, so each lane raises its own.
 pub(super) type Identity = (i64, i16);
+
+/// Where a lane's batches go, by one snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Target {
+    pub(super) leader: NodeId,
+    pub(super) route: Route,
+    pub(super) topic_id: Option<TopicId>,
+}
+
+impl Target {
+    pub(super) fn of(topic: &Topic, partition: i32) -> Option<Self> {
+        let route = topic.route_to(partition).ok()?;
+        Some(Self { leader: route.leader_id()?, route, topic_id: topic.id() })
+    }
+}
 
 struct Started {
     batch: Sealed,
@@ -37,7 +53,12 @@ pub(super) struct Lane {
     pub(super) queue: Arc<PartitionQueue>,
     /// Of the batches that are still in the queue.
     pub(super) head: Option<Head>,
-    pub(super) is_listed: bool,
+    pub(super) target: Option<Target>,
+    /// Where `planning` has filed it.
+    pub(super) is_with_broker: bool,
+    pub(super) is_troubled: bool,
+    pub(super) timer: Option<Instant>,
+    pub(super) age: Option<Instant>,
     started: VecDeque<Started>,
     in_flight: usize,
     /// The route of the last attempt, and when it was made.
@@ -59,12 +80,18 @@ pub(super) struct Lane {
 
 /// When a lane can send.
 pub(super) enum Readiness {
-    Now,
-    /// It can go along with another partition's batch, and must go at this time.
-    Lingering(Instant),
+    Ready(Urgency),
     Backoff(Instant),
     /// It has nothing, or waits for answers.
     No,
+}
+
+/// Less is more urgent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Urgency {
+    Now,
+    /// It can go along with another partition's batch.
+    LingeringSince(Instant),
 }
 
 impl Lane {
@@ -72,7 +99,11 @@ impl Lane {
         Self {
             queue,
             head: None,
-            is_listed: false,
+            target: None,
+            is_with_broker: false,
+            is_troubled: false,
+            timer: None,
+            age: None,
             started: VecDeque::new(),
             in_flight: 0,
             last_attempt: None,
@@ -107,16 +138,10 @@ impl Lane {
         self.head.map(|head| self.last_attempt.map_or(head.created, |(_, at)| at.max(head.created)))
     }
 
-    pub(super) fn readiness(
-        &self,
-        route: Route,
-        topic_id: Option<TopicId>,
-        shared: &Shared,
-        hurry_up_to: Option<Instant>,
-        now: Instant,
-    ) -> Readiness {
+    pub(super) fn readiness(&self, target: Target, settings: &Settings, now: Instant) -> Readiness {
+        let Target { route, topic_id, .. } = target;
         let last_route = self.last_attempt.map(|(route, _)| route);
-        let may_follow = (self.is_steady || !shared.settings.is_idempotent)
+        let may_follow = (self.is_steady || !settings.is_idempotent)
             && last_route.and_then(Route::leader_id) == route.leader_id()
             && !self.is_recreated(topic_id);
         let has_retry = self.started.len() > self.in_flight;
@@ -127,11 +152,9 @@ impl Lane {
         let has_new_leader = route.leader_epoch() > last_route.and_then(Route::leader_epoch);
         match (self.retry_at.filter(|at| has_retry && *at > now && !has_new_leader), self.head) {
             (Some(at), _) => Readiness::Backoff(at),
-            _ if has_retry => Readiness::Now,
-            (None, Some(head)) => match after(head.created, shared.settings.config.linger) {
-                due if head.is_full || due <= now || Some(head.created) <= hurry_up_to => Readiness::Now,
-                due => Readiness::Lingering(due),
-            },
+            _ if has_retry => Readiness::Ready(Urgency::Now),
+            (None, Some(head)) if head.is_full => Readiness::Ready(Urgency::Now),
+            (None, Some(head)) => Readiness::Ready(Urgency::LingeringSince(head.created)),
             (None, None) => Readiness::No,
         }
     }
@@ -156,19 +179,14 @@ impl Lane {
     }
 
     /// Seals the next batch if none is waiting for a retry, and gives the size of the one that is to go.
-    pub(super) fn prepare(
-        &mut self,
-        route: Route,
-        topic_id: Option<TopicId>,
-        shared: &Shared,
-        room: usize,
-    ) -> Option<usize> {
+    pub(super) fn prepare(&mut self, target: Target, settings: &Settings, room: usize) -> Option<usize> {
+        let Target { route, topic_id, .. } = target;
         // What one log has answered says nothing of another.
         self.probe.take_if(|probe| (probe.route, probe.topic_id) != (route, topic_id.or(self.topic_id)));
         if self.started.len() == self.in_flight {
             let (batch, head) = self.queue.take_up_to(room);
             self.head = head;
-            self.started.push_back(Started::new(Sealed::new(batch?, shared.settings.codec), None));
+            self.started.push_back(Started::new(Sealed::new(batch?, settings.codec), None));
         }
         Some(self.started.get(self.next_position())?.batch.header.size).filter(|size| *size <= room)
     }
@@ -178,17 +196,17 @@ impl Lane {
         self.probe.map_or(self.in_flight, |probe| probe.passed)
     }
 
-    /// Marks the prepared batch as in flight, and gives it with the header for this attempt.
+    /// Marks the prepared batch as in flight, and gives it with the header for this attempt, and whether that is a retry.
     pub(super) fn launch(
         &mut self,
-        route: Route,
-        topic_id: Option<TopicId>,
+        target: Target,
         granted: Option<Identity>,
-        shared: &Shared,
         now: Instant,
-    ) -> (BatchHeader, &Sealed) {
+    ) -> (BatchHeader, &Sealed, bool) {
+        let Target { route, topic_id, .. } = target;
         if self.is_recreated(topic_id) {
-            (self.has_gap, self.is_steady) = (true, false);
+            self.has_gap = true;
+            self.is_steady = false;
         }
         self.topic_id = topic_id.or(self.topic_id);
         let position = self.next_position();
@@ -198,28 +216,23 @@ impl Lane {
         self.last_attempt = Some((route, now));
 
         let started = &mut self.started[position];
-        if started.attempts > 0 {
-            shared.progress.report.lock().stats.retries += 1;
-        }
-        (started.sequence, started.attempts, started.is_in_flight) = (sequence, started.attempts + 1, true);
+        started.sequence = sequence;
+        started.attempts += 1;
+        started.is_in_flight = true;
         let (producer_id, producer_epoch) = self.identity.filter(|_| granted.is_some()).unwrap_or((-1, -1));
-        (
-            BatchHeader {
-                producer_id,
-                producer_epoch,
-                base_sequence: sequence.unwrap_or(-1),
-                ..started.batch.header
-            },
-            &started.batch,
-        )
+        let base_sequence = sequence.unwrap_or(-1);
+        let header = BatchHeader { producer_id, producer_epoch, base_sequence, ..started.batch.header };
+        (header, &started.batch, started.attempts > 1)
     }
 
     /// The sequence of a batch that has none. A gap is closed by a new epoch, once nothing is in flight.
     fn number(&mut self, position: usize, granted: Identity) -> i32 {
         if self.identity.is_none() || (self.has_gap && position == 0) {
             let raised = self.identity.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
-            (self.identity, self.next_sequence, self.has_gap, self.is_steady) =
-                (raised.or(Some(granted)), 0, false, false);
+            self.identity = raised.or(Some(granted));
+            self.next_sequence = 0;
+            self.has_gap = false;
+            self.is_steady = false;
         }
         let sequence = self.next_sequence;
         self.next_sequence = advance(sequence, self.started[position].batch.header.count);
@@ -260,22 +273,28 @@ impl Lane {
         while self.head.is_some_and(|head| head.created <= cutoff) {
             let (batch, head) = self.queue.take_up_to(usize::MAX);
             self.head = head;
-            batch.into_iter().for_each(|mut batch| end(&mut batch.promise, Err(error.clone()), shared));
+            if let Some(mut batch) = batch {
+                end(&mut batch.promise, Err(error.clone()), shared);
+            }
         }
     }
 
-    pub(super) fn timeout_error(&self, shared: &Shared) -> Error {
-        let place = format!("partition {} of topic {:?}", self.queue.number, self.queue.topic.name);
-        timed_out(&place, self.last_error.as_ref(), shared)
+    /// What keeps all of its leader's lanes from sending is newer than its own last error.
+    pub(super) fn timeout_error(&self, of_leader: Option<&Error>, shared: &Shared) -> Error {
+        timed_out(&self.to_string(), of_leader.or(self.last_error.as_ref()), shared)
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of topic {:?}", self.queue.number, self.queue.topic.name)
     }
 }
 
 pub(super) fn timed_out(place: &str, cause: Option<&Error>, shared: &Shared) -> Error {
     let key = shared.settings.config.key("delivery.timeout.ms");
-    let (timeout, because) = (
-        shared.settings.config.delivery_timeout,
-        cause.map(|cause| format!("; last: {cause}")).unwrap_or_default(),
-    );
+    let timeout = shared.settings.config.delivery_timeout;
+    let because = cause.map(|cause| format!("; last: {cause}")).unwrap_or_default();
     Error::new(ErrorKind::TimedOut, format!("{place} took no record within {key} ({timeout:?}){because}"))
         .with_code(cause.and_then(Error::code))
 }

@@ -1,0 +1,184 @@
+//! From a destination to a broker, again after each attempt that may be repeated.
+
+use std::mem;
+
+use super::Dispatcher;
+use crate::client::engine::errors::Remedy;
+use crate::client::engine::link::Load;
+use crate::client::engine::request::{Channel, Decoded, Destination, Exchange, Pending, Response};
+use crate::time::after;
+use crate::wire::messages::Endpoint;
+use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::{Error, ErrorCode, ErrorKind, Node};
+
+pub(super) enum Coordinator {
+    Sought(Pending<FindCoordinatorRequest>),
+    Known(Node),
+}
+
+impl Dispatcher {
+    /// The one rule for "any broker". Ties fall at random, to spread clients over the brokers.
+    pub(crate) fn least_loaded<'a>(
+        &self,
+        brokers: impl Iterator<Item = &'a Node>,
+        channel: Channel,
+    ) -> Option<&'a Node> {
+        brokers.min_by_key(|broker| (self.load(broker, channel), fastrand::u32(..)))
+    }
+
+    /// Whether every known broker is waiting out its backoff, so that only a seed could help now.
+    pub(in crate::client::engine) fn is_cut_off(&self) -> bool {
+        let is_backing_off = |broker| matches!(self.load(broker, Channel::Metadata), Load::BackingOff { .. });
+        self.cluster.nodes().iter().all(is_backing_off)
+    }
+
+    fn load(&self, broker: &Node, channel: Channel) -> Load {
+        let link = self.links.get(&(broker.id(), channel)).filter(|link| link.is_at(broker));
+        link.map_or(Load::Disconnected { last_dialled: None }, |link| link.load(self.now()))
+    }
+
+    /// Queues each request whose broker is known by now.
+    pub(super) fn route(&mut self) {
+        let now = self.now();
+        for exchange in mem::take(&mut self.unrouted) {
+            self.wake_by(exchange.deadline);
+            if exchange.is_given_up(now) {
+                self.give_up(exchange);
+            } else if exchange.retry_at.is_some_and(|time| !self.is_due(time)) {
+                self.unrouted.push(exchange);
+            } else {
+                self.route_one(exchange);
+            }
+        }
+    }
+
+    fn route_one(&mut self, exchange: Exchange) {
+        let broker = match &exchange.destination {
+            Destination::Broker(broker) => Ok(Some(broker.clone())),
+            Destination::AnyBroker => {
+                Ok(self.least_loaded(self.cluster.nodes().iter(), exchange.channel).cloned())
+            }
+            Destination::Controller => self.controller(),
+            Destination::GroupCoordinator(group) => self.coordinator(group),
+        };
+        match broker {
+            Ok(Some(broker)) => self.link(&broker, exchange.channel).queue.push_back(exchange),
+            Ok(None) => self.unrouted.push(exchange),
+            Err(error) => {
+                self.retry_or_fail(exchange, error);
+                self.wake_by(self.now());
+            }
+        }
+    }
+
+    fn controller(&self) -> Result<Option<Node>, Error> {
+        self.cluster.controller().cloned().map(Some).ok_or_else(|| {
+            self.context.metadata.request_update();
+            Error::from_broker(ErrorCode::NOT_CONTROLLER, "no controller is known".into())
+        })
+    }
+
+    /// `None` while it is being looked for.
+    fn coordinator(&mut self, group: &str) -> Result<Option<Node>, Error> {
+        let found = match self.coordinators.get(group) {
+            Some(Coordinator::Known(broker)) => return Ok(Some(broker.clone())),
+            Some(Coordinator::Sought(lookup)) => lookup.take(),
+            None => {
+                let request = FindCoordinatorRequest { key: group.to_owned(), key_type: 0 };
+                let (exchange, lookup) =
+                    Exchange::new(request, Destination::AnyBroker, self.never(), self.now());
+                self.coordinators.insert(group.to_owned(), Coordinator::Sought(lookup));
+                self.route_one(exchange);
+                None
+            }
+        };
+        let Some(found) = found else { return Ok(None) };
+        self.coordinators.remove(group);
+        let broker = read_coordinator(group, found?)?;
+        self.coordinators.insert(group.to_owned(), Coordinator::Known(broker.clone()));
+        Ok(Some(broker))
+    }
+
+    fn give_up(&mut self, exchange: Exchange) {
+        // The lookup may be what hangs. Any other request that needs it starts another.
+        if let Destination::GroupCoordinator(group) = &exchange.destination
+            && let Some(Coordinator::Sought(lookup)) = self.coordinators.get(group)
+        {
+            let mut slot = exchange.slot.borrow_mut();
+            slot.last_failure = lookup.last_failure().or(slot.last_failure.take());
+            self.coordinators.remove(group);
+        }
+        let timed_out = exchange.timed_out();
+        exchange.finish(Err(timed_out));
+        self.wake_by(self.now());
+    }
+
+    /// Gives each attempt's outcome to its caller, or has it repeated.
+    pub(super) fn conclude_attempts(&mut self) {
+        for (exchange, broker, attempt) in mem::take(&mut self.out.attempts) {
+            let (error, has_moved) = match attempt {
+                _ if matches!(exchange.destination, Destination::Broker(_)) => {
+                    let is_late = self.now() >= exchange.deadline;
+                    let outcome = attempt
+                        .map_err(|error| if is_late { exchange.timed_out() } else { error }.at(&broker));
+                    exchange.finish(outcome.map(drop));
+                    continue;
+                }
+                Ok(Decoded {
+                    error: None | Some((_, Remedy::Rejoin | Remedy::Fail | Remedy::End)), ..
+                }) => {
+                    exchange.finish(Ok(()));
+                    continue;
+                }
+                Ok(Decoded { error: Some((code, remedy)), .. }) => {
+                    if remedy == Remedy::Refresh && !self.context.metadata.report_error(code) {
+                        self.context.metadata.request_update();
+                    }
+                    let message = format!("{} refused {}: {code}", exchange.destination, exchange.api);
+                    (
+                        Error::new(ErrorKind::Broker, message).with_code(Some(code)),
+                        remedy == Remedy::FindCoordinator,
+                    )
+                }
+                Err(error) => (error, true),
+            };
+            if let Destination::GroupCoordinator(group) = &exchange.destination
+                && has_moved
+                && matches!(self.coordinators.get(group), Some(Coordinator::Known(known)) if *known == broker)
+            {
+                self.coordinators.remove(group);
+                // What waits for a coordinator that has gone silent must move on too.
+                if error.kind() == ErrorKind::TimedOut
+                    && let Some(link) = self.links.get_mut(&(broker.id(), Channel::Group))
+                {
+                    link.close(&error, &mut self.out);
+                }
+            }
+            self.retry_or_fail(exchange, error.at(&broker));
+        }
+    }
+
+    fn retry_or_fail(&mut self, mut exchange: Exchange, error: Error) {
+        if !self.may_pass(&error, exchange.failures) {
+            return exchange.finish(Err(error));
+        }
+        tracing::debug!("will retry: {error}");
+        // After the deadline, an earlier failure says more than the lack of an answer.
+        if self.now() < exchange.deadline || exchange.failures == 0 {
+            exchange.slot.borrow_mut().last_failure = Some(error);
+        }
+        exchange.retry_at =
+            Some(after(self.now(), self.context.config.retry_delays().delay(exchange.failures)));
+        exchange.failures = exchange.failures.saturating_add(1);
+        self.unrouted.push(exchange);
+    }
+}
+
+fn read_coordinator(group: &str, response: Response<FindCoordinatorResponse>) -> Result<Node, Error> {
+    let FindCoordinatorResponse { error, id, host, port, .. } = response.body;
+    let found = Endpoint { id, host, port, rack: None }.to_node().filter(|_| error == ErrorCode::NONE);
+    found.ok_or_else(|| {
+        let code = error.unless_none().unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        Error::from_broker(code, format!("FindCoordinator for group {group:?}: {code}")).at(&response.broker)
+    })
+}

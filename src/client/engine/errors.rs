@@ -1,0 +1,75 @@
+//! What an error code means in each API. Where Java retries, so do we.
+
+use crate::ErrorCode as Code;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Remedy {
+    Retry,
+    /// Refresh the metadata, and retry.
+    Refresh,
+    /// Find the coordinator again, and retry.
+    FindCoordinator,
+    /// Join the group again.
+    Rejoin,
+    /// Tell the caller.
+    Fail,
+    /// The client can't go on.
+    End,
+}
+
+/// For an API with no rules of its own.
+pub(crate) fn usual(code: Code) -> Remedy {
+    match code {
+        Code::NOT_CONTROLLER => Remedy::Refresh,
+        _ if code.is_stale_route() => Remedy::Refresh,
+        _ if code.is_retriable() => Remedy::Retry,
+        _ => Remedy::Fail,
+    }
+}
+
+/// The producer's lanes act on codes about sizes and sequence numbers before they look here.
+pub(crate) fn produce(code: Code) -> Remedy {
+    match code {
+        Code::CLUSTER_AUTHORIZATION_FAILED | Code::UNSUPPORTED_VERSION => Remedy::End,
+        _ => usual(code),
+    }
+}
+
+pub(crate) fn fetch(code: Code) -> Remedy {
+    match code {
+        // A broker says so when, for one, its remote storage is slow.
+        Code::UNKNOWN_SERVER_ERROR => Remedy::Retry,
+        // A producer may retry this code, but a damaged log stays damaged.
+        Code::CORRUPT_MESSAGE => Remedy::Fail,
+        _ => usual(code),
+    }
+}
+
+pub(crate) fn list_offsets(code: Code) -> Remedy {
+    match code {
+        // Format v0 has no timestamps to search.
+        Code::UNSUPPORTED_FOR_MESSAGE_FORMAT => Remedy::Fail,
+        _ => unless_denied(code),
+    }
+}
+
+/// For OffsetForLeaderEpoch, and for a Fetch that fails as a whole.
+pub(crate) fn unless_denied(code: Code) -> Remedy {
+    match code {
+        Code::TOPIC_AUTHORIZATION_FAILED => Remedy::Fail,
+        _ if code.is_stale_route() => Remedy::Refresh,
+        _ => Remedy::Retry,
+    }
+}
+
+/// For the requests to a group's coordinator.
+pub(crate) fn group(code: Code) -> Remedy {
+    match code {
+        Code::NOT_COORDINATOR | Code::COORDINATOR_NOT_AVAILABLE | Code::REQUEST_TIMED_OUT => {
+            Remedy::FindCoordinator
+        }
+        Code::REBALANCE_IN_PROGRESS | Code::ILLEGAL_GENERATION => Remedy::Rejoin,
+        Code::UNKNOWN_MEMBER_ID | Code::MEMBER_ID_REQUIRED => Remedy::Rejoin,
+        _ => usual(code),
+    }
+}

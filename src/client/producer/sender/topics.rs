@@ -1,0 +1,179 @@
+//! Topics without a route: placing the records that wait for them, and getting their metadata.
+
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use super::{Sender, lane};
+use crate::client::engine::Dispatcher;
+use crate::client::producer::accumulator::{TopicQueues, Waiting};
+use crate::client::producer::placer::Unplaced;
+use crate::sync::Arc;
+use crate::time::after;
+use crate::{Cluster, Error, ErrorCode, ErrorKind, Topic};
+
+/// A failed fetch publishes nothing, so records without a route look for one this often.
+pub(super) const RECHECK: Duration = Duration::from_millis(50);
+
+pub(super) struct TopicState {
+    queues: Arc<TopicQueues>,
+    /// Whether it is in `Sender::holding`.
+    is_holding: bool,
+    /// How many of its lanes have records and no sound route.
+    troubled: usize,
+    /// When to ask for the topic again, and how often that has been done in vain.
+    next_ask: Option<(Instant, u32)>,
+}
+
+impl TopicState {
+    pub(super) fn new(queues: &Arc<TopicQueues>) -> Self {
+        Self { queues: queues.clone(), is_holding: false, troubled: 0, next_ask: None }
+    }
+
+    pub(super) fn count_troubled(&mut self, is_one_more: bool) {
+        self.troubled = if is_one_more { self.troubled + 1 } else { self.troubled - 1 };
+        self.next_ask.take_if(|_| self.troubled == 0 && !self.is_holding);
+    }
+}
+
+impl Sender {
+    /// Fails every record that has been accepted so far.
+    pub(super) fn fail_queued(&mut self, error: &Error, now: Instant) {
+        for &index in &self.holding {
+            let queues = &self.topics[index].queues;
+            for (mut waiting, ()) in queues.release_while(|waiting| (waiting.accepted <= now).then_some(())).0
+            {
+                lane::end(&mut waiting.promise, Err(error.clone()), &self.shared);
+            }
+        }
+        self.recheck_at = Some(now);
+        for lane in self.lanes.iter_mut().filter(|lane| !lane.is_idle()) {
+            lane.fail_up_to(now, error, &self.shared);
+            self.changed.push(lane.queue.index);
+        }
+    }
+
+    /// Why the topic has no route, and whether waiting is hopeless.
+    fn why_no_route(&self, topic: Option<&Topic>, dispatcher: &Dispatcher) -> (Option<Error>, bool) {
+        if let Some(error) = topic.and_then(|topic| Some(Error::of_topic(topic.name(), topic.error()?))) {
+            let fails_fast = error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+                && self.shared.settings.config.metadata_fail_on_unknown_topic;
+            let is_final = fails_fast || !error.is_retriable();
+            return (Some(error), is_final);
+        }
+        let failure = dispatcher.context.metadata.last_failure();
+        let is_final = failure.as_ref().is_some_and(|failure| self.is_hopeless(failure, dispatcher));
+        (failure, is_final)
+    }
+
+    pub(super) fn recheck_held(&mut self, cluster: &Cluster, dispatcher: &Dispatcher) {
+        if self.recheck_at.take_if(|time| *time <= dispatcher.now()).is_some() {
+            self.oldest_held = None;
+            self.holding.iter().for_each(|index| self.topics[*index].is_holding = false);
+            self.newly_holding.append(&mut self.holding);
+        }
+        for index in mem::take(&mut self.newly_holding) {
+            self.release_held(index, cluster, dispatcher);
+        }
+    }
+
+    /// Moves the topic's waiting records into batches, or fails them, as far as it can.
+    fn release_held(&mut self, index: usize, cluster: &Cluster, dispatcher: &Dispatcher) {
+        let now = dispatcher.now();
+        let shared = &*self.shared;
+        let timeout = shared.settings.config.delivery_timeout;
+        let queues = &self.topics[index].queues;
+        let topic = cluster.topic(&queues.name);
+        let (cause, is_final) = self.why_no_route(topic, dispatcher);
+        let place = |waiting: &Waiting| {
+            let release = || {
+                waiting.with_record(|record| {
+                    shared.placer()?.release(
+                        &shared.accumulator,
+                        &shared.settings,
+                        &queues.name,
+                        record,
+                        waiting.accepted,
+                    )
+                })
+            };
+            // A custom partitioner runs here, and must not take the other records down with it.
+            match catch_unwind(AssertUnwindSafe(release)) {
+                Ok(Ok(delivery)) => Some(Ok(delivery)),
+                Ok(Err(Unplaced::Invalid(error))) => Some(Err(*error)),
+                Ok(Err(_)) if is_final => cause.clone().map(Err),
+                Ok(Err(_)) => (after(waiting.accepted, timeout) <= now).then(|| {
+                    Err(lane::timed_out(&format!("topic {:?}", queues.name), cause.as_ref(), shared))
+                }),
+                Err(_) => Some(Err(Error::invalid_input("the partitioner panicked"))),
+            }
+        };
+        let (released, oldest) = queues.release_while(place);
+        self.may_have_freed |= !released.is_empty();
+        for (Waiting { mut promise, charge, .. }, outcome) in released {
+            match outcome {
+                Ok(delivery) => promise.follow(delivery, charge),
+                Err(error) => lane::end(&mut promise, Err(error), shared),
+            }
+        }
+
+        let state = &mut self.topics[index];
+        if let Some(oldest) = oldest {
+            self.holding.extend((!mem::replace(&mut state.is_holding, true)).then_some(index));
+            self.oldest_held = self.oldest_held.into_iter().chain([oldest]).min();
+            self.recheck_at =
+                self.recheck_at.into_iter().chain([now + RECHECK, after(oldest, timeout)]).min();
+        }
+        // Even after giving up, so that the next record finds a verdict that has been lifted.
+        if oldest.is_some() || is_final {
+            self.missing.note("producer", topic, 0, now);
+            self.ask_for(index, topic, dispatcher);
+        } else {
+            state.next_ask.take_if(|_| state.troubled == 0);
+        }
+    }
+
+    /// Gets a topic's metadata fetched, and the topic created if it is missing, since records wait for it.
+    fn ask_for(&mut self, index: usize, topic: Option<&Topic>, dispatcher: &Dispatcher) {
+        let now = dispatcher.now();
+        let metadata = &dispatcher.context.metadata;
+        let state = &mut self.topics[index];
+        if state.next_ask.is_some_and(|(at, _)| at > now) {
+            return;
+        }
+        let asked = state.next_ask.map_or(0, |(_, asked)| asked);
+        state.next_ask =
+            Some((after(now, self.shared.settings.backoff.delay(asked)), asked.saturating_add(1)));
+        let Ok(handle) = metadata.track(&state.queues.name) else { return };
+        if topic.is_none_or(|topic| topic.error() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) {
+            metadata.request_creation(&handle);
+        }
+        if topic.is_some() {
+            metadata.report_error(ErrorCode::LEADER_NOT_AVAILABLE);
+        }
+    }
+
+    /// For a lane that has records and no sound route. It notes why, and fails them if waiting can't cure that.
+    pub(super) fn seek_route(&mut self, index: usize, topic: Option<&Topic>, dispatcher: &Dispatcher) {
+        self.ask_for(self.lanes[index].queue.topic.index, topic, dispatcher);
+        let count = topic.map_or(0, Topic::partition_count);
+        let (cause, is_final) = if count == 0 { self.why_no_route(topic, dispatcher) } else { (None, false) };
+        let lane = &mut self.lanes[index];
+        if lane.target.is_some() {
+            return;
+        }
+        self.missing.note("producer", topic, lane.queue.number, dispatcher.now());
+        let exists = (lane.queue.number as usize) < count;
+        let code =
+            if exists { ErrorCode::LEADER_NOT_AVAILABLE } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
+        match cause {
+            Some(error) if is_final => lane.fail_up_to(dispatcher.now(), &error, &self.shared),
+            Some(error) => lane.last_error = Some(error),
+            None if lane.last_error.as_ref().is_some_and(|last| last.code() == Some(code)) => {}
+            None => {
+                let message = format!("{code}; the topic has {count} partitions");
+                lane.last_error = Some(Error::new(ErrorKind::Topic, message).with_code(Some(code)));
+            }
+        }
+    }
+}
