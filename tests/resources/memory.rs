@@ -21,10 +21,9 @@ fn a_partition_takes_at_most_14_bytes_when_healthy_and_28_when_degraded() {
         let frame = world.frame(API_VERSION);
         let (sim, counts) = count(|| following(&world, &frame));
         let estimate = sim.metadata.stats(sim.now).snapshot_bytes() as isize;
-        assert!(
-            (counts.live_bytes * 3 / 4..counts.live_bytes).contains(&estimate),
-            "{estimate} for {counts:?}"
-        );
+        // Without the writer's tables, whose size varies with their random seeds.
+        let (_snapshot, own) = count(|| following(&world, &frame).metadata.snapshot());
+        assert!((own.live_bytes * 7 / 8..=own.live_bytes).contains(&estimate), "{estimate} for {own:?}");
         assert!((8 * 100_000..=allowed * 100_000).contains(&counts.live_bytes), "{counts:?}");
     }
 }

@@ -275,3 +275,29 @@ fn a_member_that_stops_polling_leaves_after_max_poll_interval() {
     group.catch_up();
     assert_eq!(group.members[0].losses(), 1);
 }
+
+#[test]
+fn automatic_commits_do_not_pile_up_before_a_slow_coordinator() {
+    let mut group = settled(grouped().auto_commit_interval(ms(100)));
+    group.world.faults = vec![(Api::OffsetCommit, Fault::DelayRequest(secs(1))); 1000];
+    group.poll_for(secs(20));
+    let start = group.world.elapsed();
+    group.world.block_on(group.members[0].consumer.commit_async(secs(60))).unwrap();
+    assert!(group.world.elapsed() - start < secs(4));
+}
+
+#[test]
+fn a_commit_that_hangs_while_heartbeats_pass_is_sent_again_and_no_connection_idles_past_a_session() {
+    let mut group = settled(grouped().enable_auto_commit(false));
+    group.world.faults.push((Api::OffsetCommit, Fault::DelayRequest(secs(3600))));
+    for _ in 0..2 {
+        let start = group.world.elapsed();
+        group.world.block_on(group.members[0].consumer.commit_async(secs(60))).unwrap();
+        assert!(group.world.elapsed() - start < secs(4));
+        group.poll_for(secs(10));
+    }
+    let connections =
+        BTreeSet::from_iter(group.world.sent(Api::OffsetCommit).iter().map(|sent| sent.connection));
+    assert_eq!(connections.len(), 3);
+    assert_undisturbed(&group);
+}

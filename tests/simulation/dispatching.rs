@@ -264,7 +264,7 @@ fn the_coordinator_is_found_once_and_again_when_it_moves_or_dies() {
 }
 
 #[test]
-fn a_lookup_that_is_denied_fails_its_requests_and_one_that_hangs_is_given_up_with_them() {
+fn a_lookup_that_is_denied_fails_its_requests_and_one_that_hangs_is_given_up_within_the_session() {
     let mut world = world();
     world.faults.push((Api::FindCoordinator, Fault::Refuse(ErrorCode::GROUP_AUTHORIZATION_FAILED)));
     let denied = world.send(HeartbeatRequest::default(), coordinator());
@@ -274,7 +274,35 @@ fn a_lookup_that_is_denied_fails_its_requests_and_one_that_hangs_is_given_up_wit
     let hasty = world.dispatcher().send(HeartbeatRequest::default(), coordinator(), now() + secs(2));
     let patient = world.send(HeartbeatRequest::default(), coordinator());
     assert_eq!(world.failure(&hasty).1, secs(2));
-    assert!(world.outcome(&patient).1 < secs(1));
+    let (outcome, took) = world.outcome(&patient);
+    assert!(outcome.is_ok() && took < secs(14), "{took:?}");
+}
+
+#[test]
+fn a_request_that_gives_up_leaves_the_lookup_to_the_others() {
+    let mut world = world();
+    let patient = world.send(HeartbeatRequest::default(), coordinator());
+    for _ in 0..20 {
+        let hasty = world.dispatcher().send(
+            HeartbeatRequest::default(),
+            Destination::GroupCoordinator(GROUP.into()),
+            now(),
+        );
+        world.failure(&hasty);
+        world.run_for(ms(1));
+    }
+    assert!(patient.take().is_some_and(|outcome| outcome.is_ok()));
+}
+
+#[test]
+fn another_broker_is_asked_when_one_has_named_the_wrong_coordinator_or_none() {
+    let mut world = world();
+    world.faults = vec![(Api::Heartbeat, Fault::Refuse(ErrorCode::NOT_COORDINATOR)); 3];
+    world.faults.extend([(Api::FindCoordinator, Fault::Refuse(ErrorCode::COORDINATOR_NOT_AVAILABLE)); 3]);
+    let pending = world.send(HeartbeatRequest::default(), coordinator());
+    world.answer(&pending);
+    let asked = Vec::from_iter(world.sent(Api::FindCoordinator).iter().map(|sent| sent.connection.broker));
+    assert!(asked.len() == 7 && asked.windows(2).all(|pair| pair[0] != pair[1]), "{asked:?}");
 }
 
 #[test]

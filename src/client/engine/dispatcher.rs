@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::context::Context;
-use super::link::{Link, Load, Outbox};
+use super::link::{Link, Load};
+use super::outbox::Outbox;
 use super::request::{Channel, Destination, Exchange, Pending, Request};
 use super::transport::{Command, ConnectionId, Event};
 use crate::metadata::LeaderHint;
@@ -30,6 +31,8 @@ pub(crate) struct Dispatcher {
     /// Those that wait out a backoff, or for their broker to be known; in the order of their submission.
     unrouted: Vec<Exchange>,
     coordinators: BTreeMap<String, Coordinator>,
+    /// The broker that answered the last FindCoordinator.
+    last_informant: Option<NodeId>,
     features: FinalizedFeatures,
     has_logged_in: bool,
     /// Whether the figures lag behind the brokers and their links.
@@ -161,6 +164,7 @@ impl Dispatcher {
             links: BTreeMap::new(),
             unrouted: Vec::new(),
             coordinators: BTreeMap::new(),
+            last_informant: None,
             features: FinalizedFeatures::default(),
             has_logged_in: false,
             are_states_stale: true,
@@ -185,6 +189,7 @@ impl Dispatcher {
         self.unix_ms = unix_ms;
         self.cluster();
         self.conclude_attempts();
+        self.conclude_lookups();
     }
 
     /// Ends a turn. It gives what the transport is to do, and when the next turn is due at the latest.

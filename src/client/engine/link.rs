@@ -4,14 +4,13 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::context::Context;
 use super::errors::Remedy;
-use super::request::{Channel, Decoded, Exchange, Sent};
+use super::outbox::Outbox;
+use super::request::{Channel, Exchange, Sent};
 use super::transport::{Command, ConnectionId, Dial, Event};
 use crate::time::{Backoff, after};
 use crate::wire::{ApiVersions, RequestHeader};
@@ -25,36 +24,6 @@ pub(super) enum Load {
     Disconnected { last_dialled: Option<Instant> },
     Throttled { until: Instant },
     BackingOff { until: Instant },
-}
-
-/// What the links leave for the dispatcher.
-pub(super) struct Outbox {
-    pub(super) context: Arc<Context>,
-    pub(super) now: Instant,
-    pub(super) wake_at: Instant,
-    pub(super) commands: Vec<(ConnectionId, Command)>,
-    /// Those that have ended, with the broker that was asked.
-    pub(super) attempts: Vec<(Exchange, Node, Result<Decoded, Error>)>,
-    pub(super) last_serial: u64,
-}
-
-impl Outbox {
-    pub(super) fn wake_by(&mut self, time: Instant) {
-        self.wake_at = self.wake_at.min(time);
-    }
-
-    /// Whether `time` has come. If not, there will be a turn then.
-    pub(super) fn is_due(&mut self, time: Instant) -> bool {
-        if time > self.now {
-            self.wake_by(time);
-        }
-        time <= self.now
-    }
-
-    pub(super) fn next_serial(&mut self) -> u64 {
-        self.last_serial += 1;
-        self.last_serial
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -242,6 +211,9 @@ impl Link {
         self.expire(out);
         let config = &out.context.config;
         let max_idle = Some(config.connections_max_idle).filter(|idle| !idle.is_zero());
+        // No heartbeat would show that a firewall has dropped this one, and a JoinGroup waits for minutes.
+        let session = (self.id.channel == Channel::Group).then_some(config.session_timeout);
+        let max_idle = max_idle.into_iter().chain(session).min();
         let is_wanted = std::mem::take(&mut self.is_wanted) || !self.queue.is_empty();
         let may_dial = self.redial_at.is_none_or(|time| out.is_due(time));
         let may_write = self.connection.throttled_until.is_none_or(|time| out.is_due(time));

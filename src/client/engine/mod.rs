@@ -10,6 +10,7 @@ pub(crate) mod errors;
 mod io_thread;
 mod link;
 mod missing;
+mod outbox;
 mod refresh;
 mod request;
 mod requests;

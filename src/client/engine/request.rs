@@ -11,13 +11,14 @@ use bytes::Bytes;
 use super::errors::Remedy;
 use crate::wire::messages::Api;
 use crate::wire::{ApiVersions, RequestHeader};
-use crate::{Error, ErrorCode, ErrorKind, Node};
+use crate::{Error, ErrorCode, ErrorKind, Node, NodeId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Destination {
     /// It gets one attempt, since the caller's route may change. For the others, the dispatcher goes on
     /// until the deadline, for as long as the request's error table says that a retry can help.
     Broker(Node),
+    /// The least loaded, and after a failure another.
     AnyBroker,
     #[cfg_attr(
         not(test),
@@ -168,6 +169,7 @@ pub(super) struct Exchange {
     timeout: Duration,
     pub(super) failures: u32,
     pub(super) retry_at: Option<Instant>,
+    pub(super) last_asked: Option<NodeId>,
 }
 
 impl Exchange {
@@ -191,6 +193,7 @@ impl Exchange {
             timeout: deadline.saturating_duration_since(now),
             failures: 0,
             retry_at: None,
+            last_asked: None,
         };
         (exchange, pending)
     }

@@ -1,6 +1,7 @@
 //! One partition as the fetcher sees it, and what each answer does to it.
 
 use std::rc::Weak;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::client::consumer::mailbox::{Mailbox, PartitionEvent, Token};
@@ -19,6 +20,7 @@ pub(super) type Cursors = Vec<Box<Cursor>>;
 
 pub(super) struct Cursor {
     pub(super) key: TopicPartition,
+    pub(super) mailbox: Arc<Mailbox>,
     pub(super) token: Token,
     /// Dead once the caller has stopped or restarted the partition.
     pub(super) wanted: Weak<()>,
@@ -52,22 +54,21 @@ impl Cursor {
     }
 
     /// `is_validated` if the place comes from the present leader.
-    pub(super) fn move_to(&mut self, place: Place, is_validated: bool, mailbox: &Mailbox) {
+    pub(super) fn move_to(&mut self, place: Place, is_validated: bool) {
         self.start = Start::At(place);
         self.validated_in = is_validated.then_some(self.leader_epoch);
         self.end = None;
         self.failures = 0;
-        mailbox.post(&self.key, self.token, PartitionEvent::Moved(place));
+        self.mailbox.post(&self.key, self.token, PartitionEvent::Moved(place));
     }
 
-    /// Also for a leader that can't be asked, as in Java.
     pub(super) fn pass_validation(&mut self) {
         self.validated_in = Some(self.leader_epoch);
         self.failures = 0;
     }
 
     /// Goes by `auto.offset.reset`.
-    pub(super) fn reset(&mut self, why: &str, mailbox: &Mailbox, dispatcher: &Dispatcher) {
+    pub(super) fn reset(&mut self, why: &str, dispatcher: &Dispatcher) {
         let config = &dispatcher.context.config;
         let setting = config.key("auto.offset.reset");
         let end = match config.auto_offset_reset {
@@ -76,7 +77,7 @@ impl Cursor {
             OffsetReset::None => {
                 let error =
                     Error::new(ErrorKind::NoOffset, format!("{}: {why}, and {setting} is none", self.key));
-                return self.report(error, mailbox, dispatcher);
+                return self.report(error, dispatcher);
             }
         };
         if self.start != Start::Committed {
@@ -91,25 +92,24 @@ impl Cursor {
         code: Option<ErrorCode>,
         table: fn(ErrorCode) -> Remedy,
         broker: &Node,
-        mailbox: &Mailbox,
         dispatcher: &Dispatcher,
     ) {
         let code = code.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         dispatcher.context.metadata.report_error(code);
         let error = Error::from_broker(code, format!("{}: {code}", self.key)).at(broker);
         if table(code) == Remedy::Fail {
-            self.report(error, mailbox, dispatcher)
+            self.report(error, dispatcher)
         } else {
             self.retry(&error, dispatcher)
         }
     }
 
     /// The caller is told only of what a retry can't cure.
-    pub(super) fn fail(&mut self, error: &Error, mailbox: &Mailbox, dispatcher: &Dispatcher) {
+    pub(super) fn fail(&mut self, error: &Error, dispatcher: &Dispatcher) {
         if dispatcher.may_pass(error, self.failures) {
             self.retry(error, dispatcher);
         } else {
-            self.report(error.clone(), mailbox, dispatcher);
+            self.report(error.clone(), dispatcher);
         }
     }
 
@@ -125,8 +125,8 @@ impl Cursor {
         }
     }
 
-    pub(super) fn report(&mut self, error: Error, mailbox: &Mailbox, dispatcher: &Dispatcher) {
+    pub(super) fn report(&mut self, error: Error, dispatcher: &Dispatcher) {
         self.retry = Some((dispatcher.now() + FAILURE_BACKOFF, i32::MAX));
-        mailbox.post(&self.key, self.token, PartitionEvent::Failed(error));
+        self.mailbox.post(&self.key, self.token, PartitionEvent::Failed(error));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use super::cursor::{Cursor, Cursors};
-use super::{Fetcher, Leader, by_topic};
+use super::{Leader, by_topic};
 use crate::client::consumer::mailbox::PartitionEvent;
 use crate::client::consumer::place::{Place, Start};
 use crate::client::consumer::prefetch::{Held, Prefetch};
@@ -84,121 +84,98 @@ impl Leader {
             }
         });
     }
+
+    pub(super) fn finish_fetch(&mut self, prefetch: &Arc<Prefetch>, dispatcher: &Dispatcher) -> Cursors {
+        let cursors = self.fetching.finish(dispatcher, |cursors, response| {
+            let served = on_fetched(cursors, &response, prefetch, dispatcher);
+            if !served.is_empty() {
+                self.served_at = Some(dispatcher.now());
+            }
+            // Last, so that no partition is always at the end of a full response.
+            cursors.extend(served);
+        });
+        self.reserved.take_if(|_| self.fetching.in_flight.is_none());
+        cursors
+    }
 }
 
-impl Fetcher {
-    pub(super) fn read_records(&mut self, leader: &mut Leader, dispatcher: &Dispatcher) {
-        let Some((outcome, mut cursors)) = leader.fetching.take_outcome() else { return };
-        match outcome {
-            Ok(response) => {
-                let served = self.on_fetched(&mut cursors, &response, dispatcher);
-                if !served.is_empty() {
-                    leader.served_at = Some(dispatcher.now());
-                }
-                // Last, so that no partition is always at the end of a full response.
-                cursors.extend(served);
-            }
-            Err(error) => {
-                cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher))
-            }
-        }
-        leader.reserved = None;
-        self.changed.append(&mut cursors);
+/// Takes out those that got records, and gives them.
+fn on_fetched(
+    cursors: &mut Cursors,
+    response: &Response<FetchResponse>,
+    prefetch: &Arc<Prefetch>,
+    dispatcher: &Dispatcher,
+) -> Cursors {
+    let Response { body, broker, version, throttle } = response;
+    let mut fetched = AHashMap::with_capacity(cursors.len());
+    let mut bytes = 0;
+    for topic in &body.topics {
+        fetched.extend(topic.partitions.iter().map(|it| ((&*topic.name, topic.id, it.partition), it)));
+        bytes += topic.partitions.iter().map(|it| it.records.len()).sum::<usize>();
     }
-
-    /// Takes out those that got records, and gives them.
-    fn on_fetched(
-        &self,
-        cursors: &mut Cursors,
-        response: &Response<FetchResponse>,
-        dispatcher: &Dispatcher,
-    ) -> Cursors {
-        let Response { body, broker, version, throttle } = response;
-        let mut fetched = AHashMap::with_capacity(cursors.len());
-        let mut bytes = 0;
-        for topic in &body.topics {
-            fetched.extend(topic.partitions.iter().map(|it| ((&*topic.name, topic.id, it.partition), it)));
-            bytes += topic.partitions.iter().map(|it| it.records.len()).sum::<usize>();
+    let held = Arc::new(prefetch.hold(bytes));
+    let mut hints = Vec::new();
+    let has_records = |cursor: &mut Box<Cursor>| {
+        let key = &cursor.key;
+        let topic = if *version >= FIRST_WITH_IDS { ("", cursor.listed_id) } else { (key.topic(), None) };
+        let found = fetched.get(&(topic.0, topic.1, key.partition)).copied();
+        match found {
+            Some(found) if found.error == ErrorCode::NONE => on_records(cursor, found, &held, dispatcher),
+            Some(found) => {
+                let leader = &found.current_leader;
+                hints.extend((leader.id >= 0).then(|| (key.clone(), cursor.listed_id, leader)));
+                on_error(cursor, found.error, broker, dispatcher);
+            }
+            // A throttled response is empty.
+            None if body.throttle_ms > 0 && body.error == ErrorCode::NONE => {}
+            None => cursor.refuse(body.error.unless_none(), errors::unless_denied, broker, dispatcher),
         }
-        let held = Arc::new(self.prefetch.hold(bytes));
-        let mut hints = Vec::new();
-        let has_records = |cursor: &mut Box<Cursor>| {
-            let key = &cursor.key;
-            let topic = if *version >= FIRST_WITH_IDS { ("", cursor.listed_id) } else { (key.topic(), None) };
-            let found = fetched.get(&(topic.0, topic.1, key.partition)).copied();
-            match found {
-                Some(found) if found.error == ErrorCode::NONE => {
-                    self.on_records(cursor, found, &held, dispatcher)
-                }
-                Some(found) => {
-                    let leader = &found.current_leader;
-                    hints.extend((leader.id >= 0).then(|| (key.clone(), cursor.listed_id, leader)));
-                    self.on_error(cursor, found.error, broker, dispatcher);
-                }
-                // A throttled response is empty.
-                None if body.throttle_ms > 0 && body.error == ErrorCode::NONE => {}
-                None => cursor.refuse(
-                    body.error.unless_none(),
-                    errors::unless_denied,
-                    broker,
-                    &self.mailbox,
-                    dispatcher,
-                ),
-            }
-            // It waits here, not in a request, so that it can move on to a new leader.
-            if !throttle.is_zero() {
-                cursor.retry =
-                    cursor.retry.max(Some((after(dispatcher.now(), *throttle), cursor.leader_epoch)));
-            }
-            found.is_some_and(|found| !found.records.is_empty())
+        // It waits here, not in a request, so that it can move on to a new leader.
+        if !throttle.is_zero() {
+            cursor.retry = cursor.retry.max(Some((after(dispatcher.now(), *throttle), cursor.leader_epoch)));
+        }
+        found.is_some_and(|found| !found.records.is_empty())
+    };
+    let served = cursors.extract_if(.., has_records).collect();
+    let hints = hints.iter().map(|(key, topic_id, leader)| {
+        LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch).topic_id(*topic_id)
+    });
+    dispatcher.follow_hints(&hints.collect::<Vec<_>>(), &body.endpoints);
+    served
+}
+
+fn on_error(cursor: &mut Cursor, code: ErrorCode, broker: &Node, dispatcher: &Dispatcher) {
+    let offset = cursor.place().offset;
+    match code {
+        ErrorCode::OFFSET_OUT_OF_RANGE => {
+            cursor.reset(&format!("offset {offset} is not in the log"), dispatcher)
+        }
+        ErrorCode::CORRUPT_MESSAGE => {
+            let message = format!("{}, at offset {offset}: the broker finds its log damaged", cursor.key);
+            let error = Error::new(ErrorKind::Corrupt, message).with_code(Some(code)).at(broker);
+            cursor.report(error, dispatcher);
+        }
+        _ => cursor.refuse(Some(code), errors::fetch, broker, dispatcher),
+    }
+}
+
+fn on_records(cursor: &mut Cursor, fetched: &FetchedPartition, held: &Arc<Held>, dispatcher: &Dispatcher) {
+    let hides_aborted = dispatcher.context.config.isolation_level == IsolationLevel::ReadCommitted;
+    let has_stable_end = hides_aborted && fetched.last_stable_offset >= 0;
+    let end = if has_stable_end { fetched.last_stable_offset } else { fetched.high_watermark };
+    let (place, is_sound) = skim(&fetched.records, cursor.place());
+    cursor.start = Start::At(place);
+    cursor.pass_validation();
+    // The caller meets the damage, reports it and starts the partition again.
+    cursor.is_paused = !is_sound;
+    if cursor.end.replace(end) != Some(end) || !fetched.records.is_empty() {
+        let event = PartitionEvent::Fetched {
+            bytes: fetched.records.clone(),
+            aborted: fetched.aborted.clone().filter(|_| hides_aborted).unwrap_or_default(),
+            end,
+            topic_id: cursor.listed_id,
+            held: held.clone(),
         };
-        let served = cursors.extract_if(.., has_records).collect();
-        let hints = hints.iter().map(|(key, topic_id, leader)| {
-            LeaderHint::new(key.topic(), key.partition, leader.id.into(), leader.epoch).topic_id(*topic_id)
-        });
-        dispatcher.follow_hints(&hints.collect::<Vec<_>>(), &body.endpoints);
-        served
-    }
-
-    fn on_error(&self, cursor: &mut Cursor, code: ErrorCode, broker: &Node, dispatcher: &Dispatcher) {
-        let offset = cursor.place().offset;
-        match code {
-            ErrorCode::OFFSET_OUT_OF_RANGE => {
-                cursor.reset(&format!("offset {offset} is not in the log"), &self.mailbox, dispatcher)
-            }
-            ErrorCode::CORRUPT_MESSAGE => {
-                let message = format!("{}, at offset {offset}: the broker finds its log damaged", cursor.key);
-                let error = Error::new(ErrorKind::Corrupt, message).with_code(Some(code)).at(broker);
-                cursor.report(error, &self.mailbox, dispatcher);
-            }
-            _ => cursor.refuse(Some(code), errors::fetch, broker, &self.mailbox, dispatcher),
-        }
-    }
-
-    fn on_records(
-        &self,
-        cursor: &mut Cursor,
-        fetched: &FetchedPartition,
-        held: &Arc<Held>,
-        dispatcher: &Dispatcher,
-    ) {
-        let hides_aborted = dispatcher.context.config.isolation_level == IsolationLevel::ReadCommitted;
-        let has_stable_end = hides_aborted && fetched.last_stable_offset >= 0;
-        let end = if has_stable_end { fetched.last_stable_offset } else { fetched.high_watermark };
-        let (place, is_sound) = skim(&fetched.records, cursor.place());
-        cursor.start = Start::At(place);
-        cursor.pass_validation();
-        // The caller meets the damage, reports it and starts the partition again.
-        cursor.is_paused = !is_sound;
-        if cursor.end.replace(end) != Some(end) || !fetched.records.is_empty() {
-            let event = PartitionEvent::Fetched {
-                bytes: fetched.records.clone(),
-                aborted: fetched.aborted.clone().filter(|_| hides_aborted).unwrap_or_default(),
-                end,
-                topic_id: cursor.listed_id,
-                held: held.clone(),
-            };
-            self.mailbox.post(&cursor.key, cursor.token, event);
-        }
+        cursor.mailbox.post(&cursor.key, cursor.token, event);
     }
 }

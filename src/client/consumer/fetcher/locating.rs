@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::mem;
 
 use super::cursor::{Cursor, Cursors};
-use super::{Fetcher, Leader, Outcome, by_topic};
+use super::{Fetcher, Leader, by_topic};
 use crate::client::consumer::mailbox::MemberCommand;
 use crate::client::consumer::place::{Place, Start};
-use crate::client::engine::{Dispatcher, errors};
+use crate::client::engine::{Dispatcher, Response, errors};
 use crate::publish::reply;
-use crate::wire::messages::leader_epoch::{EpochToCheck, OffsetForLeaderEpochRequest, TopicToCheck};
-use crate::wire::messages::list_offsets::{LATEST, ListOffsetsRequest, PartitionToList, TopicToList};
-use crate::{ErrorCode, ErrorKind, Node, OffsetReset};
+use crate::wire::messages::leader_epoch::{
+    EpochToCheck, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, TopicToCheck,
+};
+use crate::wire::messages::list_offsets::{
+    LATEST, ListOffsetsRequest, ListOffsetsResponse, PartitionToList, TopicToList,
+};
+use crate::{ErrorCode, Node, OffsetReset};
 
 impl Leader {
     pub(super) fn locate(&mut self, node: &Node, dispatcher: &mut Dispatcher) {
@@ -67,106 +71,76 @@ impl Fetcher {
             let outcome = outcome.map(HashMap::<_, _>::from_iter);
             for mut cursor in cursors.into_iter().filter(|cursor| cursor.is_wanted()) {
                 match outcome.as_ref().map(|places| places.get(&cursor.key)) {
-                    Ok(Some(place)) => cursor.move_to(*place, false, &self.mailbox),
-                    Ok(None) => cursor.reset("no offset is committed", &self.mailbox, dispatcher),
-                    Err(error) => cursor.fail(error, &self.mailbox, dispatcher),
+                    Ok(Some(place)) => cursor.move_to(*place, false),
+                    Ok(None) => cursor.reset("no offset is committed", dispatcher),
+                    Err(error) => cursor.fail(error, dispatcher),
                 }
                 self.changed.push(cursor);
             }
         }
     }
+}
 
-    pub(super) fn read_offsets(&mut self, leader: &mut Leader, dispatcher: &Dispatcher) {
-        if let Some((outcome, mut cursors)) = leader.listing.take_outcome() {
-            self.on_listed(&mut cursors, outcome, dispatcher);
-            self.changed.append(&mut cursors);
-        }
-        if let Some((outcome, mut cursors)) = leader.validating.take_outcome() {
-            self.on_validated(&mut cursors, outcome, dispatcher);
-            self.changed.append(&mut cursors);
-        }
-    }
-
-    fn on_listed(
-        &self,
-        cursors: &mut Cursors,
-        outcome: Outcome<ListOffsetsRequest>,
-        dispatcher: &Dispatcher,
-    ) {
-        let response = match outcome {
-            Ok(response) => response,
-            Err(error) => {
-                return cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher));
+pub(super) fn on_listed(
+    cursors: &mut Cursors,
+    response: Response<ListOffsetsResponse>,
+    dispatcher: &Dispatcher,
+) {
+    let topics = response.body.topics.iter();
+    let listed: HashMap<_, _> = topics
+        .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
+        .collect();
+    for cursor in cursors {
+        match listed.get(&(cursor.key.topic(), cursor.key.partition)).map(|it| (it.error, it.offset)) {
+            // The epoch is that of the record at the offset, and a place needs that of the one before.
+            Some((ErrorCode::NONE, offset @ 0..)) => cursor.move_to(Place { offset, epoch: -1 }, true),
+            // No record is that new.
+            Some((ErrorCode::NONE, _)) if matches!(cursor.start, Start::Lookup(0..)) => {
+                cursor.start = Start::Lookup(LATEST)
             }
-        };
-        let topics = response.body.topics.iter();
-        let listed: HashMap<_, _> = topics
-            .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
-            .collect();
-        for cursor in cursors {
-            match listed.get(&(cursor.key.topic(), cursor.key.partition)).map(|it| (it.error, it.offset)) {
-                // The epoch is that of the record at the offset, and a place needs that of the one before.
-                Some((ErrorCode::NONE, offset @ 0..)) => {
-                    cursor.move_to(Place { offset, epoch: -1 }, true, &self.mailbox)
-                }
-                // No record is that new.
-                Some((ErrorCode::NONE, _)) if matches!(cursor.start, Start::Lookup(0..)) => {
-                    cursor.start = Start::Lookup(LATEST)
-                }
-                other => {
-                    let code = other.and_then(|(code, _)| code.unless_none());
-                    cursor.refuse(code, errors::list_offsets, &response.broker, &self.mailbox, dispatcher);
-                }
+            other => {
+                let code = other.and_then(|(code, _)| code.unless_none());
+                cursor.refuse(code, errors::list_offsets, &response.broker, dispatcher);
             }
         }
     }
+}
 
-    fn on_validated(
-        &self,
-        cursors: &mut Cursors,
-        outcome: Outcome<OffsetForLeaderEpochRequest>,
-        dispatcher: &Dispatcher,
-    ) {
-        let response = match outcome {
-            Ok(response) => response,
-            Err(error) if error.kind() == ErrorKind::UnsupportedVersion => {
-                return cursors.iter_mut().for_each(|cursor| cursor.pass_validation());
-            }
-            Err(error) => {
-                return cursors.iter_mut().for_each(|cursor| cursor.fail(&error, &self.mailbox, dispatcher));
-            }
-        };
-        let topics = response.body.topics.iter();
-        let ends: HashMap<_, _> = topics
-            .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
-            .collect();
-        for cursor in cursors {
-            let found = ends.get(&(cursor.key.topic(), cursor.key.partition));
-            match found.map(|it| (it.error, Place { offset: it.end_offset, epoch: it.leader_epoch })) {
-                Some((ErrorCode::NONE, end)) => self.on_epoch_end(cursor, end, dispatcher),
-                Some((ErrorCode::UNSUPPORTED_VERSION, _)) => cursor.pass_validation(),
-                other => {
-                    let code = other.map(|(code, _)| code);
-                    cursor.refuse(code, errors::unless_denied, &response.broker, &self.mailbox, dispatcher);
-                }
+pub(super) fn on_validated(
+    cursors: &mut Cursors,
+    response: Response<OffsetForLeaderEpochResponse>,
+    dispatcher: &Dispatcher,
+) {
+    let topics = response.body.topics.iter();
+    let ends: HashMap<_, _> = topics
+        .flat_map(|topic| topic.partitions.iter().map(|it| ((&*topic.name, it.partition), it)))
+        .collect();
+    for cursor in cursors {
+        let found = ends.get(&(cursor.key.topic(), cursor.key.partition));
+        match found.map(|it| (it.error, Place { offset: it.end_offset, epoch: it.leader_epoch })) {
+            Some((ErrorCode::NONE, end)) => on_epoch_end(cursor, end, dispatcher),
+            Some((ErrorCode::UNSUPPORTED_VERSION, _)) => cursor.pass_validation(),
+            other => {
+                let code = other.map(|(code, _)| code);
+                cursor.refuse(code, errors::unless_denied, &response.broker, dispatcher);
             }
         }
     }
+}
 
-    fn on_epoch_end(&self, cursor: &mut Cursor, end: Place, dispatcher: &Dispatcher) {
-        let offset = cursor.place().offset;
-        if end.offset >= offset {
-            return cursor.pass_validation();
-        }
-        if end.offset < 0 {
-            let why = format!("the log doesn't know the leader epoch of offset {offset}");
-            return cursor.reset(&why, &self.mailbox, dispatcher);
-        }
-        let why = format!("the log was truncated to offset {}, below the position {offset}", end.offset);
-        if dispatcher.context.config.auto_offset_reset == OffsetReset::None {
-            return cursor.reset(&why, &self.mailbox, dispatcher);
-        }
-        tracing::warn!("{}: {why}; going on from there", cursor.key);
-        cursor.move_to(end, true, &self.mailbox);
+fn on_epoch_end(cursor: &mut Cursor, end: Place, dispatcher: &Dispatcher) {
+    let offset = cursor.place().offset;
+    if end.offset >= offset {
+        return cursor.pass_validation();
     }
+    if end.offset < 0 {
+        let why = format!("the log doesn't know the leader epoch of offset {offset}");
+        return cursor.reset(&why, dispatcher);
+    }
+    let why = format!("the log was truncated to offset {}, below the position {offset}", end.offset);
+    if dispatcher.context.config.auto_offset_reset == OffsetReset::None {
+        return cursor.reset(&why, dispatcher);
+    }
+    tracing::warn!("{}: {why}; going on from there", cursor.key);
+    cursor.move_to(end, true);
 }

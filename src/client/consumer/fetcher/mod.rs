@@ -19,11 +19,13 @@ use super::types::TopicPartition;
 use crate::client::engine::{Commands, Destination, Dispatcher, MissingTopics, Pending, Request, Response};
 use crate::publish::Awaited;
 use crate::time::after;
+use crate::wire::messages::Api;
 use crate::wire::messages::fetch::FetchRequest;
 use crate::wire::messages::leader_epoch::OffsetForLeaderEpochRequest;
 use crate::wire::messages::list_offsets::ListOffsetsRequest;
-use crate::{Cluster, Error, ErrorCode, Node, NodeId, Topic, Version};
+use crate::{Cluster, Error, ErrorCode, ErrorKind, Node, NodeId, Topic, Version};
 use cursor::{Cursor, Cursors};
+use locating::{on_listed, on_validated};
 
 /// A failed refresh publishes nothing, so partitions without a leader look again this often.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -39,8 +41,6 @@ impl<R: Request> Default for Queue<R> {
         Self { waiting: Vec::new(), in_flight: None }
     }
 }
-
-type Outcome<R> = Result<Response<<R as Request>::Response>, Error>;
 
 impl<R: Request> Queue<R> {
     fn is_empty(&self) -> bool {
@@ -64,12 +64,28 @@ impl<R: Request> Queue<R> {
         }
     }
 
-    /// With those of its partitions that are still wanted.
-    fn take_outcome(&mut self) -> Option<(Outcome<R>, Cursors)> {
-        let outcome = self.in_flight.as_ref()?.0.take()?;
-        let (_, mut cursors) = self.in_flight.take()?;
+    /// Once its request has ended, gives those of its partitions that are still wanted. `read` acts on a response.
+    fn finish(
+        &mut self,
+        dispatcher: &Dispatcher,
+        read: impl FnOnce(&mut Cursors, Response<R::Response>),
+    ) -> Cursors {
+        let Some(outcome) = self.in_flight.as_ref().and_then(|(pending, _)| pending.take()) else {
+            return Vec::new();
+        };
+        let mut cursors = self.in_flight.take().map(|(_, cursors)| cursors).unwrap_or_default();
         cursors.retain(|cursor| cursor.is_wanted());
-        Some((outcome, cursors))
+        match outcome {
+            Ok(response) => read(&mut cursors, response),
+            // As in Java, a leader that can't be asked is trusted.
+            Err(error)
+                if R::API == Api::OffsetForLeaderEpoch && error.kind() == ErrorKind::UnsupportedVersion =>
+            {
+                cursors.iter_mut().for_each(|cursor| cursor.pass_validation())
+            }
+            Err(error) => cursors.iter_mut().for_each(|cursor| cursor.fail(&error, dispatcher)),
+        }
+        cursors
     }
 }
 
@@ -129,13 +145,15 @@ impl Fetcher {
         while let Ok(command) = self.commands.try_recv() {
             self.obey(command, dispatcher);
         }
-        let mut leaders = mem::take(&mut self.leaders);
         self.read_committed(dispatcher);
-        for leader in leaders.values_mut() {
-            self.read_offsets(leader, dispatcher);
-            self.read_records(leader, dispatcher);
+        for leader in self.leaders.values_mut() {
+            self.changed
+                .extend(leader.listing.finish(dispatcher, |cursors, it| on_listed(cursors, it, dispatcher)));
+            self.changed.extend(
+                leader.validating.finish(dispatcher, |cursors, it| on_validated(cursors, it, dispatcher)),
+            );
+            self.changed.extend(leader.finish_fetch(&self.prefetch, dispatcher));
         }
-        self.leaders = leaders;
         // After the responses, whose hints it has.
         let cluster = dispatcher.cluster();
         if self.version.replace(cluster.version()) != Some(cluster.version()) {
@@ -169,6 +187,7 @@ impl Fetcher {
         let wanted = Rc::downgrade(self.wanted.entry(key.clone()).insert_entry(Rc::new(())).get());
         self.changed.push(Box::new(Cursor {
             key,
+            mailbox: self.mailbox.clone(),
             token,
             wanted,
             start,
@@ -224,7 +243,7 @@ impl Fetcher {
                 now + RECHECK
             }
             (None, Start::At(_), _) if is_recreated => {
-                cursor.reset("the topic was recreated", &self.mailbox, dispatcher);
+                cursor.reset("the topic was recreated", dispatcher);
                 now
             }
             // That leader has been deposed, and its log may lack the offset (KIP-320).
@@ -265,9 +284,9 @@ impl Fetcher {
                 !error.is_retriable() || dispatcher.context.config.metadata_fail_on_unknown_topic
             });
         if let Some(error) = of_topic {
-            cursor.report(error, &self.mailbox, dispatcher);
+            cursor.report(error, dispatcher);
         } else if let Some(error) = metadata.last_failure().filter(Error::is_verdict) {
-            cursor.fail(&error, &self.mailbox, dispatcher);
+            cursor.fail(&error, dispatcher);
         }
     }
 

@@ -147,7 +147,9 @@ impl Member {
     fn prompt_commit(&mut self, dispatcher: &mut Dispatcher) {
         let config = &self.context.config;
         let interval = config.auto_commit_interval.max(Duration::from_millis(1));
-        if config.enable_auto_commit && config.group_id.is_some() {
+        // Not while the last is under way, or they would pile up before a slow coordinator.
+        let is_free = self.offsets.is_none() && self.leaving.is_none();
+        if config.enable_auto_commit && config.group_id.is_some() && is_free {
             if after(self.last_auto_commit, interval) <= dispatcher.now() {
                 self.mailbox.tell(GroupEvent::CommitDue);
                 self.last_auto_commit = dispatcher.now();

@@ -17,9 +17,15 @@ use crate::wire::messages::offsets::{
 use crate::{Cluster, Error, ErrorCode, ErrorKind, Snapshot};
 
 pub(super) enum OffsetRequest {
-    /// With the snapshot from before it, and no reply if it is automatic.
-    Commit(Pending<OffsetCommitRequest>, Snapshot, Option<Reply<()>>),
+    Commit(Pending<OffsetCommitRequest>, Commit),
     Fetch(Pending<OffsetFetchRequest>, Reply<Places>),
+}
+
+pub(super) struct Commit {
+    deadline: Instant,
+    before: Snapshot,
+    /// `None` if it is automatic.
+    reply: Option<Reply<()>>,
 }
 
 /// Whether the partitions exist `now`, in the topic that they had `before`.
@@ -64,11 +70,15 @@ impl Member {
             retention_ms: -1,
             topics: topics.collect(),
         };
-        self.offsets = Some(OffsetRequest::Commit(
-            self.send(request, deadline, dispatcher),
-            dispatcher.cluster(),
-            reply,
-        ));
+        self.send_commit(request, Commit { deadline, before: dispatcher.cluster(), reply }, dispatcher);
+    }
+
+    /// A member's commit that hangs is sent again in time, on a new connection.
+    fn send_commit(&mut self, request: OffsetCommitRequest, commit: Commit, dispatcher: &mut Dispatcher) {
+        let patience =
+            (self.generation >= 0).then(|| after(dispatcher.now(), self.context.config.session_timeout / 3));
+        let deadline = patience.map_or(commit.deadline, |patience| patience.min(commit.deadline));
+        self.offsets = Some(OffsetRequest::Commit(self.send(request, deadline, dispatcher), commit));
     }
 
     pub(super) fn fetch_offsets(
@@ -102,10 +112,15 @@ impl Member {
 
     pub(super) fn read_offsets(&mut self, dispatcher: &mut Dispatcher) {
         self.offsets = match self.offsets.take() {
-            Some(OffsetRequest::Commit(pending, before, reply)) => {
-                match self.commit_outcome(&pending, &before, dispatcher) {
-                    Some(outcome) => return self.end_commit(outcome, reply),
-                    None => Some(OffsetRequest::Commit(pending, before, reply)),
+            Some(OffsetRequest::Commit(pending, commit)) => {
+                match self.commit_outcome(&pending, &commit.before, dispatcher) {
+                    Some(Err(error))
+                        if error.kind() == ErrorKind::TimedOut && dispatcher.now() < commit.deadline =>
+                    {
+                        return self.send_commit(pending.request().clone(), commit, dispatcher);
+                    }
+                    Some(outcome) => return self.end_commit(outcome, commit.reply),
+                    None => Some(OffsetRequest::Commit(pending, commit)),
                 }
             }
             Some(OffsetRequest::Fetch(pending, reply)) => match pending.take() {
@@ -122,15 +137,16 @@ impl Member {
         before: &Cluster,
         dispatcher: &mut Dispatcher,
     ) -> Option<Result<(), Error>> {
-        if let Some(outcome) = pending.take() {
-            return Some(outcome.and_then(|Response { body, broker, .. }| {
-                let Some(code) = body.first_error() else { return Ok(()) };
+        let is_lost = pending.request().generation != self.generation;
+        match pending.take() {
+            Some(Ok(Response { body, broker, .. })) => {
+                let Some(code) = body.first_error() else { return Some(Ok(())) };
                 self.on_verdict(code);
-                Err(self.refusal("a commit", code).at(&broker))
-            }));
-        }
-        if pending.request().generation != self.generation {
-            return Some(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION)));
+                return Some(Err(self.refusal("a commit", code).at(&broker)));
+            }
+            _ if is_lost => return Some(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION))),
+            Some(Err(error)) => return Some(Err(error)),
+            None => {}
         }
         // The coordinator may learn of a topic late, but one that has been deleted is not waited for.
         let failure =

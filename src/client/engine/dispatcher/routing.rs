@@ -1,6 +1,7 @@
 //! From a destination to a broker, again after each attempt that may be repeated.
 
 use std::mem;
+use std::time::Duration;
 
 use super::Dispatcher;
 use crate::client::engine::errors::Remedy;
@@ -10,6 +11,9 @@ use crate::time::after;
 use crate::wire::messages::Endpoint;
 use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::{Error, ErrorCode, ErrorKind, Node};
+
+/// Enough to connect and log in, however short the session.
+const SHORTEST_LOOKUP: Duration = Duration::from_secs(1);
 
 pub(super) enum Coordinator {
     Sought(Pending<FindCoordinatorRequest>),
@@ -56,10 +60,12 @@ impl Dispatcher {
         let broker = match &exchange.destination {
             Destination::Broker(broker) => Ok(Some(broker.clone())),
             Destination::AnyBroker => {
-                Ok(self.least_loaded(self.cluster.nodes().iter(), exchange.channel).cloned())
+                let nodes = self.cluster.nodes();
+                let others = nodes.iter().filter(|node| Some(node.id()) != exchange.last_asked);
+                Ok(self.least_loaded(others, exchange.channel).or(nodes.first()).cloned())
             }
             Destination::Controller => self.controller(),
-            Destination::GroupCoordinator(group) => self.coordinator(group),
+            Destination::GroupCoordinator(group) => Ok(self.coordinator(group)),
         };
         match broker {
             Ok(Some(broker)) => self.link(&broker, exchange.channel).queue.push_back(exchange),
@@ -79,34 +85,52 @@ impl Dispatcher {
     }
 
     /// `None` while it is being looked for.
-    fn coordinator(&mut self, group: &str) -> Result<Option<Node>, Error> {
-        let found = match self.coordinators.get(group) {
-            Some(Coordinator::Known(broker)) => return Ok(Some(broker.clone())),
-            Some(Coordinator::Sought(lookup)) => lookup.take(),
-            None => {
-                let request = FindCoordinatorRequest { key: group.to_owned(), key_type: 0 };
-                let (exchange, lookup) =
-                    Exchange::new(request, Destination::AnyBroker, self.never(), self.now());
-                self.coordinators.insert(group.to_owned(), Coordinator::Sought(lookup));
-                self.route_one(exchange);
-                None
+    fn coordinator(&mut self, group: &str) -> Option<Node> {
+        match self.coordinators.get(group) {
+            Some(Coordinator::Known(broker)) => return Some(broker.clone()),
+            Some(Coordinator::Sought(_)) => return None,
+            None => {}
+        }
+        // Giving up in time leaves a member room to ask another broker.
+        let deadline = after(self.now(), (self.context.config.session_timeout / 3).max(SHORTEST_LOOKUP));
+        let request = FindCoordinatorRequest { key: group.to_owned(), key_type: 0 };
+        let (mut exchange, lookup) = Exchange::new(request, Destination::AnyBroker, deadline, self.now());
+        self.coordinators.insert(group.to_owned(), Coordinator::Sought(lookup));
+        // The broker that named the last one may be behind the times.
+        exchange.last_asked = self.last_informant;
+        self.route_one(exchange);
+        None
+    }
+
+    /// A lookup that has failed is a failed attempt for each request that waits for it.
+    pub(super) fn conclude_lookups(&mut self) {
+        let ended = self.coordinators.iter().filter_map(|(group, coordinator)| match coordinator {
+            Coordinator::Sought(lookup) => Some((group.clone(), lookup.take()?)),
+            Coordinator::Known(_) => None,
+        });
+        for (group, outcome) in ended.collect::<Vec<_>>() {
+            self.last_informant = outcome.as_ref().ok().map(|response| response.broker.id());
+            match outcome.and_then(|response| read_coordinator(&group, response)) {
+                Ok(broker) => drop(self.coordinators.insert(group, Coordinator::Known(broker))),
+                Err(error) => {
+                    self.coordinators.remove(&group);
+                    let to = Destination::GroupCoordinator(group);
+                    for exchange in
+                        self.unrouted.extract_if(.., |it| it.destination == to).collect::<Vec<_>>()
+                    {
+                        self.retry_or_fail(exchange, error.clone());
+                    }
+                }
             }
-        };
-        let Some(found) = found else { return Ok(None) };
-        self.coordinators.remove(group);
-        let broker = read_coordinator(group, found?)?;
-        self.coordinators.insert(group.to_owned(), Coordinator::Known(broker.clone()));
-        Ok(Some(broker))
+        }
     }
 
     fn give_up(&mut self, exchange: Exchange) {
-        // The lookup may be what hangs. Any other request that needs it starts another.
         if let Destination::GroupCoordinator(group) = &exchange.destination
             && let Some(Coordinator::Sought(lookup)) = self.coordinators.get(group)
+            && let Some(failure) = lookup.last_failure()
         {
-            let mut slot = exchange.slot.borrow_mut();
-            slot.last_failure = lookup.last_failure().or(slot.last_failure.take());
-            self.coordinators.remove(group);
+            exchange.slot.borrow_mut().last_failure = Some(failure);
         }
         let timed_out = exchange.timed_out();
         exchange.finish(Err(timed_out));
@@ -115,7 +139,7 @@ impl Dispatcher {
 
     /// Gives each attempt's outcome to its caller, or has it repeated.
     pub(super) fn conclude_attempts(&mut self) {
-        for (exchange, broker, attempt) in mem::take(&mut self.out.attempts) {
+        for (mut exchange, broker, attempt) in mem::take(&mut self.out.attempts) {
             let (error, has_moved) = match attempt {
                 _ if matches!(exchange.destination, Destination::Broker(_)) => {
                     let is_late = self.now() >= exchange.deadline;
@@ -154,6 +178,7 @@ impl Dispatcher {
                     link.close(&error, &mut self.out);
                 }
             }
+            exchange.last_asked = Some(broker.id());
             self.retry_or_fail(exchange, error.at(&broker));
         }
     }
