@@ -138,3 +138,24 @@ fn a_send_that_is_dropped_or_put_aside_while_it_yields_sends_nothing_and_holds_u
         assert_eq!(offsets([next]), [before]);
     }
 }
+
+#[test]
+fn sends_that_each_have_a_waker_of_their_own_never_yield_and_so_keep_their_order() {
+    // As in `FuturesOrdered` and a long `join_all`, which may poll the rest later, or on another thread.
+    let (_rig, producer) = sending_rig();
+    for _ in 0..CALLS {
+        let waker = Waker::from(Arc::new(Wakes::default()));
+        let send = pin!(producer.send_async(Record::new("t")));
+        assert!(send.poll(&mut Context::from_waker(&waker)).is_ready());
+        thread::sleep(std::time::Duration::from_micros(30));
+    }
+}
+
+#[test]
+fn a_send_that_yields_holds_up_no_other_task() {
+    let (_rig, producer) = sending_rig();
+    let (_yielding, _) = send_until_one_yields(&producer);
+    let waker = Waker::from(Arc::new(Wakes::default()));
+    let of_another_task = pin!(producer.send_async(Record::new("t")));
+    assert!(of_another_task.poll(&mut Context::from_waker(&waker)).is_ready());
+}

@@ -1,5 +1,7 @@
 //! The three ways to send, which differ only in how they meet a full buffer.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::accumulator::{Refused, Stamped, Urgency, may_block};
@@ -26,9 +28,9 @@ impl Producer {
     }
 
     /// See [`send`](Self::send). If the future is dropped before it is ready, the record was not accepted.
-    /// It yields now and then even if there is room. Sends that are joined keep their order through that.
+    /// A loop of these yields now and then even if there is room. Sends that are joined keep their order through that.
     pub async fn send_async(&self, record: Record<'_>) -> Result<Delivery, Error> {
-        if let Some(turn) = Turn::take() {
+        if let Some(turn) = poll_fn(|context| Poll::Ready(Turn::take(context.waker()))).await {
             turn.wait().await;
         }
         if let Some(outcome) = self.attempt(&record) {

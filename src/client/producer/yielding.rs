@@ -1,12 +1,15 @@
-//! Lets an async send yield before it takes its record, without being overtaken by sends that are joined with it.
+//! Lets a loop of async sends yield before it takes a record, without changing the order of sends that are joined.
 //!
-//! The send that yields opens a line. Until one in that line is polled again, each send on the thread joins it.
+//! A send yields only if the one before it had the same waker. Combinators that give each future a waker of its own
+//! may poll the rest much later, or on another thread, so their sends never yield. Those that share one waker poll
+//! all their futures at once: the send that yields opens a line, and the rest of that poll get in behind it.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use crate::publish::yielding::is_due;
 use crate::sync::Mutex;
@@ -14,11 +17,15 @@ use crate::sync::Mutex;
 #[derive(Default)]
 struct Line {
     tickets: BTreeSet<u64>,
+    /// Set when the poll that opened it is over.
     is_closed: bool,
 }
 
+/// The task whose next send is to yield. Holding its waker keeps a later task from getting the same address.
+type Due = (Waker, Arc<Mutex<Line>>);
+
 thread_local! {
-    static OPEN_LINE: RefCell<Option<Arc<Mutex<Line>>>> = const { RefCell::new(None) };
+    static DUE: RefCell<Option<Due>> = const { RefCell::new(None) };
 }
 
 /// A place in a line. Dropping it leaves the line.
@@ -30,14 +37,16 @@ pub(super) struct Turn {
 impl Turn {
     /// `None` if the send may go on at once.
     #[inline]
-    pub(super) fn take() -> Option<Self> {
-        let take = |open: &RefCell<Option<Arc<Mutex<Line>>>>| {
-            let mut open = open.borrow_mut();
-            open.take_if(|line| line.lock().is_closed);
-            (open.is_some() || is_due()).then(|| Self::join(open.get_or_insert_default().clone()))
+    pub(super) fn take(waker: &Waker) -> Option<Self> {
+        let take = |due: &RefCell<Option<Due>>| {
+            // Taken out, since dropping a waker can run any code.
+            let last = due.take().filter(|(of, line)| of.data() == waker.data() && !line.lock().is_closed);
+            let turn = last.as_ref().map(|(_, line)| Self::join(line.clone()));
+            due.replace(last.or_else(|| is_due().then(|| (waker.clone(), Arc::default()))));
+            turn
         };
         // A thread that is ending has no executor to give way to.
-        OPEN_LINE.try_with(take).ok().flatten()
+        DUE.try_with(take).ok().flatten()
     }
 
     #[cold]
@@ -54,11 +63,11 @@ impl Turn {
         let mut has_yielded = false;
         let mut first_before = None;
         poll_fn(|context| {
-            if std::mem::replace(&mut has_yielded, true) {
+            if mem::replace(&mut has_yielded, true) {
                 let mut line = self.line.lock();
                 line.is_closed = true;
                 let first = line.tickets.first().copied();
-                if first == Some(self.ticket) || std::mem::replace(&mut first_before, first) == first {
+                if first == Some(self.ticket) || mem::replace(&mut first_before, first) == first {
                     return Poll::Ready(());
                 }
             }
