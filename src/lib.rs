@@ -32,7 +32,7 @@
 //! | `consumer` | `Consumer`, with groups and offsets |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
-//! | `metrics` | an adapter from [`Stats`] to `metrics` 0.25 |
+//! | `metrics` | `record` on [`Stats`] and the client's other figures, for `metrics` 0.25 |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
 //! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
 //! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |

@@ -118,7 +118,11 @@ impl Round {
             let cause =
                 self.last_failure.as_ref().map(|failure| format!("; the last attempt failed: {failure}"));
             let message = format!("no answer within {:?}{}", self.timeout, cause.unwrap_or_default());
-            return Some(Err(Error::new(ErrorKind::TimedOut, message)));
+            let error = Error::new(ErrorKind::TimedOut, message);
+            return Some(Err(match &self.untried[..] {
+                [broker] if self.is_for_one => error.at(broker),
+                _ => error,
+            }));
         }
         if dispatcher.is_due(self.starts_at) {
             self.ask_next(dispatcher);

@@ -1,5 +1,8 @@
 //! The consumer as its users meet it, against the embedded cluster.
 
+#[cfg(feature = "metrics")]
+#[path = "../support/recorder.rs"]
+mod recorder;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/warnings.rs"]
@@ -8,6 +11,7 @@ mod warnings;
 mod command;
 mod commits;
 mod failures;
+mod figures;
 mod groups;
 mod logins;
 mod passing_errors;

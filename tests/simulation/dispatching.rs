@@ -349,6 +349,38 @@ fn the_figures_count_what_went_over_the_wire_and_quantiles_age() {
 }
 
 #[test]
+fn a_throttle_that_ends_within_a_turn_brings_another() {
+    let mut world = world().warmed();
+    world.faults.push((Api::InitProducerId, Fault::Throttle(secs(1))));
+    let throttled = world.ask(1);
+    world.answer(&throttled);
+    let engine = &mut world.client(0).engine;
+    assert!(engine.turn(now(), 0).is_continue());
+    assert!(engine.dispatcher.connect(&node(1), Channel::Leader).unwrap().is_none());
+    let later = now() + secs(1);
+    assert_eq!(engine.dispatcher.flush(later).1, later);
+}
+
+#[test]
+fn a_response_that_cannot_be_read_brings_a_refresh() {
+    let mut world = world().warmed();
+    world.faults.push((Api::InitProducerId, Fault::CutReply));
+    let pending = world.ask(1);
+    assert_eq!(world.failure(&pending).0.kind(), ErrorKind::Malformed);
+    world.run_for(secs(1));
+    assert_eq!(world.sent(Api::Metadata).len(), 1);
+}
+
+#[test]
+fn every_broker_is_disconnected_once_the_engine_has_ended() {
+    let mut world = world().warmed();
+    let context = world.dispatcher().context.clone();
+    world.end(0);
+    let states = Vec::from_iter(context.broker_stats().iter().map(BrokerStats::state));
+    assert_eq!(states, [ConnectionState::Disconnected; 3]);
+}
+
+#[test]
 fn an_idle_client_takes_no_turns() {
     let mut world = world().warmed();
     world.run_for(secs(5));

@@ -40,6 +40,7 @@ pub(super) enum Fault {
     /// The connection breaks before the request is served, or after.
     LoseRequest,
     LoseReply,
+    CutReply,
     DelayRequest(Duration),
     DelayReply(Duration),
     Refuse(ErrorCode),
@@ -324,9 +325,11 @@ impl World {
             }
             let Some((reply, fault)) = &mut wire.serving else { continue };
             let Some(frame) = reply(&mut self.brokers) else { continue };
-            let event = Event::Received(Bytes::from(frame).slice(4..));
+            let frame = Bytes::from(frame).slice(4..);
+            let event = Event::Received(frame.clone());
             match *fault {
                 Some(Fault::LoseReply) => wire.sever(ErrorKind::Connection, latency),
+                Some(Fault::CutReply) => wire.tell(latency, Event::Received(frame.slice(..5))),
                 Some(Fault::DelayReply(delay)) => wire.tell(delay, event),
                 _ => wire.tell(latency, event),
             }

@@ -3,6 +3,9 @@
 #[cfg(not(all(feature = "cli", feature = "metrics")))]
 #[path = "../support/features_off.rs"]
 mod features_off;
+#[cfg(feature = "metrics")]
+#[path = "../support/recorder.rs"]
+mod recorder;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -28,48 +28,17 @@ fn stats_count_what_the_writer_saw() {
 #[cfg(feature = "metrics")]
 #[test]
 fn the_adapter_reports_each_figure() {
-    use std::collections::BTreeMap;
-    use std::sync::atomic::{AtomicU64, Ordering};
-    use std::sync::{Arc, Mutex};
-
-    use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
-
-    #[derive(Default)]
-    struct Values(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
-    impl Values {
-        fn cell(&self, key: &Key) -> Arc<AtomicU64> {
-            let name =
-                key.labels().fold(key.name().to_owned(), |name, label| format!("{name} {}", label.value()));
-            self.0.lock().unwrap().entry(name).or_default().clone()
-        }
-    }
-    impl Recorder for Values {
-        fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-        fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-        fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-        fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
-            Counter::from_arc(self.cell(key))
-        }
-        fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
-            Gauge::from_arc(self.cell(key))
-        }
-        fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
-            Histogram::noop()
-        }
-    }
-
-    let (values, stats) = (Values::default(), after_a_lagging_answer_and_a_failure());
+    let (values, stats) = (crate::recorder::Values::default(), after_a_lagging_answer_and_a_failure());
     metrics::with_local_recorder(&values, || (0..2).for_each(|_| stats.record("mine")));
-    let value = |name: &str| values.0.lock().unwrap()[name].load(Ordering::SeqCst);
     let counters = [
         "kmeta_refreshes_total mine requested",
         "kmeta_refresh_failures_total mine",
         "kmeta_fenced_entries_total mine",
     ];
-    assert_eq!(counters.map(value), [1, 1, 2]);
+    assert_eq!(counters.map(|name| values.counter(name)), [1, 1, 2]);
     let gauges =
         ["kmeta_metadata_age_seconds mine", "kmeta_snapshot_bytes mine", "kmeta_connections mine ready"];
-    assert_eq!(gauges.map(value).map(f64::from_bits), [7.0, stats.snapshot_bytes() as f64, 0.0]);
+    assert_eq!(gauges.map(|name| values.gauge(name)), [7.0, stats.snapshot_bytes() as f64, 0.0]);
 }
 
 #[test]

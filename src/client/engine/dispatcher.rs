@@ -214,6 +214,12 @@ impl Dispatcher {
     }
 }
 
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.context.figures.lock().set_states(self.cluster.nodes(), std::iter::empty());
+    }
+}
+
 fn state(load: Load) -> ConnectionState {
     match load {
         Load::Ready { .. } => ConnectionState::Ready,

@@ -185,6 +185,7 @@ impl Link {
             Ok(decoded) => self.throttle(decoded.throttle, out),
             // The stream may be out of step, or the address may lead elsewhere next time.
             Err(error) if matches!(error.kind(), ErrorKind::Malformed | ErrorKind::WrongCluster) => {
+                self.report_disconnect(self.id.channel == Channel::Metadata, out);
                 self.close(&error, out);
                 self.back_off(out);
             }
@@ -216,7 +217,11 @@ impl Link {
         let max_idle = max_idle.into_iter().chain(session).min();
         let is_wanted = std::mem::take(&mut self.is_wanted) || !self.queue.is_empty();
         let may_dial = self.redial_at.is_none_or(|time| out.is_due(time));
-        let may_write = self.connection.throttled_until.is_none_or(|time| out.is_due(time));
+        // It may have ended after a machine found the link throttled, earlier in this turn.
+        if self.connection.throttled_until.take_if(|time| out.is_due(*time)).is_some() {
+            out.wake_by(out.now);
+        }
+        let may_write = self.connection.throttled_until.is_none();
         match self.connection.phase {
             Phase::Closed if is_wanted && may_dial => self.dial(out),
             Phase::Ready if may_write => {
@@ -310,17 +315,20 @@ impl Link {
     /// For a connection that has broken, or couldn't be opened.
     fn fail(&mut self, error: Error, out: &mut Outbox) {
         tracing::debug!(broker = %self.broker, %error, "connection lost");
-        // A refresh reports its own failure, and a query's says nothing of the cluster.
-        let is_refresh = self.id.channel == Channel::Metadata && self.requests() > 0;
-        if !is_refresh && !matches!(self.id.channel, Channel::Own(_)) {
-            out.context.metadata.report_disconnect();
-        }
+        self.report_disconnect(self.id.channel == Channel::Metadata && self.requests() > 0, out);
         if self.connection.phase == Phase::Dialling {
             out.context.figures.lock().of(&self.broker).count_errors(1);
             self.dial_failure = self.queue.is_empty().then(|| error.clone().at(&self.broker));
         }
         self.close(&error, out);
         self.back_off(out);
+    }
+
+    /// A refresh reports its own failure, and a query's says nothing of the cluster.
+    fn report_disconnect(&self, is_refresh: bool, out: &Outbox) {
+        if !is_refresh && !matches!(self.id.channel, Channel::Own(_)) {
+            out.context.metadata.report_disconnect();
+        }
     }
 
     fn back_off(&mut self, out: &Outbox) {

@@ -11,6 +11,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
 use super::context::Context;
+use super::request::Channel;
 use super::transport::{Command, ConnectionId, Dial, Event};
 use crate::client::net::{Connection, Connector, Opened, Progress, SystemResolver, dial};
 use crate::{Error, ErrorKind};
@@ -80,7 +81,10 @@ impl Task {
         let peer = opened.connection.peer;
         tracing::debug!(%broker, address = %peer, "connected");
         let Err(mut error) = self.serve(&mut opened).await;
-        if self.has_asked && !self.has_heard && error.kind() == ErrorKind::Connection {
+        // The probe delays a failover. Settings that have fetched the metadata don't lack SASL.
+        let is_proven =
+            self.context.owns_metadata && !matches!(self.id.channel, Channel::Metadata | Channel::Own(_));
+        if self.has_asked && !self.has_heard && !is_proven && error.kind() == ErrorKind::Connection {
             let probe = connector.missing_sasl(peer, broker.host(), &opened.versions);
             error = timeout(setup_timeout, probe).await.ok().flatten().unwrap_or(error);
         }

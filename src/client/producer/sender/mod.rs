@@ -124,6 +124,7 @@ impl Sender {
         self.read_producer_id(dispatcher);
         // After the responses, whose hints it has.
         let cluster = dispatcher.cluster();
+        self.check_cluster_id(&cluster, dispatcher);
         if self.version.replace(cluster.version()) != Some(cluster.version()) {
             self.follow(&cluster, dispatcher);
         }

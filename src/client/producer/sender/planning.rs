@@ -25,9 +25,8 @@ fn file(timers: &mut Timers, lane: usize, filed: &mut Option<Instant>, time: Ins
 
 impl Sender {
     /// Any route may have changed.
-    pub(super) fn follow(&mut self, cluster: &Cluster, dispatcher: &mut Dispatcher) {
+    pub(super) fn follow(&mut self, cluster: &Cluster, dispatcher: &Dispatcher) {
         self.missing.follow(cluster);
-        self.check_cluster_id(cluster, dispatcher);
         self.recheck_at = Some(dispatcher.now());
         self.brokers.retain(|id, broker| broker.forget_lanes() || cluster.node(*id).is_some());
         for lane in self.lanes.iter_mut() {
