@@ -16,7 +16,7 @@ mod secret;
 mod security;
 mod seeds;
 mod settings;
-#[cfg(any(feature = "consumer", feature = "producer"))]
+#[cfg(feature = "client")]
 mod sharing;
 mod special_values;
 mod unknown_keys;

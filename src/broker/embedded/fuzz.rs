@@ -72,7 +72,7 @@ mod tests {
             let api = Api::ALL[random.usize(..Api::ALL.len())];
             let mut frame = [
                 api.key().to_be_bytes(),
-                random.i16(served_versions(api)).to_be_bytes(),
+                random.i16(served_versions(api).unwrap_or(0..=0)).to_be_bytes(),
                 [0, 0],
                 [0, 7],
                 [0, 0],

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use crate::wire::messages::Api;
 
-pub(crate) fn served_versions(api: Api) -> RangeInclusive<i16> {
-    match api {
+pub(crate) fn served_versions(api: Api) -> Option<RangeInclusive<i16>> {
+    Some(match api {
         Api::Produce => 3..=13,
         Api::Fetch => 4..=18,
         Api::ListOffsets => 1..=7,
@@ -30,5 +30,7 @@ pub(crate) fn served_versions(api: Api) -> RangeInclusive<i16> {
         Api::ElectLeaders => 0..=2,
         Api::IncrementalAlterConfigs => 0..=1,
         Api::DescribeCluster => 0..=2,
-    }
+        #[allow(unreachable_patterns, reason = "for a request that only the client knows")]
+        _ => return None,
+    })
 }

@@ -27,7 +27,7 @@ impl Caller {
     }
 
     /// Sends one request, and gives its outcome within `timeout`.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the one call that there is takes several requests"))]
+    #[cfg_attr(not(test), allow(dead_code, reason = "the one call that there is takes several requests"))]
     pub(crate) fn send<R>(
         &self,
         request: R,

@@ -118,7 +118,7 @@ impl Dispatcher {
     }
 
     /// The cluster's level of a feature such as `transaction.version`, by the newest handshake (KIP-584).
-    #[cfg_attr(not(test), expect(dead_code, reason = "no request that the client sends depends on one"))]
+    #[cfg_attr(not(test), allow(dead_code, reason = "no request that the client sends depends on one"))]
     pub(crate) fn finalized_feature(&self, name: &str) -> Option<i16> {
         self.features.level(name)
     }

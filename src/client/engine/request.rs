@@ -20,10 +20,7 @@ pub(crate) enum Destination {
     Broker(Node),
     /// The least loaded, and after a failure another.
     AnyBroker,
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "no request that the client sends needs the controller")
-    )]
+    #[cfg_attr(not(test), allow(dead_code, reason = "no request that the client sends needs the controller"))]
     Controller,
     GroupCoordinator(String),
 }

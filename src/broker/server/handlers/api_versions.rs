@@ -30,7 +30,7 @@ impl Server {
         let is_served =
             if self.has_records() { api != Api::UpdateMetadata } else { WITHOUT_RECORDS.contains(&api) };
         let cap = self.interceptor.as_ref().and_then(|interceptor| interceptor.newest_version(api));
-        let (oldest, newest) = served_versions(api).into_inner();
+        let (oldest, newest) = served_versions(api)?.into_inner();
         Some(oldest..=cap.map_or(newest, |cap| cap.min(newest)))
             .filter(|versions| is_served && !versions.is_empty())
     }
