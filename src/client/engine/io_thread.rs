@@ -5,6 +5,7 @@ use std::task::Wake;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use futures_timer::Delay;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio::task::{LocalSet, spawn_local, yield_now};
@@ -16,9 +17,33 @@ use crate::client::net::Connector;
 use crate::time::unix_ms;
 use crate::{Config, Error};
 
+const SHORT_WAIT: Duration = Duration::from_millis(20);
+
 /// A ring that comes before the wait is remembered.
 #[derive(Default)]
 struct Alarm(Notify);
+
+impl Alarm {
+    /// tokio's timers are up to two milliseconds late, which would add a fifth to the default `linger.ms`.
+    /// The exact kind wakes a thread each time it is set, so one that comes too early is kept.
+    async fn wait(&self, until: Instant, short_timer: &mut Option<(Instant, Delay)>) {
+        let now = Instant::now();
+        if until <= now {
+            return;
+        }
+        if until > now + SHORT_WAIT {
+            *short_timer = None;
+            let _ = timeout_at(until.into(), self.0.notified()).await;
+            return;
+        }
+        short_timer.take_if(|(time, _)| *time <= now || *time > until);
+        let (_, timer) = short_timer.get_or_insert_with(|| (until, Delay::new(until - now)));
+        tokio::select! {
+            () = self.0.notified() => {}
+            () = timer => *short_timer = None,
+        }
+    }
+}
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
@@ -70,6 +95,7 @@ impl IoThread {
         });
         let mut sockets = Sockets::new(self.context.clone(), self.connector.clone());
         let mut engine = Engine::new(self.context.clone(), machine, Instant::now());
+        let mut short_timer = None;
         loop {
             let now = Instant::now();
             while let Some((id, event)) = sockets.next_event() {
@@ -84,10 +110,7 @@ impl IoThread {
             }
             // The alarm may be set already, and the sockets must have their turn.
             yield_now().await;
-            // A timer would round up to the next millisecond.
-            if wake_at > Instant::now() {
-                let _ = timeout_at(wake_at.into(), self.alarm.0.notified()).await;
-            }
+            self.alarm.wait(wake_at, &mut short_timer).await;
         }
     }
 }

@@ -39,6 +39,7 @@ pub(crate) enum Event {
     /// Versions are agreed, and any login is done.
     Ready(ApiVersions),
     /// The session must be renewed (KIP-368).
+    #[cfg_attr(not(feature = "sasl"), allow(dead_code))]
     LoginDue,
     /// The requests that want no answer have left, up to the one with this correlation id.
     Written(i32),
