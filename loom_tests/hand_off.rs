@@ -15,7 +15,7 @@ use crate::client::engine::transport::{Command, Event};
 use crate::client::engine::{Context, Engine};
 use crate::client::producer::Settings;
 use crate::wire::Handshake;
-use crate::{Config, Delivery, Error, ErrorKind, Producer, Record};
+use crate::{Compression, Config, Delivery, Error, ErrorKind, Producer, Record};
 
 /// Remembers a wake-up that comes before the wait, as the I/O thread's alarm does.
 #[derive(Default)]
@@ -58,7 +58,8 @@ fn config(rig: &Rig) -> Config {
 fn start(rig: &Rig, config: Config) -> (Producer, IoThread) {
     let alarm = std::sync::Arc::<Alarm>::default();
     alarm.bell();
-    let settings = Settings::new(config, None).unwrap();
+    let mut settings = Settings::new(config, None).unwrap();
+    settings.max_workers = 1;
     let context =
         Context::new(settings.config.clone(), Some(&rig.metadata), alarm.clone().into(), clock).unwrap();
     let (producer, sender) = Producer::new(settings, context.clone());
@@ -198,4 +199,35 @@ fn a_send_that_races_the_close_is_refused_or_ended() {
             assert_eq!(thread.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
         });
     }
+}
+
+#[test]
+fn a_scopes_flush_ends_after_its_listener_has_heard() {
+    model(|| {
+        let (producer, mut io) = producer(|config| config.linger(LONG));
+        let thread = thread::spawn(move || {
+            let heard = Arc::new(crate::sync::Mutex::new(0));
+            let hear = heard.clone();
+            let mine = producer.with_listener(move |_, _| *hear.lock() += 1);
+            send(&mine, 1).unwrap();
+            mine.flush(FOREVER).unwrap();
+            assert_eq!(*heard.lock(), 1);
+        });
+        assert_eq!(io.run(), [1]);
+        thread.join().unwrap();
+    });
+}
+
+#[test]
+fn two_batches_go_to_a_worker_and_come_back_compressed() {
+    model(|| {
+        let (producer, mut io) = producer(|config| config.compression_type(Compression::Lz4).batch_size(0));
+        // Too large for the I/O thread to compress.
+        let large = Record::new("t").partition(0).value(&[0; 51_000]).timestamp(0);
+        let first = producer.send(large).unwrap();
+        let thread = thread::spawn(move || producer.send(large).unwrap().wait().unwrap());
+        // The log has a byte for every eight that were sent.
+        assert!(io.run().len() < 100);
+        assert!(first.wait().unwrap().offset() < thread.join().unwrap().offset());
+    });
 }

@@ -9,6 +9,7 @@ mod expiry;
 mod freeing;
 mod hand_off;
 mod ordering;
+mod room;
 pub(crate) mod stand_ins;
 mod waiting;
 

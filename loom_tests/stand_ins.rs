@@ -1,4 +1,4 @@
-//! loom can't see inside arc-swap, DashMap or thread_local. These give what those crates document, and no more.
+//! loom can't see inside arc-swap, DashMap, thread_local or try-lock. These give what those crates document, and no more.
 //!
 //! So their own algorithms go unchecked here: arc-swap's debt slots and DashMap's shard locks. The
 //! stress test runs those on real threads.
@@ -92,11 +92,13 @@ impl<K, V> Deref for Ref<'_, K, V> {
 pub(crate) struct ThreadLocal<T: Send> {
     threads: std::sync::Mutex<Vec<loom::thread::ThreadId>>,
     values: [thread_local::ThreadLocal<T>; loom::MAX_THREADS],
+    /// A bit for each value, which publishes it to `iter`.
+    present: AtomicUsize,
 }
 
 impl<T: Send> ThreadLocal<T> {
     pub(crate) fn new() -> Self {
-        Self { threads: Default::default(), values: Default::default() }
+        Self { threads: Default::default(), values: Default::default(), present: AtomicUsize::new(0) }
     }
 
     pub(crate) fn get_or(&self, new: impl FnOnce() -> T) -> &T {
@@ -107,6 +109,32 @@ impl<T: Send> ThreadLocal<T> {
         }
         let position = threads.iter().position(|known| *known == id).unwrap();
         drop(threads);
-        self.values[position].get_or(new)
+        self.values[position].get().unwrap_or_else(|| {
+            let value = self.values[position].get_or(new);
+            self.present.fetch_or(1 << position, Ordering::Release);
+            value
+        })
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T>
+    where
+        T: Sync,
+    {
+        let present = self.present.load(Ordering::Acquire);
+        (0..).zip(&self.values).filter(move |(bit, _)| present >> bit & 1 == 1).flat_map(|(_, value)| value)
+    }
+}
+
+pub(crate) struct TryLock<T>(loom::sync::Mutex<T>);
+
+pub(crate) type Locked<'a, T> = loom::sync::MutexGuard<'a, T>;
+
+impl<T> TryLock<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<Locked<'_, T>> {
+        self.0.try_lock().ok()
     }
 }

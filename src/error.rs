@@ -5,12 +5,14 @@ use std::{fmt, io};
 use crate::ErrorCode;
 
 /// A failure: what went wrong, at which broker, and whether a retry can help.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     code: Option<ErrorCode>,
     message: Box<str>,
     broker: Option<Box<str>>,
+    /// A record's topic and partition.
+    place: Option<std::sync::Arc<(Box<str>, Option<i32>)>>,
 }
 
 /// The kinds of [`Error`].
@@ -61,7 +63,7 @@ impl Error {
     /// An error of your own, for a driver to pass to
     /// [`Metadata::failed_update`](crate::Metadata::failed_update).
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, code: None, message: message.into().into(), broker: None }
+        Self { kind, code: None, message: message.into().into(), broker: None, place: None }
     }
 
     pub(crate) fn closed() -> Self {
@@ -90,6 +92,31 @@ impl Error {
     pub(crate) fn at(mut self, broker: &impl fmt::Display) -> Self {
         self.broker.get_or_insert_with(|| broker.to_string().into());
         self
+    }
+
+    /// Makes it the error of a record. Its text then names the topic, and the partition if there is one.
+    #[cfg(feature = "producer")]
+    pub(crate) fn of_record(mut self, topic: &str, partition: Option<i32>) -> Self {
+        let place = match partition {
+            Some(partition) => format!("partition {partition} of topic {topic:?}"),
+            None => format!("topic {topic:?}"),
+        };
+        if !self.message.contains(&place) {
+            self.message = format!("{} ({place})", self.message).into();
+        }
+        Self { place: Some((topic.into(), partition).into()), ..self }
+    }
+
+    /// With a text that names the broker already.
+    #[cfg(feature = "producer")]
+    pub(crate) fn reworded(&self, message: String) -> Self {
+        Self { message: message.into(), broker: None, place: self.place.clone(), ..*self }
+    }
+
+    #[cfg(feature = "producer")]
+    pub(crate) fn says_the_same_as(&self, other: &Self) -> bool {
+        (self.kind, self.code, &self.message, &self.broker)
+            == (other.kind, other.code, &other.message, &other.broker)
     }
 
     /// Whether one broker's saying so is enough to end a wait.
@@ -124,6 +151,16 @@ impl Error {
         self.broker.as_deref()
     }
 
+    /// The topic of the record that a producer has refused or failed to deliver.
+    pub fn topic(&self) -> Option<&str> {
+        self.place.as_ref().map(|place| &*place.0)
+    }
+
+    /// That record's partition, if it had one by then.
+    pub fn partition(&self) -> Option<i32> {
+        self.place.as_ref()?.1
+    }
+
     /// Whether the same call may succeed later without anyone changing anything.
     pub fn is_retriable(&self) -> bool {
         match self.kind {
@@ -146,6 +183,18 @@ impl fmt::Display for Error {
             write!(f, "{broker}: ")?;
         }
         f.write_str(&self.message)
+    }
+}
+
+/// The message has the place.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("code", &self.code)
+            .field("message", &self.message)
+            .field("broker", &self.broker)
+            .finish()
     }
 }
 

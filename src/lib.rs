@@ -34,6 +34,7 @@
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | `record` on [`Stats`] and the client's other figures, for `metrics` 0.25 |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
+//! | `lz4-levels` | LZ4's slower and tighter levels; it compiles C |
 //! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
 //! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |
 //! | `zookeeper` | `zookeeper::ControlNode` and `Observer`: the control plane on Apache ZooKeeper |
@@ -148,7 +149,7 @@ pub use client::Client;
 #[cfg(feature = "consumer")]
 pub use client::consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
 #[cfg(feature = "producer")]
-pub use client::producer::{BatchStats, Delivered, Delivery, Producer, ProducerStats, Record};
+pub use client::producer::{BatchStats, Delivered, Deliveries, Delivery, Producer, ProducerStats, Record};
 #[cfg(feature = "client")]
 pub use client::{BrokerStats, Distribution, Query, QueryResponse};
 pub use cluster::{

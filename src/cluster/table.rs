@@ -84,16 +84,25 @@ impl TopicTable {
     /// As `by_name`, but without hashing a name that was found at the same address before.
     #[inline(always)]
     pub(crate) fn by_recent_name(&self, name: &str, recent: &mut RecentNames) -> Option<&Arc<Topic>> {
+        self.slot_by_recent_name(name, recent).map(|(_, topic)| topic)
+    }
+
+    #[inline(always)]
+    pub(crate) fn slot_by_recent_name(
+        &self,
+        name: &str,
+        recent: &mut RecentNames,
+    ) -> Option<(u32, &Arc<Topic>)> {
         let (key, (guess, address)) = (NameKey::of(name), recent.place(name));
         if guess.address == address
             && let Some(topic) = self.by_slot(guess.slot)
             && topic.is_named(name, &key)
         {
-            return Some(topic);
+            return Some((guess.slot, topic));
         }
         let (slot, topic) = self.search(name, &key)?;
         (guess.address, guess.slot) = (address, slot);
-        Some(topic)
+        Some((slot, topic))
     }
 
     /// Only the first probe is inlined.

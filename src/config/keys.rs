@@ -21,7 +21,8 @@ const LIBRDKAFKA_SETTINGS: &str = "topic.metadata.propagation.max.ms receive.mes
 /// kmeta 0.1.0 took these with any value, so one that doesn't fit them is no error.
 const LENIENT_SETTINGS: &str = "send.buffer.bytes receive.buffer.bytes socket.keepalive.enable \
     socket.nagle.disable broker.address.family client.software.name client.software.version \
-    compression.level compression.gzip.level compression.zstd.level enable.auto.offset.store";
+    compression.level compression.gzip.level compression.lz4.level compression.zstd.level \
+    enable.auto.offset.store";
 
 /// A key of kmeta, of Java's clients or of librdkafka.
 #[derive(Clone, Copy)]

@@ -40,8 +40,6 @@ const JAVA: &[(&str, Unused)] = &[
         "buffer.memory.allocation.strategy",
         WarnUnless("incremental", "kmeta takes a batch's memory as its records come"),
     ),
-    // Java's default stands for its fast compressor.
-    ("compression.lz4.level", WarnUnless("9", ONE_LZ4_LEVEL)),
     ("transaction.timeout.ms", Warn(NO_TRANSACTIONS)),
     ("transaction.two.phase.commit.enable", WarnUnless("false", NO_TRANSACTIONS)),
     ("check.crcs", WarnUnless("true", "kmeta checks the CRC of every batch")),
@@ -78,8 +76,6 @@ const JAVA: &[(&str, Unused)] = &[
     ),
 ];
 
-pub(super) const ONE_LZ4_LEVEL: &str = "kmeta has only LZ4's fast level";
-
 /// Keys that only librdkafka has.
 const LIBRDKAFKA: &[(&str, Unused)] = &[
     ("builtin.features", WarnUnless("", "kmeta has what its cargo features give it")),
@@ -115,7 +111,10 @@ const LIBRDKAFKA: &[(&str, Unused)] = &[
         Warn("kmeta holds batches back by max.in.flight.requests.per.connection"),
     ),
     ("queuing.strategy", WarnUnless("fifo", "kmeta sends a partition's records in their order")),
-    ("delivery.report.only.error", WarnUnless("false", "kmeta reports every record, through its Delivery")),
+    (
+        "delivery.report.only.error",
+        WarnUnless("false", "kmeta reports every record, through its Delivery or a listener"),
+    ),
     ("enable.gapless.guarantee", WarnUnless("false", "kmeta's producer goes on after a batch has failed")),
     (
         "sticky.partitioning.linger.ms",

@@ -111,3 +111,19 @@ impl Config {
         self.key("delivery.timeout.ms").starts_with("topic.") && self.delivery_timeout <= self.linger
     }
 }
+
+impl Config {
+    /// The level of LZ4's slow compressor, if the settings ask for that one, and the setting that does.
+    pub(crate) fn slow_lz4_level(&self) -> Option<(i32, &'static str)> {
+        /// Java's default, which stands for its fast compressor.
+        const FAST_IN_JAVA: i32 = 9;
+        const FIRST_SLOW_IN_LIBRDKAFKA: i32 = 3;
+        match (self.compression_lz4_level, self.compression_level) {
+            _ if self.compression_type != Compression::Lz4 => None,
+            (Some(level), _) => (level.0 != FAST_IN_JAVA).then_some((level.0, "compression.lz4.level")),
+            (None, level) => level
+                .filter(|level| level.0 >= FIRST_SLOW_IN_LIBRDKAFKA)
+                .map(|level| (level.0, "compression.level")),
+        }
+    }
+}

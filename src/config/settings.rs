@@ -181,6 +181,7 @@ settings! {
     /// How batches are compressed. One that wouldn't shrink is sent as it is.
     compression_type(Compression): Compression = "none", "compression.type" | "compression.codec";
     compression_gzip_level(): Option<Within<1, 9>> = "", "compression.gzip.level";
+    compression_lz4_level(): Option<Within<1, 17>> = "", "compression.lz4.level";
     compression_zstd_level(): Option<Within<-131_072, 22>> = "", "compression.zstd.level";
     compression_level(): Option<Within<0, 12>> = "", "compression.level";
     /// The most bytes that records which haven't ended may take.

@@ -1,10 +1,6 @@
 //! What the settings, taken together, give reason to warn of.
 
-use super::other_keys::ONE_LZ4_LEVEL;
-use super::{Compression, Config, TlsVersions};
-
-/// Below this, librdkafka's LZ4 uses its fast compressor too.
-const FIRST_SLOW_LZ4_LEVEL: i32 = 3;
+use super::{Config, TlsVersions};
 
 impl Config {
     /// What doesn't keep the settings from being used, but may not do what was meant: unknown keys, keys
@@ -59,9 +55,8 @@ impl Config {
     fn partly_used_settings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut warn = |setting, text: &str| warnings.push(format!("{}: {text}", self.key(setting)));
-        let has_slow_level = self.compression_level.is_some_and(|level| level.0 >= FIRST_SLOW_LZ4_LEVEL);
-        if has_slow_level && self.compression_type == Compression::Lz4 {
-            warn("compression.level", &format!("passed over: {ONE_LZ4_LEVEL}"));
+        if let Some((_, setting)) = self.slow_lz4_level().filter(|_| !cfg!(feature = "lz4-levels")) {
+            warn(setting, "passed over: LZ4's slower levels need kmeta's cargo feature `lz4-levels`");
         }
         if !self.client_rack.is_empty() && !self.partitioner_rack_aware {
             warn(

@@ -129,6 +129,16 @@ impl Reader {
         routable(topic.find(cluster, &self.metadata, Some(&mut self.recent))?)
     }
 
+    /// As [`topic`](Self::topic), with its slot, and the snapshot that a partitioner is given beside it.
+    #[cfg(feature = "producer")]
+    #[inline(always)]
+    pub(crate) fn topic_in_cluster(&mut self, name: &str) -> Option<(usize, &Topic, &Cluster)> {
+        let cluster = self.cached.get(&self.metadata.shared.published);
+        let (slot, topic) = cluster.topics.slot_by_recent_name(name, &mut self.recent)?;
+        topic.mark_used_since(cluster.sweeps);
+        (topic.partition_count() > 0).then_some((slot as usize, topic, cluster))
+    }
+
     /// The route for a key, to the partition that Java's producer would choose.
     ///
     /// # Errors

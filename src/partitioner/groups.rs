@@ -29,17 +29,17 @@ impl RowGroups {
         self.groups.iter().map(|(route, rows)| (*route, &self.rows[rows.clone()]))
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.groups.clear();
         self.partition_of_row.clear();
     }
 
     /// Takes the partitions of the next rows.
-    pub(super) fn push(&mut self, partitions: &[u32]) {
+    pub(crate) fn push(&mut self, partitions: &[u32]) {
         self.partition_of_row.extend_from_slice(partitions);
     }
 
-    pub(super) fn sort(&mut self, topic: &Topic) {
+    pub(crate) fn sort(&mut self, topic: &Topic) {
         let Self { groups, rows, partition_of_row, counts, used_partitions } = self;
         counts.resize(counts.len().max(topic.partition_count()), 0);
         let counts = &mut counts[..topic.partition_count()];

@@ -1,7 +1,7 @@
 //! Publishing values to readers that never wait, and freeing them where no reader pays for it.
 //!
 //! One writer at a time works in this order: any [`Cell::store`]s, then [`Published::announce`],
-//! then [`Published::replace`], then [`Signal::notify`]. Its `unsafe` is in `cell` and `warm`.
+//! then [`Published::replace`], then [`Signal::notify`]. Its `unsafe` is in `cell`, `ticks` and `warm`.
 
 #[expect(unsafe_code, reason = "a cell lends out a pointer under an epoch guard")]
 mod cell;
@@ -10,6 +10,9 @@ mod epoch;
 mod reply;
 mod signal;
 mod snapshot;
+#[cfg(feature = "producer")]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "intrinsics"))]
+pub(crate) mod ticks;
 #[expect(unsafe_code, reason = "an intrinsic")]
 pub(crate) mod warm;
 pub(crate) mod yielding;

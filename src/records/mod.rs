@@ -8,6 +8,8 @@ mod fault;
 mod header;
 #[cfg(feature = "consumer")]
 mod legacy;
+#[cfg(all(feature = "lz4", feature = "producer"))]
+mod lz4;
 #[cfg(any(feature = "consumer", feature = "embedded"))]
 mod reading;
 mod record;
@@ -19,7 +21,7 @@ mod splitting;
 mod writing;
 
 #[cfg(feature = "producer")]
-pub(crate) use compressing::Codec;
+pub(crate) use compressing::{Codec, Compressor};
 pub(crate) use header::BatchHeader;
 #[cfg(any(feature = "embedded", feature = "producer", test))]
 pub(crate) use header::HEADER_BYTES;

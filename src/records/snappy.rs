@@ -8,19 +8,24 @@ const MAGIC_BYTES: usize = 8;
 /// No tag of three bytes gives more than 64.
 const MAX_RATIO: usize = 22;
 
+/// `output` must have room for a fifth more than `input`.
 #[cfg(feature = "producer")]
-pub(super) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+pub(super) fn compress(
+    encoder: &mut snap::raw::Encoder,
+    input: &[u8],
+    output: &mut [u8],
+) -> io::Result<usize> {
     /// As Java's.
     const BLOCK_BYTES: usize = 32 * 1024;
-    let (mut framed, mut encoder) = (XERIAL_HEADER.to_vec(), snap::raw::Encoder::new());
-    for block in bytes.chunks(BLOCK_BYTES) {
-        let start = framed.len() + 4;
-        framed.resize(start + snap::raw::max_compress_len(block.len()), 0);
-        let len = encoder.compress(block, &mut framed[start..])?;
-        framed[start - 4..start].copy_from_slice(&(len as u32).to_be_bytes());
-        framed.truncate(start + len);
+    output[..XERIAL_HEADER.len()].copy_from_slice(XERIAL_HEADER);
+    let mut end = XERIAL_HEADER.len();
+    for block in input.chunks(BLOCK_BYTES) {
+        let (prefix, room) = output[end..].split_at_mut(4);
+        let len = encoder.compress(block, room)?;
+        prefix.copy_from_slice(&(len as u32).to_be_bytes());
+        end += 4 + len;
     }
-    Ok(framed)
+    Ok(end)
 }
 
 /// `None` if there is more than `limit`.

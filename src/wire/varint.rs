@@ -26,6 +26,26 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, value: i64) {
     out.push(rest as u8);
 }
 
+/// With one store, if none takes over two bytes. It never grows `out` for that.
+#[cfg(feature = "producer")]
+#[inline(always)]
+pub(crate) fn put_varints(out: &mut Vec<u8>, values: [i64; 4]) {
+    let zigzagged = values.map(zigzag);
+    if zigzagged.iter().fold(0, |all, value| all | value) >= 1 << 14 || out.capacity() - out.len() < 8 {
+        return values.into_iter().for_each(|value| put_varint(out, value));
+    }
+    let mut word = 0;
+    let mut len = 0;
+    for value in zigzagged {
+        let is_long = value >= 0x80;
+        word |= (value & 0x7f | u64::from(is_long) << 7 | value >> 7 << 8) << (8 * len);
+        len += 1 + usize::from(is_long);
+    }
+    let end = out.len() + len;
+    out.extend_from_slice(&word.to_le_bytes());
+    out.truncate(end);
+}
+
 #[inline(always)]
 pub(crate) fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     put_varint(out, field.map_or(-1, |bytes| bytes.len() as i64));

@@ -157,3 +157,28 @@ fn a_callback_cannot_wait_for_shared_metadata() {
     producer.close(PATIENCE).unwrap();
     assert_eq!(told.recv().unwrap().unwrap_err().kind(), ErrorKind::InvalidInput);
 }
+
+#[test]
+fn a_consumed_record_is_forwarded_whole_in_one_statement() {
+    let rig = Rig::new(1, 1);
+    rig.create_topic("copy", 1, 1).unwrap();
+    let producer = Producer::connect(rig.config()).unwrap();
+    let headers = [kmeta::Header::new("h", "1"), kmeta::Header::null("h")];
+    let whole = Record::new("t").key("k").value("v").headers(&headers).timestamp(7);
+    let none = None::<&[u8]>;
+    producer
+        .send_many([whole, whole.optional_key(none).optional_value(Some("")), whole.optional_value(none)])
+        .wait()
+        .unwrap();
+    let mut consumer = rig.reader(rig.config());
+    for _ in 0..3 {
+        // The first waits for its topic.
+        producer.send(next(&mut consumer).forward_to("copy")).unwrap().wait().unwrap();
+    }
+    let copies = rig.records("copy", 0).unwrap();
+    let (key, value) = (Some(&b"k"[..]), Some(&b"v"[..]));
+    let fields = Vec::from_iter(copies.iter().map(|copy| (copy.key(), copy.value())));
+    assert_eq!(fields, [(key, value), (None, Some(&b""[..])), (key, None)]);
+    assert!(copies.iter().all(|copy| copy.timestamp() == 7 && copy.headers().count() == 2));
+    assert_eq!(copies, rig.records("t", 0).unwrap());
+}

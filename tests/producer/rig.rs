@@ -78,8 +78,12 @@ impl Rig {
 
     /// A producer that has delivered record 0 to partition 0.
     pub fn warm(&self, config: Config) -> Producer {
+        self.warm_with(config, Record::new("t").partition(0).value(&[0; 4]))
+    }
+
+    pub fn warm_with(&self, config: Config, first: Record<'_>) -> Producer {
         let producer = self.producer(config);
-        send(&producer, 0, 0);
+        producer.send(first).unwrap();
         producer.flush(PATIENCE).unwrap();
         producer
     }

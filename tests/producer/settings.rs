@@ -123,6 +123,8 @@ fn a_higher_compression_level_gives_a_smaller_batch() {
     for (codec, low, high) in [
         ("gzip", "compression.gzip.level=1 compression.level=9", "compression.gzip.level=9"),
         ("gzip", "compression.level=1", "compression.level=12"),
+        ("lz4", "compression.lz4.level=9 compression.level=12", "compression.lz4.level=17"),
+        ("lz4", "compression.level=2", "compression.level=3"),
         ("zstd", "compression.zstd.level=-5", "compression.zstd.level=19"),
         ("zstd", "compression.level=1", "topic.compression.level=12"),
     ] {

@@ -28,6 +28,8 @@ fn metadata_futures(metadata: &Metadata, subscriber: &mut Subscriber, client: &C
 
 fn producer_futures(producer: &Producer, record: Record<'_>) {
     send(producer.send_async(record));
+    send(producer.send_many_async([record]));
+    send(producer.send_many([record]).wait_async());
     send(producer.partitions_for_async("t"));
     send(producer.flush_async(WAIT));
     send(producer.close_async(WAIT));

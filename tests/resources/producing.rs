@@ -55,3 +55,47 @@ fn a_sender_allocates_no_more_than_buffer_memory() {
         producer.close(Duration::ZERO).unwrap_err();
     }
 }
+
+#[test]
+fn a_steady_sender_allocates_no_chunks_and_nothing_for_a_callback_or_a_tag() {
+    const RECORDS: usize = 20_000;
+    let _alone = crate::alone();
+    let (_cluster, producer) = start(|config| config);
+    let listening = producer.with_listener(|_, _| {});
+    let record = Record::new("t").partition(0).value(&[0; 100]);
+    let ways: [&dyn Fn(usize); 3] = [
+        &|_| drop(producer.send(record).unwrap()),
+        &|number| producer.send(record).unwrap().on_done(move |_| _ = std::hint::black_box(number)),
+        &|number| drop(listening.send(record.tag(number as u64)).unwrap()),
+    ];
+    for (position, send) in ways.into_iter().enumerate() {
+        // Each round ends with a flush, so the pool has all that the next needs.
+        let round = |_| {
+            (0..RECORDS / 20).for_each(send);
+            producer.flush(PATIENCE).unwrap();
+        };
+        (0..3).for_each(round);
+        let ((), counts) = count(|| (0..20).for_each(round));
+        assert!(counts.allocations < RECORDS / 10, "{position}: {counts:?}");
+        // What this thread allocates, the I/O thread frees.
+        assert!(position > 0 || counts.peak_bytes < 20 * RECORDS as isize, "{counts:?}");
+    }
+    producer.close(PATIENCE).unwrap();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn workers_start_with_the_first_large_batch_and_end_with_the_producer() {
+    use crate::support::fake_broker::eventually;
+
+    let _alone = crate::alone();
+    let workers = || crate::threads::threads_named("kmeta-compress");
+    let (_cluster, producer) = start(|config| config.compression_type(kmeta::Compression::Gzip));
+    for (bytes, expected) in [(100, 0), (100_000, 1)] {
+        producer.send(Record::new("t").value(&vec![0; bytes])).unwrap();
+        producer.flush(PATIENCE).unwrap();
+        assert_eq!(workers(), expected);
+    }
+    producer.close(PATIENCE).unwrap();
+    eventually("the worker ends", || workers() == 0);
+}

@@ -7,7 +7,7 @@ use kmeta::{Client, Config};
 use crate::support::fake_broker::{cluster, eventually};
 use crate::support::model::reply;
 
-fn threads_named(name: &str) -> usize {
+pub fn threads_named(name: &str) -> usize {
     let names = fs::read_dir("/proc/self/task")
         .unwrap()
         .flatten()

@@ -36,7 +36,15 @@ fn schedule(seed: u64, reached: &mut Reached) -> Vec<Logged> {
         .batch_size(world.rng.choice([0, 200, 16384]).unwrap())
         .max_request_size(world.rng.choice([300, 1 << 20]).unwrap())
         .linger(ms(world.rng.choice([0, 5, 500]).unwrap()));
-    let producer = world.producer(config);
+    // At this level every batch goes through the workers' board.
+    let slow_codec =
+        config.clone().compression_type(Compression::Lz4).set("compression.level", "10").unwrap();
+    let (hear, heard) = mpsc::channel();
+    let producer = world.producer(if seed.is_multiple_of(4) { slow_codec } else { config });
+    let producer = producer.with_listener(move |number, fate| {
+        let partition = fate.map_or_else(|error| error.partition(), |delivered| Some(delivered.partition()));
+        hear.send((partition, number)).unwrap();
+    });
 
     let (report, fates) = mpsc::channel();
     let mut sent = 0_u32;
@@ -44,7 +52,8 @@ fn schedule(seed: u64, reached: &mut Reached) -> Vec<Logged> {
         for _ in 0..world.rng.u8(..12) {
             let value = [&sent.to_be_bytes()[..], &[0; 40]].concat();
             let report = report.clone();
-            let delivery = producer.try_send(numbered(&value).key(&[world.rng.u8(..)])).unwrap();
+            let delivery =
+                producer.try_send(numbered(&value).key(&[world.rng.u8(..)]).tag(sent.into())).unwrap();
             delivery.on_done(move |fate| report.send((sent, fate)).unwrap());
             sent += 1;
         }
@@ -60,6 +69,12 @@ fn schedule(seed: u64, reached: &mut Reached) -> Vec<Logged> {
 
     let logs = Vec::from_iter((0..partitions as usize).map(|partition| world.brokers.numbers(partition)));
     assert!(logs.iter().all(|log| log.is_sorted_by(|a, b| a < b)), "doubled or reordered: {logs:?}");
+    let mut heard = Vec::from_iter(heard.try_iter());
+    heard.sort_by_key(|(partition, _)| *partition);
+    assert!(
+        heard.len() == sent as usize && heard.is_sorted_by(|a, b| a < b),
+        "heard out of order: {heard:?}"
+    );
     let fates = BTreeMap::from_iter(fates.try_iter());
     assert_eq!(fates.len(), sent as usize);
     for (number, fate) in &fates {

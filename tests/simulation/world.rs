@@ -149,7 +149,8 @@ impl World {
     }
 
     pub(super) fn producer(&mut self, config: Config) -> Producer {
-        let settings = Settings::new(config, None).unwrap();
+        let mut settings = Settings::new(config, None).unwrap();
+        settings.max_workers = 0;
         self.start(settings.config.clone(), |context| {
             let (producer, sender) = Producer::new(settings, context);
             (producer, sender())
@@ -305,7 +306,10 @@ impl World {
     /// Whether any request has been taken up.
     fn serve(&mut self) -> bool {
         let mut has_served = false;
+        // The number of calls depends on when other threads let memory go, so it must not move the dice.
+        let rng = self.rng.clone();
         let latency = self.latency();
+        self.rng = rng;
         for wire in self.wires.values_mut() {
             if self.brokers.health(wire.broker) != Health::Up {
                 continue;

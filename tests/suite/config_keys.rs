@@ -92,7 +92,10 @@ fn a_value_that_kmeta_takes_otherwise_than_its_client_is_warned_of() {
         ("auto.commit.interval.ms=0", "auto.commit.interval.ms"),
         ("partition.assignment.strategy=cooperative-sticky,range", "partition.assignment.strategy"),
         ("metadata.recovery.rebootstrap.trigger.ms=0", "metadata.recovery.rebootstrap.trigger.ms"),
+        #[cfg(not(feature = "lz4-levels"))]
         ("compression.level=9 compression.codec=lz4", "compression.level"),
+        #[cfg(not(feature = "lz4-levels"))]
+        ("compression.lz4.level=12 compression.codec=lz4", "compression.lz4.level"),
     ] {
         let warnings = with(settings).warnings();
         assert!(warnings.len() == 1 && warnings[0].starts_with(key), "{settings}: {warnings:?}");
@@ -121,7 +124,7 @@ fn keys_that_the_first_release_took_with_any_value_still_do() {
     let passed_over = "socket.keepalive.enable socket.nagle.disable send.buffer.bytes receive.buffer.bytes \
         socket.send.buffer.bytes socket.receive.buffer.bytes broker.address.family client.software.name \
         client.software.version compression.level compression.gzip.level compression.zstd.level \
-        enable.auto.offset.store topic.acks topic.partitioner topic.compression.codec topic.auto.offset.reset \
+        compression.lz4.level enable.auto.offset.store topic.acks topic.partitioner topic.compression.codec topic.auto.offset.reset \
         topic.message.timeout.ms topic.request.timeout.ms topic.compression.level";
     for key in passed_over.split(' ') {
         let config = with(&format!("{key}=?"));

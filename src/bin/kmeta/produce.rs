@@ -18,7 +18,7 @@ use crate::lines::Lines;
 use crate::source::print_warnings;
 use crate::text::{count, note};
 use crate::values::HeaderFlag;
-use outlook::{Outlook, Probe, Sent};
+use outlook::{Outlook, Probe};
 
 /// Failures beyond this many are only counted.
 const SHOWN_FAILURES: u64 = 10;
@@ -33,8 +33,8 @@ struct Tally {
 }
 
 impl Tally {
-    fn fail(&self, line: u64, sent: Sent, error: &Error) {
-        self.outlook.note_failure(sent, error);
+    fn fail(&self, line: u64, error: &Error) {
+        self.outlook.note_failure(line, error);
         if self.failed.fetch_add(1, Ordering::Relaxed) < SHOWN_FAILURES {
             self.progress.suspend(|| note(&format!("line {line}: {error}")));
         }
@@ -103,6 +103,11 @@ pub fn run(args: Produce) -> Result<(), Failure> {
 fn feed(args: &Produce, producer: &Producer, tally: &Arc<Tally>) -> Result<(), Failure> {
     let headers: Vec<_> = args.headers.iter().map(header).collect();
     let mut probe = Probe::new(args, producer.metadata());
+    let heard = tally.clone();
+    let producer = &producer.with_listener(move |line, fate| match fate {
+        Ok(_) => heard.outlook.note_delivery(),
+        Err(error) => heard.fail(line, error),
+    });
     let mut lines = Lines::new(io::stdin().lock());
     while let Some((number, line)) = lines.next()? {
         if number == 1 {
@@ -111,14 +116,9 @@ fn feed(args: &Produce, producer: &Producer, tally: &Arc<Tally>) -> Result<(), F
         if let Some(why) = tally.outlook.why_hopeless(&mut probe) {
             return Err(Failure::Failed(format!("gave up at line {number}: {why}")));
         }
-        let sent = tally.outlook.at_send();
-        let tally = tally.clone();
-        match producer.send(record(args, line).headers(&headers)) {
-            Ok(delivery) => delivery.on_done(move |fate| match fate {
-                Ok(_) => tally.outlook.note_delivery(),
-                Err(error) => tally.fail(number, sent, &error),
-            }),
-            Err(error) => tally.fail(number, sent, &error),
+        tally.outlook.note_send(number);
+        if let Err(error) = producer.send(record(args, line).headers(&headers).tag(number)) {
+            tally.fail(number, &error);
         }
     }
     Ok(())

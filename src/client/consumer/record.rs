@@ -112,6 +112,26 @@ impl ConsumedRecord {
         record.headers().map(|(key, value)| Header { key, value })
     }
 
+    /// A record for `topic` with this one's key, value, headers and timestamp. Its partition is chosen anew.
+    ///
+    /// ```
+    /// # fn mirror(consumed: &kmeta::ConsumedRecord, producer: &kmeta::Producer) -> Result<(), kmeta::Error> {
+    /// producer.send(consumed.forward_to("orders-copy"))?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[cfg(feature = "producer")]
+    pub fn forward_to<'a>(&'a self, topic: &'a str) -> crate::Record<'a> {
+        crate::Record {
+            key: self.key(),
+            value: self.value(),
+            headers: crate::client::producer::Headers::Encoded(&self.batch.payload[self.headers.clone()]),
+            // Records of Kafka's first format have none.
+            timestamp: Some(self.timestamp).filter(|timestamp| *timestamp >= 0),
+            ..crate::Record::new(topic)
+        }
+    }
+
     /// Says that this record, and all before it in its partition, are finished, so that the consumer's next
     /// commit covers them. Any thread or task may call it, and it waits for no broker. The stored offset never falls.
     ///

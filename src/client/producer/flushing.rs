@@ -4,39 +4,38 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Producer;
-use super::accumulator::may_block;
+use super::blocking::may_block;
+use crate::publish::Signal;
 use crate::{Error, ErrorKind};
 
 impl Producer {
     /// Sends what was accepted before the call without lingering, and waits until all of it has ended.
     ///
+    /// On a [`scoped`](Self::scoped) handle, that means its own records. On any other it means everybody's, and of two
+    /// users of one handle, only the first to flush learns of a failure, whoever sent that record.
+    ///
     /// # Errors
-    /// If any of the producer's records has failed since this handle last flushed; the error counts
+    /// If any of those records has failed since this handle was made or last flushed; the error counts
     /// them, and has the kind and code of the last. Or [`TimedOut`](ErrorKind::TimedOut), while the records go on.
     /// In a callback, where it can't wait, [`InvalidInput`](ErrorKind::InvalidInput).
     pub fn flush(&self, timeout: Duration) -> Result<(), Error> {
-        let check = self.begin_flush(None);
+        let (changed, check) = self.begin_own_flush();
         may_block()?;
-        self.front.shared.progress.changed.wait(timeout, check).unwrap_or_else(|| Err(unflushed(timeout)))
+        changed.wait(timeout, check).unwrap_or_else(|| Err(unflushed(timeout)))
     }
 
     /// See [`flush`](Self::flush).
     pub async fn flush_async(&self, timeout: Duration) -> Result<(), Error> {
-        let check = self.begin_flush(None);
-        self.front
-            .shared
-            .progress
-            .changed
-            .wait_async(timeout, check)
-            .await
-            .unwrap_or_else(|| Err(unflushed(timeout)))
+        let (changed, check) = self.begin_own_flush();
+        changed.wait_async(timeout, check).await.unwrap_or_else(|| Err(unflushed(timeout)))
     }
 
     /// Refuses further records from every clone, and flushes. Records that are left after `timeout`
     /// fail with [`Closed`](ErrorKind::Closed). Closing twice is harmless.
     ///
     /// # Errors
-    /// As [`flush`](Self::flush), if any record has failed. In a callback it closes, but can't wait and says so.
+    /// As [`flush`](Self::flush), for all the producer's records, also those that failed before this handle was
+    /// made, unless the flush of a handle without a scope has reported them. In a callback it closes, but can't wait and says so.
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
         let check = self.begin_flush(Some(timeout));
         may_block()?;
@@ -49,25 +48,32 @@ impl Producer {
         self.front.shared.progress.changed.wait_async(Duration::MAX, check).await.unwrap_or(Ok(()))
     }
 
+    fn begin_own_flush(&self) -> (&Signal, impl FnMut() -> Option<Result<(), Error>>) {
+        let of_scope = self.scope.as_ref().map(|scope| scope.begin_flush());
+        let mut of_all = self.begin_flush(None);
+        let changed = self.scope.as_ref().map_or(&self.front.shared.progress.changed, |scope| &scope.changed);
+        (changed, move || of_scope.as_ref().map_or_else(&mut of_all, |check| check()))
+    }
+
     /// Gives the check that says how the flush went, once it is over.
     fn begin_flush(&self, close_within: Option<Duration>) -> impl FnMut() -> Option<Result<(), Error>> {
+        let shared = &self.front.shared;
         // Read now, so that flushes which overlap all report what fails meanwhile.
-        let reported = self.reported.load(Ordering::Relaxed);
-        let asked_at = self.front.shared.hurry(close_within);
+        let mut reported = self.reported.load(Ordering::Relaxed);
+        if close_within.is_some() {
+            // It is the last chance to tell.
+            reported = reported.min(shared.progress.report.lock().reported);
+        }
+        let asked_at = shared.hurry(close_within);
         move || {
-            let report = self.front.shared.progress.report.lock();
+            let mut report = shared.progress.report.lock();
             (report.has_ended || (close_within.is_none() && report.ended_up_to >= Some(asked_at)))
                 .then_some(())?;
-            self.reported.fetch_max(report.stats.failed, Ordering::Relaxed);
-            let failed = report.stats.failed - reported;
-            Some(report.last_failure.as_ref().filter(|_| failed > 0).map_or(Ok(()), |last| {
-                let message = if failed == 1 {
-                    format!("1 record failed: {last}")
-                } else {
-                    format!("{failed} records failed; the last: {last}")
-                };
-                Err(Error::new(last.kind(), message).with_code(last.code()))
-            }))
+            self.reported.fetch_max(report.failures.count, Ordering::Relaxed);
+            if reported <= report.reported || close_within.is_some() {
+                report.reported = report.failures.count;
+            }
+            Some(report.failures.after(reported))
         }
     }
 }

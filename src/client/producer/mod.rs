@@ -1,28 +1,41 @@
-//! The producer. It reads metadata only through the public API of the core.
+//! The producer.
 
 mod accumulator;
+mod blocking;
+mod clock;
 #[cfg(not(loom))]
 mod connecting;
 mod flushing;
+mod many;
+pub(crate) mod memory;
 mod placer;
+mod placers;
 mod progress;
+mod record;
+mod results;
+mod scoping;
 mod sender;
 mod sending;
 mod settings;
 mod shared;
 mod stats;
 mod sticky;
+mod waiting;
 mod yielding;
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use crate::client::engine::Context;
 use crate::sync::Arc;
 use crate::{BrokerStats, Error, ErrorKind, Metadata, Route, TopicHandle};
-use accumulator::may_block;
-pub use accumulator::{Delivered, Delivery, Record};
+use blocking::may_block;
+#[cfg(feature = "consumer")]
+pub(super) use record::Headers;
+pub use record::Record;
+use results::Scope;
+pub use results::{Delivered, Deliveries, Delivery};
 use sender::Sender;
 pub(crate) use settings::Settings;
 use shared::Shared;
@@ -47,12 +60,15 @@ pub use stats::{BatchStats, ProducerStats};
 /// # Ok::<(), kmeta::Error>(())
 /// ```
 ///
+/// Where several users share a producer, give each a [`scoped`](Self::scoped) handle, whose flush is about its own records.
+///
 /// Dropping the last clone never blocks: the I/O thread goes on until every record has ended.
 /// The process may end first, so [`close`](Self::close) or [`flush`](Self::flush) before it does.
 pub struct Producer {
     front: Arc<Front>,
-    /// How many failures this handle's flushes have reported. Relaxed: it guards no data.
+    /// How many of the producer's failures came before this handle or its last flush. Relaxed: it guards no data.
     reported: AtomicU64,
+    scope: Option<Arc<Scope>>,
 }
 
 /// What lives as long as any handle.
@@ -74,7 +90,7 @@ impl Producer {
     ) -> (Self, impl FnOnce() -> Sender + Send) {
         let (shared, notices) = Shared::new(settings, context);
         let front = Arc::new(Front { shared: shared.clone() });
-        (Self { front, reported: AtomicU64::new(0) }, move || Sender::new(shared, notices))
+        (Self { front, reported: AtomicU64::new(0), scope: None }, move || Sender::new(shared, notices))
     }
 
     /// The metadata by which it routes. Closing that ends the producer at once, and all who share it.
@@ -85,9 +101,13 @@ impl Producer {
     /// How many records have ended so far, and how much is buffered.
     pub fn stats(&self) -> ProducerStats {
         let shared = &self.front.shared;
+        let buffered_bytes = shared.accumulator.budget.used();
+        let report = shared.progress.report.lock();
         ProducerStats {
-            buffered_bytes: shared.accumulator.budget.used(),
-            ..shared.progress.report.lock().stats
+            delivered: report.delivered,
+            failed: report.failures.count,
+            retries: report.retries,
+            buffered_bytes,
         }
     }
 
@@ -127,7 +147,8 @@ fn routes(topic: &TopicHandle) -> Result<Vec<Route>, Error> {
 
 impl Clone for Producer {
     fn clone(&self) -> Self {
-        Self { front: self.front.clone(), reported: self.reported.load(Ordering::Relaxed).into() }
+        let failed = self.front.shared.progress.report.lock().failures.count;
+        Self { front: self.front.clone(), reported: failed.into(), scope: self.scope.clone() }
     }
 }
 

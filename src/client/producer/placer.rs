@@ -1,185 +1,234 @@
 //! One thread's way from a record to its partition's queue.
 
-use std::time::Instant;
-
-use ahash::AHashMap;
-
-use super::accumulator::{Accumulator, Appended, Delivery, PartitionQueue, Refused, Stamped, TopicQueues};
+use super::accumulator::{Accumulator, PartitionQueue, Refused, Stamped, TopicQueues};
+use super::clock::MillisClock;
+use super::memory::Claim;
+use super::record::Record;
+use super::results::Delivery;
 use super::settings::Settings;
+use super::shared::Shared;
 use super::sticky::AdaptiveSticky;
+use crate::cluster::Label;
 use crate::sync::Arc;
-use crate::wire::metadata_request::check_topic_name;
-use crate::{Error, ErrorKind, Partitioner, Reader, StandardPartitioner};
-
-/// Why a record wasn't placed.
-pub(super) enum Unplaced {
-    Refused(Refused),
-    /// The topic's partitions aren't known.
-    NoRoute,
-    Invalid(Box<Error>),
-}
-
-impl From<Refused> for Unplaced {
-    fn from(refused: Refused) -> Self {
-        Self::Refused(refused)
-    }
-}
+use crate::{Cluster, Error, Partitioner, Reader, RowGroups, StandardPartitioner, Topic};
 
 pub(super) struct Placer {
-    reader: Reader,
-    topics: Vec<KnownTopic>,
-    by_name: AHashMap<Box<str>, usize>,
-    last: usize,
+    pub(super) reader: Reader,
+    pub(super) clock: MillisClock,
+    pub(super) topics: KnownTopics,
+    pub(super) groups: RowGroups,
 }
 
-struct KnownTopic {
-    queues: Arc<TopicQueues>,
+/// By their slots in the snapshot, so that one lookup by name finds both.
+#[derive(Default)]
+pub(super) struct KnownTopics(Vec<Option<Box<KnownTopic>>>);
+
+pub(super) struct KnownTopic {
+    label: std::sync::Arc<Label>,
+    pub(super) queues: Arc<TopicQueues>,
     partitions: Vec<Option<Arc<PartitionQueue>>>,
-    standard: StandardPartitioner,
+    pub(super) standard: StandardPartitioner,
     custom: Option<Box<dyn Partitioner + Send>>,
-    sticky: AdaptiveSticky,
+    pub(super) sticky: AdaptiveSticky,
 }
 
 impl Placer {
     pub(super) fn new(reader: Reader) -> Self {
-        Self { reader, topics: Vec::new(), by_name: AHashMap::new(), last: 0 }
+        Self {
+            reader,
+            clock: MillisClock::default(),
+            topics: KnownTopics::default(),
+            groups: RowGroups::new(),
+        }
     }
 
     /// Takes a sender's record: into its batch, or behind the records that wait for their topic.
     #[inline(always)]
     pub(super) fn accept(
         &mut self,
-        accumulator: &Accumulator,
-        settings: &Settings,
-        record: &Stamped<'_>,
-    ) -> Result<Delivery, Unplaced> {
-        let index = self.find(accumulator, settings, record.record.topic)?;
-        let queues = &self.topics[index].queues;
-        if queues.is_holding()
-            && let Some(delivery) = accumulator.hold(queues, record, true)?
+        shared: &Shared,
+        stamped: &Stamped<'_>,
+        claim: &mut Claim,
+    ) -> Result<Delivery, Refused> {
+        let accumulator = &shared.accumulator;
+        // By name, so that the topic idles out once nothing is sent to it.
+        let Some((slot, topic, cluster)) = self.reader.topic_in_cluster(stamped.record.topic) else {
+            return hold(accumulator, stamped, claim);
+        };
+        let known = self.topics.get(slot, topic, shared)?;
+        if known.queues.is_holding()
+            && let Some(delivery) = accumulator.hold(&known.queues, stamped, true, claim)?
         {
             return Ok(delivery);
         }
-        match self.place(accumulator, settings, index, record.record.topic, record, None) {
-            Err(Unplaced::NoRoute) => {
-                accumulator.hold(&self.topics[index].queues, record, false)?.ok_or(Unplaced::NoRoute)
-            }
-            outcome => outcome,
+        if accumulator.budget.is_short() && matches!(claim, Claim::InTurn) {
+            return Err(Refused::Full);
         }
+        known.place(topic, cluster, shared, stamped, claim)
     }
 
-    /// Moves a record that has waited into its batch.
+    /// Moves a record that has waited into its batch. `None` if its topic still has no partitions.
     pub(super) fn release(
         &mut self,
-        accumulator: &Accumulator,
-        settings: &Settings,
-        name: &str,
-        record: &Stamped<'_>,
-        accepted: Instant,
-    ) -> Result<Delivery, Unplaced> {
-        let index = self.find(accumulator, settings, name)?;
-        self.place(accumulator, settings, index, name, record, Some(accepted))
+        shared: &Shared,
+        stamped: &Stamped<'_>,
+        claim: &mut Claim,
+    ) -> Result<Option<Delivery>, Refused> {
+        let Some((slot, topic, cluster)) = self.reader.topic_in_cluster(stamped.record.topic) else {
+            return Ok(None);
+        };
+        self.topics.get(slot, topic, shared)?.place(topic, cluster, shared, stamped, claim).map(Some)
     }
+}
 
+#[cold]
+fn hold(accumulator: &Accumulator, stamped: &Stamped<'_>, claim: &mut Claim) -> Result<Delivery, Refused> {
+    let queues = accumulator.topic(stamped.record.topic)?;
+    Ok(accumulator.hold(&queues, stamped, false, claim)?.expect("it is held unless told otherwise"))
+}
+
+impl KnownTopics {
     #[inline(always)]
-    fn find(
+    pub(super) fn get(
         &mut self,
-        accumulator: &Accumulator,
-        settings: &Settings,
-        name: &str,
-    ) -> Result<usize, Unplaced> {
-        if self.topics.get(self.last).is_none_or(|topic| *topic.queues.name != *name) {
-            self.last = match self.by_name.get(name) {
-                Some(index) => *index,
-                None => self.add(accumulator, settings, name)?,
-            };
+        slot: usize,
+        topic: &Topic,
+        shared: &Shared,
+    ) -> Result<&mut KnownTopic, Refused> {
+        if !matches!(self.0.get(slot), Some(Some(known)) if std::sync::Arc::ptr_eq(&known.label, topic.label()))
+        {
+            self.add(slot, topic, shared)?;
         }
-        Ok(self.last)
+        Ok(self.0[slot].as_mut().expect("it has been added"))
     }
 
     #[cold]
-    fn add(&mut self, accumulator: &Accumulator, settings: &Settings, name: &str) -> Result<usize, Unplaced> {
-        check_topic_name(name).map_err(|error| Unplaced::Invalid(error.into()))?;
-        self.topics.push(KnownTopic {
-            queues: accumulator.topic(name)?,
+    fn add(&mut self, slot: usize, topic: &Topic, shared: &Shared) -> Result<(), Refused> {
+        self.0.resize_with(self.0.len().max(slot + 1), || None);
+        self.0[slot] = Some(Box::new(KnownTopic {
+            label: topic.label().clone(),
+            queues: shared.accumulator.topic(topic.name())?,
             partitions: Vec::new(),
-            standard: settings.partitioner.clone(),
-            custom: settings.new_partitioner.as_ref().map(|new| new()),
+            standard: shared.settings.partitioner.clone(),
+            custom: shared.settings.new_partitioner.as_ref().map(|new| new()),
             sticky: AdaptiveSticky::default(),
-        });
-        self.by_name.insert(name.into(), self.topics.len() - 1);
-        Ok(self.topics.len() - 1)
+        }));
+        Ok(())
     }
 
+    /// Gives those whose queues are retired.
+    pub(super) fn take_retired(&mut self) -> Self {
+        let retired = self.0.iter_mut().map(|known| known.take_if(|known| known.queues.is_retired()));
+        let retired = Self(retired.filter(Option::is_some).collect());
+        self.0.truncate(self.0.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+        self.0.shrink_to(2 * self.0.len());
+        retired
+    }
+}
+
+impl KnownTopic {
     #[inline(always)]
     fn place(
         &mut self,
-        accumulator: &Accumulator,
-        settings: &Settings,
-        index: usize,
-        name: &str,
+        topic: &Topic,
+        cluster: &Cluster,
+        shared: &Shared,
         stamped: &Stamped<'_>,
-        accepted: Option<Instant>,
-    ) -> Result<Delivery, Unplaced> {
-        let record = stamped.record;
-        let KnownTopic { queues, partitions, standard, custom, sticky } = &mut self.topics[index];
-        // By name, so that the topic idles out once nothing is sent to it.
-        let cluster = self.reader.cluster();
-        let topic =
-            cluster.topic(name).filter(|topic| topic.partition_count() > 0).ok_or(Unplaced::NoRoute)?;
-        let count = topic.partition_count();
-
-        let is_sticky = record.partition.is_none() && custom.is_none() && standard.is_sticky(record.key);
-        let number = match (record.partition, custom) {
-            (Some(number), _) => number,
-            (None, Some(custom)) => {
-                within(custom.partition(topic, record.key, record.value, cluster), count, name)?
+        claim: &mut Claim,
+    ) -> Result<Delivery, Refused> {
+        let accumulator = &shared.accumulator;
+        let is_sticky = self.is_sticky(stamped.record);
+        let number = self.choose(topic, cluster, &shared.settings, stamped.record)?;
+        let uncached;
+        let queue = match self.partitions.get(number as usize) {
+            Some(Some(queue)) => queue,
+            _ => {
+                uncached = self.queue(accumulator, number, topic)?;
+                &uncached
             }
-            (None, None) if is_sticky => {
+        };
+        let mut appender = accumulator.lock(queue);
+        appender.warm_outcome();
+        let promise =
+            if matches!(claim, Claim::Held(_)) { None } else { appender.append_quickly(stamped, 96) };
+        let appended = match promise {
+            Some(promise) => Ok(promise.delivery(stamped.timestamp)),
+            None => appender.append(stamped, claim),
+        };
+        let has_filled_batch = appender.has_filled_batch;
+        if let Some(urgency) = appender.unlock() {
+            accumulator.inbox.ring(urgency);
+        }
+        if is_sticky && appended.is_ok() {
+            self.sticky.note(stamped.bytes(0, 0), has_filled_batch, accumulator.batch_bytes);
+        }
+        appended
+    }
+
+    #[inline(always)]
+    pub(super) fn is_sticky(&self, record: &Record<'_>) -> bool {
+        record.partition.is_none() && self.custom.is_none() && self.standard.is_sticky(record.key)
+    }
+
+    /// Whether its partition is the standard partitioner's choice for its key.
+    #[inline(always)]
+    pub(super) fn goes_by_key(&self, record: &Record<'_>) -> bool {
+        record.partition.is_none()
+            && self.custom.is_none()
+            && record.key.is_some()
+            && !self.standard.is_sticky(record.key)
+    }
+
+    #[inline(always)]
+    pub(super) fn choose(
+        &mut self,
+        topic: &Topic,
+        cluster: &Cluster,
+        settings: &Settings,
+        record: &Record<'_>,
+    ) -> Result<i32, Refused> {
+        let Self { queues, partitions, standard, custom, sticky, .. } = self;
+        match (record.partition, custom) {
+            (Some(number), _) => Ok(number),
+            (None, Some(custom)) => within(custom.partition(topic, record.key, record.value, cluster), topic),
+            (None, None) if standard.is_sticky(record.key) => {
                 let backlog = |number: i32| {
                     partitions
                         .get(number as usize)
                         .and_then(Option::as_ref)
                         .map_or(Some(0), |queue| queue.backlog())
                 };
-                sticky.partition(topic, settings, || queues.longest_backlog(), backlog)
+                Ok(sticky.partition(topic, settings, || queues.longest_backlog(), backlog))
             }
-            (None, None) => standard.partition(topic, record.key, record.value, cluster),
-        };
-
-        let appended = match partitions.get(number as usize) {
-            Some(Some(queue)) => accumulator.append(queue, stamped, accepted)?,
-            _ => first_append(accumulator, queues, partitions, (number, count), stamped, accepted)?,
-        };
-        if is_sticky {
-            sticky.note(stamped.bytes(0, 0), appended.filled_batch, accumulator.batch_bytes);
+            (None, None) => Ok(standard.partition(topic, record.key, record.value, cluster)),
         }
-        Ok(appended.delivery)
+    }
+
+    /// A partition beyond the count gets a queue too, where its records wait for the topic to grow.
+    pub(super) fn queue(
+        &mut self,
+        accumulator: &Accumulator,
+        number: i32,
+        topic: &Topic,
+    ) -> Result<Arc<PartitionQueue>, Refused> {
+        if let Some(Some(queue)) = self.partitions.get(number as usize) {
+            return Ok(queue.clone());
+        }
+        let queue = accumulator.partition(&self.queues, number)?;
+        self.partitions.resize(self.partitions.len().max(topic.partition_count()), None);
+        if let Some(slot) = self.partitions.get_mut(number as usize) {
+            *slot = Some(queue.clone());
+        }
+        Ok(queue)
     }
 }
 
-/// A partition beyond the count gets a queue too, where its records wait for the topic to grow.
-#[cold]
-fn first_append(
-    accumulator: &Accumulator,
-    topic: &Arc<TopicQueues>,
-    cached: &mut Vec<Option<Arc<PartitionQueue>>>,
-    (number, count): (i32, usize),
-    record: &Stamped<'_>,
-    accepted: Option<Instant>,
-) -> Result<Appended, Refused> {
-    let queue = accumulator.partition(topic, number)?;
-    cached.resize(cached.len().max(count), None);
-    if let Some(slot) = cached.get_mut(number as usize) {
-        *slot = Some(queue.clone());
-    }
-    accumulator.append(&queue, record, accepted)
-}
-
-fn within(number: i32, count: usize, topic: &str) -> Result<i32, Unplaced> {
+fn within(number: i32, topic: &Topic) -> Result<i32, Refused> {
+    let count = topic.partition_count();
     if (0..count).contains(&(number as usize)) {
         return Ok(number);
     }
-    let message = format!("the partitioner chose partition {number} of topic {topic:?}, which has {count}");
-    Err(Unplaced::Invalid(Error::new(ErrorKind::InvalidInput, message).into()))
+    let message =
+        format!("the partitioner chose partition {number} of topic {:?}, which has {count}", topic.name());
+    Err(Refused::Invalid(Error::invalid_input(message).into()))
 }

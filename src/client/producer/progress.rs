@@ -2,15 +2,18 @@
 
 use std::time::Instant;
 
-use super::ProducerStats;
+use super::results::Failures;
 use crate::publish::Signal;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind};
 
 #[derive(Default)]
 pub(super) struct Report {
-    pub(super) stats: ProducerStats,
-    pub(super) last_failure: Option<Error>,
+    pub(super) delivered: u64,
+    pub(super) retries: u64,
+    pub(super) failures: Failures,
+    /// How many of those the flushes of any handle have reported.
+    pub(super) reported: u64,
     /// Records that were accepted up to this time are not to linger.
     pub(super) hurry_up_to: Option<Instant>,
     /// Records that were accepted up to this time have ended.
@@ -37,12 +40,8 @@ impl Progress {
     pub(super) fn count(&self, records: u32, failure: Option<&Error>) {
         let mut report = self.report.lock();
         match failure {
-            None => report.stats.delivered += u64::from(records),
-            Some(error) if records > 0 => {
-                report.stats.failed += u64::from(records);
-                report.last_failure = Some(error.clone());
-            }
-            Some(_) => {}
+            None => report.delivered += u64::from(records),
+            Some(error) => report.failures.add(records.into(), error),
         }
     }
 

@@ -1,14 +1,18 @@
 //! The producer's settings, checked against each other.
 
-use super::accumulator::OpenBatch;
+use std::thread::available_parallelism;
+
+use super::accumulator::{OpenBatch, Refused, Stamped};
 use crate::records::{Codec, HEADER_BYTES};
 use crate::time::Backoff;
-use crate::{Acks, Config, Error, Partitioner, StandardPartitioner};
+use crate::{Acks, Config, Error, ErrorCode, Partitioner, StandardPartitioner};
 
 /// Brokers remember this many batches of each producer.
 const MAX_IDEMPOTENT_IN_FLIGHT: usize = 5;
 /// Well within the `i32` of a frame's size.
 const MAX_REQUEST_BYTES: usize = 1 << 30;
+/// One I/O thread can't keep more busy.
+const MAX_WORKERS: usize = 16;
 
 pub(crate) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + Send + Sync>;
 
@@ -16,9 +20,11 @@ pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(super) is_idempotent: bool,
     pub(super) codec: Codec,
+    /// How many threads may compress. With none, the I/O thread does.
+    pub(crate) max_workers: usize,
     pub(super) batch_bytes: usize,
     /// The largest record, and the key of the setting that says so.
-    pub(super) record_limit: (usize, &'static str),
+    record_limit: (usize, &'static str),
     pub(super) partitioner: StandardPartitioner,
     pub(super) new_partitioner: Option<NewPartitioner>,
     pub(super) backoff: Backoff,
@@ -68,6 +74,7 @@ impl Settings {
         Ok(Self {
             is_idempotent: is_idempotent(&config)?,
             codec,
+            max_workers: available_parallelism().map_or(1, usize::from).min(MAX_WORKERS),
             batch_bytes: config.batch_size.min(batch_limit),
             record_limit: (batch_limit - HEADER_BYTES, key),
             partitioner: StandardPartitioner::from_config(&config)?,
@@ -75,6 +82,29 @@ impl Settings {
             backoff: config.retry_delays(),
             config,
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn check(&self, stamped: &Stamped<'_>) -> Result<(), Refused> {
+        let is_valid = stamped.fits(self.record_limit.0)
+            && stamped.timestamp >= 0
+            && stamped.record.partition.is_none_or(|partition| partition >= 0);
+        if is_valid { Ok(()) } else { Err(self.why_invalid(*stamped)) }
+    }
+
+    #[cold]
+    fn why_invalid(&self, stamped: Stamped<'_>) -> Refused {
+        let bytes = stamped.bytes(0, 0);
+        let (limit, key) = self.record_limit;
+        let error = match stamped.record.partition {
+            _ if bytes > limit => Error::invalid_input(format!(
+                "a record of {bytes} bytes is over the {limit} that {key} leaves room for"
+            ))
+            .with_code(Some(ErrorCode::MESSAGE_TOO_LARGE)),
+            Some(partition @ ..0) => Error::invalid_input(format!("partition {partition} is negative")),
+            _ => Error::invalid_input(format!("the timestamp {} is negative", stamped.timestamp)),
+        };
+        Refused::Invalid(error.into())
     }
 }
 

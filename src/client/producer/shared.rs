@@ -2,32 +2,36 @@
 //!
 //! | State | Callers | The I/O thread |
 //! |---|---|---|
-//! | a partition's queue, under its lock | append, and post a notice when its first batch is new or full | takes batches from the front |
-//! | a topic's waiting list, under its lock | append while it has no route or others wait, and post a notice for the first | moves them into queues, in order |
+//! | a thread's placer, under its try-lock | use their own for one send | sweeps all after a new snapshot, under `sweeping` |
+//! | a partition's queue, under its lock | append, and post a notice when its first batch is new or full | takes batches from the front, and retires it with its topic |
+//! | a topic's waiting list, under its lock | append while it has no route or others wait, and post a notice for the first | moves them into queues, in order, and sets their allowance |
 //! | a topic's `is_holding` | set it under that lock, and read it without | clears it under that lock, once all are placed |
-//! | the inbox | ring it after a notice, a flush, a close, or finding no room | looks first in a turn, and then reads everything below |
+//! | the inbox | ring it after a notice, a flush, a close, finding no room, or being first in line | looks first in a turn, and then reads everything below |
 //! | `Report`: `hurry_up_to`, `close_by` | set them | reads them before the notices |
 //! | `Report`: the rest | read it | writes it, and then notifies `changed` |
-//! | `is_starved` | set it on finding no room | hurries all batches, and clears it before it announces room |
+//! | `is_starved` | set it on finding no room, if they don't wait | hurries all batches, and clears it when there may be room |
 //! | `is_closing` | set it on closing, and refuse records after that | sets it when it ends, and then closes every queue |
-//! | the budget | charge it for a chunk, and wait on `freed` | gives chunks back, and announces that once in a turn |
+//! | the budget, its pool and its line, under one lock | take chunks, get in line, and pass on what they were granted and didn't use | gives chunks back, and serves the line once in a turn |
+//! | the budget's `is_short` | write it under that lock, and read it without | the same |
 //! | a batch's outcome, under its lock | wait for it, or leave a callback | ends it once, and runs the callbacks with no lock held |
+//! | a scope, under its lock | take a ticket for each batch, and flush | counts failures, runs the listener, and then drops the tickets |
 //! | backlogs | raise them, and steer keyless records by them | lowers them |
 //!
-//! Locks nest in this order: a topic's waiting list, the registry, a partition; and `figures`, `Report`.
+//! Workers touch only their board, their job's records and the inbox.
+//!
+//! Locks nest in this order: `sweeping`, a topic's waiting list, the registry, a partition, an outcome or a scope,
+//! the budget; and `figures`, `Report`.
 
-use std::cell::{RefCell, RefMut};
 use std::time::{Duration, Instant};
 
 use super::accumulator::{Accumulator, Notices, Urgency};
-use super::placer::{Placer, Unplaced};
+use super::placers::Placers;
 use super::progress::Progress;
 use super::settings::Settings;
 use super::stats::BatchFigures;
-use crate::Error;
 use crate::client::engine::Context;
 use crate::sync::atomic::{AtomicBool, Ordering};
-use crate::sync::{Arc, Mutex, ThreadLocal};
+use crate::sync::{Arc, CacheLine, Mutex};
 use crate::time::after;
 
 /// It outlives the handles, for as long as the I/O thread has records to end.
@@ -35,9 +39,9 @@ pub(super) struct Shared {
     pub(super) context: std::sync::Arc<Context>,
     pub(super) accumulator: Accumulator,
     pub(super) settings: Settings,
-    placers: ThreadLocal<RefCell<Placer>>,
-    pub(super) progress: Progress,
-    pub(super) figures: Mutex<BatchFigures>,
+    pub(super) placers: Placers,
+    pub(super) progress: CacheLine<Progress>,
+    pub(super) figures: CacheLine<Mutex<BatchFigures>>,
     /// Relaxed throughout: a record that slips past it is ended when the queues are closed.
     pub(super) is_closing: AtomicBool,
     /// Relaxed throughout: the inbox orders it.
@@ -52,21 +56,13 @@ impl Shared {
             context,
             accumulator,
             settings,
-            placers: ThreadLocal::new(),
-            progress: Progress::new(),
-            figures: Mutex::default(),
+            placers: Placers::new(),
+            progress: CacheLine(Progress::new()),
+            figures: CacheLine(Mutex::default()),
             is_closing: AtomicBool::new(false),
             is_starved: AtomicBool::new(false),
         };
         (Arc::new(shared), notices)
-    }
-
-    /// This thread's placer, unless its partitioner is the caller. The I/O thread takes its own from
-    /// here too: it runs partitioners under a topic's lock, for which their sends would wait forever.
-    #[inline(always)]
-    pub(super) fn placer(&self) -> Result<RefMut<'_, Placer>, Unplaced> {
-        let placer = self.placers.get_or(|| RefCell::new(Placer::new(self.context.metadata.reader())));
-        placer.try_borrow_mut().map_err(|_| reentered())
     }
 
     /// Sends what has been accepted so far without lingering, and gives that time.
@@ -82,9 +78,4 @@ impl Shared {
         self.accumulator.inbox.ring(Urgency::Now);
         now
     }
-}
-
-#[cold]
-fn reentered() -> Unplaced {
-    Unplaced::Invalid(Error::invalid_input("a partitioner can't send to its own producer").into())
 }

@@ -1,12 +1,13 @@
 //! Nothing is lost, doubled or reordered while brokers go and come back.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use kafka_protocol::messages::{ApiKey, ProduceResponse};
-use kmeta::{Config, Delivery, NodeId, Producer, Query, Record};
+use kmeta::{Config, Delivered, NodeId, Producer, Query, Record};
 
 use super::{connect, create, delete, read_with_java, read_with_kcat};
 use crate::cluster::{Kafka, fresh_name};
@@ -17,7 +18,8 @@ use crate::support::process::kafka_script;
 use crate::support::proxy::{Reaction, scripted};
 use crate::support::sim::ms;
 
-const THREADS: usize = 2;
+/// One for each way of sending.
+const THREADS: usize = 4;
 const KEYS_PER_THREAD: usize = 1000;
 /// In this order, each broker leads some partitions when its turn comes.
 const FAULTS: [(&str, i32); 4] = [("kill", 1), ("shut-down", 2), ("shut-down", 3), ("shut-down", 1)];
@@ -28,27 +30,75 @@ struct Load<'a> {
     /// How many records each thread sends around each fault.
     share: usize,
     accepted: AtomicUsize,
+    /// By thread and number, where each record was said to be written.
+    places: Arc<[Mutex<Vec<Option<Place>>>; THREADS]>,
 }
 
+type Place = (i32, Option<i64>);
+
+/// Gives what notes the places of some records, once those have ended.
+type Later = Box<dyn FnOnce()>;
+
 impl Load<'_> {
+    /// Notes that a record of this thread is delivered, which must happen once.
+    fn noter(&self, thread: usize) -> impl Fn(usize, &Delivered) + Clone + Send + use<> {
+        let places = self.places.clone();
+        move |number, it| {
+            assert_eq!(places[thread].lock().unwrap()[number].replace((it.partition(), it.offset())), None)
+        }
+    }
+
+    fn send_some(&self, thread: usize, listening: &Producer, numbers: Range<usize>) -> Later {
+        let fields = |number| (format!("{thread}-{}", number % KEYS_PER_THREAD), format!("{number:030}"));
+        let fields = Vec::from_iter(numbers.clone().map(fields));
+        let records = fields.iter().map(|(key, value)| Record::new(self.topic).key(key).value(value));
+        let numbered = numbers.clone().zip(records.clone());
+        let note = self.noter(thread);
+        match thread {
+            0 => {
+                let deliveries = Vec::from_iter(records.map(|record| self.producer.send(record).unwrap()));
+                return Box::new(move || {
+                    numbers.zip(deliveries).for_each(|(number, it)| note(number, &it.wait().unwrap()))
+                });
+            }
+            1 => {
+                let all = self.producer.send_many(records);
+                return Box::new(move || {
+                    numbers.zip(0..).for_each(|(number, row)| note(number, &all.fate(row).unwrap().unwrap()))
+                });
+            }
+            2 => {
+                for (number, record) in numbered {
+                    let note = note.clone();
+                    let delivery = futures_lite::future::block_on(self.producer.send_async(record)).unwrap();
+                    delivery.on_done(move |fate| note(number, &fate.unwrap()));
+                }
+            }
+            _ => {
+                numbered.for_each(|(number, record)| drop(listening.send(record.tag(number as u64)).unwrap()))
+            }
+        }
+        Box::new(|| ())
+    }
+
     /// Counts up in the values. The pace falls with what is left of a share, so that it outlasts a slow fault.
-    fn send(&self, thread: usize, fault_is_over: Receiver<()>) -> Vec<Delivery> {
-        let mut deliveries = Vec::new();
+    fn send(&self, thread: usize, fault_is_over: Receiver<()>) {
+        let note = self.noter(thread);
+        let listening = self.producer.with_listener(move |number, fate| note(number as usize, fate.unwrap()));
+        let mut later = Vec::new();
+        let mut sent = 0;
         for end in (1..=FAULTS.len()).map(|faults| faults * self.share) {
             let mut is_over = false;
             while !is_over {
                 is_over = fault_is_over.recv_timeout(ms(10)) != Err(RecvTimeoutError::Timeout);
-                let left = end - deliveries.len();
-                for number in (deliveries.len()..end).take(if is_over { left } else { left.div_ceil(1000) }) {
-                    let (key, value) =
-                        (format!("{thread}-{}", number % KEYS_PER_THREAD), format!("{number:0100}"));
-                    deliveries
-                        .push(self.producer.send(Record::new(self.topic).key(&key).value(&value)).unwrap());
-                    self.accepted.fetch_add(1, SeqCst);
-                }
+                let count = if is_over { end - sent } else { (end - sent).div_ceil(1000) };
+                later.push(self.send_some(thread, &listening, sent..sent + count));
+                self.accepted.fetch_add(count, SeqCst);
+                sent += count;
             }
         }
-        deliveries
+        self.producer.flush(2 * PATIENCE).unwrap();
+        later.into_iter().for_each(|note| note());
     }
 
     fn suffer(&self, kafka: &Kafka, fault: &str, broker: i32) {
@@ -72,29 +122,29 @@ impl Load<'_> {
 #[test]
 #[ignore = "needs real Kafka: scripts/kafka/cluster start"]
 fn keyed_records_survive_a_leaders_death_and_a_rolling_restart() {
-    let (kafka, topic, total) = (Kafka::take(), fresh_name("faults"), count(200_000, 1_000_000) as usize);
+    let (kafka, topic, total) = (Kafka::take(), fresh_name("faults"), count(200_000, 4_000_000) as usize);
     create(&kafka, &topic, 12, &[("min.insync.replicas", "2")]);
     let share = total / THREADS / FAULTS.len();
-    let load = &Load { producer: connect(&kafka, ""), topic: &topic, share, accepted: AtomicUsize::new(0) };
-    let deliveries: Vec<_> = thread::scope(|scope| {
+    let places = Arc::new([(); THREADS].map(|()| Mutex::new(vec![None; total / THREADS])));
+    let load =
+        &Load { producer: connect(&kafka, ""), topic: &topic, share, accepted: AtomicUsize::new(0), places };
+    thread::scope(|scope| {
         let start = |thread| {
             let (signal, fault_is_over) = mpsc::channel();
-            (signal, scope.spawn(move || load.send(thread, fault_is_over)))
+            scope.spawn(move || load.send(thread, fault_is_over));
+            signal
         };
-        let (signals, threads): (Vec<_>, Vec<_>) = (0..THREADS).map(start).unzip();
+        let signals = Vec::from_iter((0..THREADS).map(start));
         for (done, (fault, broker)) in FAULTS.into_iter().enumerate() {
             let flowing = (done * share * THREADS + share / 25) as u64;
             eventually("this fault's records flow", || load.producer.stats().delivered() > flowing);
             load.suffer(&kafka, fault, broker);
             signals.iter().for_each(|signal| signal.send(()).unwrap());
         }
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     load.producer.close(PATIENCE).unwrap();
     assert_eq!(load.producer.stats().delivered(), total as u64);
-    let place = |delivery: Delivery| delivery.wait().map(|it| (it.partition(), it.offset())).unwrap();
-    let places: Vec<Vec<_>> =
-        deliveries.into_iter().map(|all| all.into_iter().map(place).collect()).collect();
+    let places = load.places.each_ref().map(|places| places.lock().unwrap());
 
     let (read, mut seen) = (read_with_java(&kafka, &topic), [[0; KEYS_PER_THREAD]; THREADS]);
     for line in read.lines() {
@@ -111,7 +161,7 @@ fn keyed_records_survive_a_leaders_death_and_a_rolling_restart() {
         seen[thread][key] += 1;
         assert_eq!(partition, chosen, "not where Java would put it: {line}");
         let stored_at = (partition.parse().unwrap(), Some(offset.parse().unwrap()));
-        assert_eq!(places[thread][number], stored_at, "not where its delivery said: {line}");
+        assert_eq!(places[thread][number], Some(stored_at), "not where its delivery said: {line}");
     }
     assert_eq!(seen, [[total / THREADS / KEYS_PER_THREAD; KEYS_PER_THREAD]; THREADS]);
     delete(&kafka, &topic);

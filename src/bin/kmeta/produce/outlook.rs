@@ -24,9 +24,11 @@ const FINAL_CODES: [ErrorCode; 3] = [
 /// A line fails "in vain" if no other was delivered while it waited. Relaxed throughout: they guard no data.
 #[derive(Default)]
 pub struct Outlook {
-    delivered: AtomicU64,
-    /// Whether a line has failed in vain since the last delivery.
-    is_stalled: AtomicBool,
+    last_line: AtomicU64,
+    /// The last line that had been sent when one was last delivered.
+    last_line_at_delivery: AtomicU64,
+    /// If a line has failed in vain since the last delivery, the last that had been sent by then; and else 0.
+    stalled_after: AtomicU64,
     /// Whether one has since the last probe, too.
     needs_probe: AtomicBool,
     /// The lines that were sent during this stall, and have expired in vain as well.
@@ -34,45 +36,41 @@ pub struct Outlook {
     verdict: OnceLock<String>,
 }
 
-/// How things stood when a line was sent.
-#[derive(Clone, Copy)]
-pub struct Sent {
-    delivered: u64,
-    was_stalled: bool,
-}
-
 impl Outlook {
-    pub fn at_send(&self) -> Sent {
-        Sent {
-            delivered: self.delivered.load(Ordering::Relaxed),
-            was_stalled: self.is_stalled.load(Ordering::Relaxed),
-        }
+    pub fn note_send(&self, line: u64) {
+        self.last_line.store(line, Ordering::Relaxed);
     }
 
     pub fn note_delivery(&self) {
-        self.delivered.fetch_add(1, Ordering::Relaxed);
-        if self.is_stalled.load(Ordering::Relaxed) {
-            self.is_stalled.store(false, Ordering::Relaxed);
+        self.last_line_at_delivery.store(self.last_line.load(Ordering::Relaxed), Ordering::Relaxed);
+        if self.is_stalled() {
+            self.stalled_after.store(0, Ordering::Relaxed);
             self.needs_probe.store(false, Ordering::Relaxed);
             self.wasted.store(0, Ordering::Relaxed);
         }
     }
 
-    pub fn note_failure(&self, sent: Sent, error: &Error) {
+    fn is_stalled(&self) -> bool {
+        self.stalled_after.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn note_failure(&self, line: u64, error: &Error) {
         if error.kind() == ErrorKind::Closed || error.code().is_some_and(|code| FINAL_CODES.contains(&code)) {
             self.verdict.get_or_init(|| error.to_string());
             return;
         }
         let is_own_fault = matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Rejected);
-        if is_own_fault || self.delivered.load(Ordering::Relaxed) > sent.delivered {
+        if is_own_fault || self.last_line_at_delivery.load(Ordering::Relaxed) >= line {
             return;
         }
-        self.is_stalled.store(true, Ordering::Relaxed);
+        if !self.is_stalled() {
+            self.stalled_after.store(self.last_line.load(Ordering::Relaxed), Ordering::Relaxed);
+        }
         // A full buffer refuses lines as fast as they are read, and the records in it will tell why.
         if error.kind() != ErrorKind::BufferFull {
             self.needs_probe.store(true, Ordering::Relaxed);
         }
-        if sent.was_stalled && error.kind() == ErrorKind::TimedOut {
+        if line > self.stalled_after.load(Ordering::Relaxed) && error.kind() == ErrorKind::TimedOut {
             self.wasted.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -89,7 +87,7 @@ impl Outlook {
         if self.wasted.load(Ordering::Relaxed) >= MAX_WASTED_LINES {
             return Some("the cluster has taken nothing for twice delivery.timeout.ms".to_owned());
         }
-        probe.find_leader().err().filter(|_| self.is_stalled.load(Ordering::Relaxed))
+        probe.find_leader().err().filter(|_| self.is_stalled())
     }
 }
 

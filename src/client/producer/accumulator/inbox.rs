@@ -1,4 +1,4 @@
-//! How senders tell the I/O thread that there is work, waking it only if they must.
+//! How senders and workers tell the I/O thread that there is work, waking it only if they must.
 
 use std::task::Waker;
 
@@ -11,12 +11,14 @@ pub(crate) enum Notice {
     Batch(Arc<PartitionQueue>),
     /// This topic has begun to hold records back.
     Waiting(Arc<TopicQueues>),
+    /// A worker is done with a batch of this lane. `None` if it has got no smaller.
+    Compressed { lane: usize, serial: u64, compressed: Option<Box<[u8]>> },
 }
 
 pub(crate) type Notices = mpsc::Receiver<Notice>;
 
 /// The bits of [`Inbox::covered`] that a ring sets.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub(crate) enum Urgency {
     /// It can wait for `linger.ms`.
@@ -38,7 +40,7 @@ impl Inbox {
     }
 
     /// Call [`ring`](Self::ring) after it.
-    pub(super) fn post(&self, notice: Notice) {
+    pub(crate) fn post(&self, notice: Notice) {
         // The I/O thread closes every queue before it ends.
         let _ = self.notices.send(notice);
     }

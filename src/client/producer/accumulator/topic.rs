@@ -3,36 +3,51 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::{Accumulator, Charge, Delivery, Notice, Promise, Record, Refused, Stamped, Urgency};
+use super::{Accumulator, Notice, Refused, Stamped, Urgency};
+use crate::Error;
+use crate::client::producer::memory::{Charge, Claim};
+use crate::client::producer::record::{Headers, Record};
+use crate::client::producer::results::{Delivery, Promise};
 use crate::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use crate::sync::{Arc, Mutex};
-use crate::wire::Header;
 
+/// The lock and its list keep the backlog, which changes with batches, off the line that is read for each record.
+#[repr(C)]
 pub(crate) struct TopicQueues {
-    pub(crate) name: std::sync::Arc<str>,
-    /// Counts the producer's topics from 0.
-    pub(crate) index: usize,
     /// Whether new records must get in line behind waiting ones. Written under the lock.
     is_holding: AtomicBool,
-    /// `None` once closed.
-    waiting: Mutex<Option<VecDeque<Waiting>>>,
-    longest_backlog: Backlog,
+    pub(crate) name: std::sync::Arc<str>,
+    /// Among all the producer's topics.
+    pub(crate) index: usize,
+    /// `None` once retired.
+    held: Mutex<Option<Held>>,
+    /// Relaxed throughout: it only steers the choice of partitions.
+    longest_backlog: AtomicU32,
 }
 
-/// On a cache line of its own, since it changes with batches, and the rest is read for each record.
-/// Relaxed throughout: it only steers the choice of partitions.
-#[repr(align(64))]
-struct Backlog(AtomicU32);
+#[derive(Default)]
+struct Held {
+    records: VecDeque<Waiting>,
+    bytes: usize,
+    allowance: Option<Box<Allowance>>,
+}
 
-type Field = Option<Box<[u8]>>;
+/// How much of the buffer a topic without partitions may take, so that others still have room.
+#[derive(Clone)]
+pub(crate) struct Allowance {
+    pub(crate) bytes: usize,
+    /// If the brokers say that it is missing: that, and until when it may still be in the making.
+    pub(crate) missing: Option<(Error, Instant)>,
+}
 
 /// A copy of a record that has no partition yet.
 pub(crate) struct Waiting {
     partition: Option<i32>,
-    key: Field,
-    value: Field,
-    headers: Vec<(Box<[u8]>, Field)>,
+    key: Option<Box<[u8]>>,
+    value: Option<Box<[u8]>>,
+    headers: Vec<u8>,
     timestamp: i64,
+    tag: u64,
     pub(crate) accepted: Instant,
     pub(crate) promise: Promise,
     pub(crate) charge: Charge,
@@ -40,39 +55,42 @@ pub(crate) struct Waiting {
 
 impl Waiting {
     /// What it takes besides its bytes. Most of that stays until it is delivered.
-    pub(crate) const OVERHEAD: usize = 512;
+    const OVERHEAD: usize = 512;
 
-    pub(crate) fn with_record<R>(&self, work: impl FnOnce(&Stamped<'_>) -> R) -> R {
-        let headers: Vec<_> =
-            self.headers.iter().map(|(key, value)| Header { key, value: value.as_deref() }).collect();
-        let (key, value) = (self.key.as_deref(), self.value.as_deref());
-        let record = Record { partition: self.partition, key, value, headers: &headers, ..Record::new("") };
-        work(&Stamped::new(&record, self.timestamp))
+    pub(crate) fn with_record<R>(&self, topic: &str, work: impl FnOnce(&Stamped<'_>) -> R) -> R {
+        let record = Record {
+            partition: self.partition,
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+            headers: Headers::Encoded(&self.headers),
+            tag: self.tag,
+            ..Record::new(topic)
+        };
+        work(&Stamped::new(&record, self.timestamp, self.promise.watcher()))
     }
 }
 
 impl TopicQueues {
     pub(super) fn new(name: &str, index: usize) -> Self {
-        let waiting = Mutex::new(Some(VecDeque::new()));
         Self {
+            is_holding: AtomicBool::new(false),
             name: name.into(),
             index,
-            is_holding: AtomicBool::new(false),
-            waiting,
-            longest_backlog: Backlog(AtomicU32::new(0)),
+            held: Mutex::new(Some(Held::default())),
+            longest_backlog: AtomicU32::new(0),
         }
     }
 
     /// The most batches that any of its partitions has queued. If two had that many, it falls with
     /// either, until the other gets its next batch.
     pub(crate) fn longest_backlog(&self) -> u32 {
-        self.longest_backlog.0.load(Ordering::Relaxed)
+        self.longest_backlog.load(Ordering::Relaxed)
     }
 
     pub(super) fn note_backlog(&self, before: u32, after: u32) {
         let longest = self.longest_backlog();
         if after > longest || (before >= longest && after < longest) {
-            self.longest_backlog.0.store(after, Ordering::Relaxed);
+            self.longest_backlog.store(after, Ordering::Relaxed);
         }
     }
 
@@ -82,32 +100,51 @@ impl TopicQueues {
         self.is_holding.load(Ordering::Acquire)
     }
 
-    /// Takes records from the front for as long as `place` gives a value, and gives those with
-    /// their values, and when the oldest that is left was accepted.
+    /// It lasts until no record waits.
+    pub(crate) fn set_allowance(&self, allowance: Option<Allowance>) {
+        if let Some(held) = self.held.lock().as_mut().filter(|held| !held.records.is_empty()) {
+            held.allowance = allowance.map(Box::new);
+        }
+    }
+
+    /// Takes records from the front for as long as `place` gives a value, and gives those with their
+    /// values, and when the oldest that is left was accepted. `place` is also told what all that wait take.
     pub(crate) fn release_while<T>(
         &self,
-        mut place: impl FnMut(&Waiting) -> Option<T>,
+        mut place: impl FnMut(&Waiting, usize) -> Option<T>,
     ) -> (Vec<(Waiting, T)>, Option<Instant>) {
         let mut released = Vec::new();
-        let mut guard = self.waiting.lock();
-        let Some(waiting) = &mut *guard else { return (released, None) };
-        while let Some(outcome) = waiting.front().and_then(&mut place) {
-            let mut record = waiting.pop_front().expect("there was a front");
+        let mut guard = self.held.lock();
+        let Some(held) = &mut *guard else { return (released, None) };
+        while let Some(outcome) = held.records.front().and_then(|first| place(first, held.bytes)) {
+            let mut record = held.records.pop_front().expect("there was a front");
+            held.bytes -= record.charge.bytes();
             (record.key, record.value, record.headers) = (None, None, Vec::new());
             // At once, or all the records would count twice until the last is placed.
             record.charge = record.charge.split_off(Waiting::OVERHEAD);
             released.push((record, outcome));
         }
-        if waiting.is_empty() {
-            *waiting = VecDeque::new();
+        if held.records.is_empty() {
+            *held = Held::default();
             // Release: pairs with `is_holding`.
             self.is_holding.store(false, Ordering::Release);
         }
-        (released, waiting.front().map(|oldest| oldest.accepted))
+        (released, held.records.front().map(|oldest| oldest.accepted))
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.held.lock().is_none()
+    }
+
+    /// Calls `retire` if no record waits, and takes no more if that gives a value.
+    pub(super) fn retire_if<T>(&self, retire: impl FnOnce() -> Option<T>) -> Option<T> {
+        let mut held = self.held.lock();
+        held.as_ref().filter(|held| held.records.is_empty())?;
+        retire().inspect(|_| *held = None)
     }
 
     pub(super) fn close(&self) -> VecDeque<Waiting> {
-        self.waiting.lock().take().unwrap_or_default()
+        self.held.lock().take().unwrap_or_default().records
     }
 }
 
@@ -120,32 +157,39 @@ impl Accumulator {
         topic: &Arc<TopicQueues>,
         stamped: &Stamped<'_>,
         only_behind_others: bool,
+        claim: &mut Claim,
     ) -> Result<Option<Delivery>, Refused> {
-        let mut guard = topic.waiting.lock();
-        let waiting = guard.as_mut().ok_or(Refused::Closed)?;
-        if only_behind_others && waiting.is_empty() {
+        let mut guard = topic.held.lock();
+        let held = guard.as_mut().ok_or(Refused::Retired)?;
+        if only_behind_others && held.records.is_empty() {
             return Ok(None);
         }
-        let record = stamped.record;
+        let bytes = Waiting::OVERHEAD + stamped.bytes(0, 0);
+        if let Some(allowance) = held.allowance.as_ref().filter(|it| held.bytes + bytes > it.bytes) {
+            return Err(Refused::OverAllowance(allowance.clone()));
+        }
         let mut charge = Charge::empty(&self.budget);
-        let bytes = Waiting::OVERHEAD + stamped.bytes(0, 0) + 64 * record.headers.len();
-        // An empty buffer takes any record that a batch could.
-        charge.grow(bytes, bytes, self.budget.used() == 0).ok_or(Refused::Full)?;
+        charge.add(bytes, claim).ok_or(Refused::Full)?;
 
-        let copy = |field: Option<&[u8]>| field.map(Box::from);
-        let mut promise = Promise::new(topic.name.clone());
-        let delivery = promise.add();
-        waiting.push_back(Waiting {
+        let Stamped { record, timestamp, watcher, .. } = *stamped;
+        let mut promise = Promise::new(&topic.name, record.partition, 1, &self.budget);
+        promise.add(watcher, record.tag, timestamp, &mut charge);
+        let delivery = promise.delivery(timestamp);
+        let mut headers = Vec::with_capacity(record.headers.bytes());
+        record.headers.write(&mut headers);
+        held.bytes += charge.bytes();
+        held.records.push_back(Waiting {
             partition: record.partition,
-            key: copy(record.key),
-            value: copy(record.value),
-            headers: record.headers.iter().map(|header| (header.key.into(), copy(header.value))).collect(),
-            timestamp: stamped.timestamp,
+            key: record.key.map(Box::from),
+            value: record.value.map(Box::from),
+            headers,
+            timestamp,
+            tag: record.tag,
             accepted: (self.clock)(),
             promise,
             charge,
         });
-        if waiting.len() == 1 {
+        if held.records.len() == 1 {
             // Relaxed: those who read true go on to take the lock.
             topic.is_holding.store(true, Ordering::Relaxed);
             self.inbox.post(Notice::Waiting(topic.clone()));

@@ -2,18 +2,19 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::time::Instant;
 
 use super::Sender;
-use super::lane::{Lane, Readiness, Urgency};
+use super::lane::{Lane, Prepared, Readiness, Urgency};
 use super::produce::{Produce, SentBatch};
 use crate::client::engine::{Channel, Destination, Dispatcher, Pending};
 use crate::time::after;
-use crate::{Cluster, Compression, Error, Node, NodeId};
+use crate::{Cluster, Error, Node, NodeId};
 
 #[derive(Default)]
 pub(super) struct Broker {
     /// The lanes that can send. If one must, the others go along, as that saves requests.
-    ready: VecDeque<usize>,
+    pub(super) ready: VecDeque<usize>,
     /// Of the most urgent of them.
     urgency: Option<Urgency>,
     pub(super) in_flight: VecDeque<Pending<Produce>>,
@@ -67,12 +68,12 @@ impl Sender {
             let version = version.clone()?;
             let batches = self.choose(node.id(), dispatcher);
             if batches.is_empty() {
-                break;
+                continue;
             }
             let identity = self.producer_id.granted();
             let request =
                 Produce::new(batches, version, &mut self.lanes, identity, &self.shared, dispatcher.now());
-            self.may_have_freed |= self.shared.settings.config.compression_type != Compression::None;
+            self.may_have_freed |= self.sealer.compresses();
             request.batches.iter().for_each(|batch| self.plan(batch.lane, cluster, dispatcher));
             let pending = dispatcher.send(request, Destination::Broker(node.clone()), dispatcher.never());
             self.broker(node.id()).in_flight.push_back(pending);
@@ -98,35 +99,59 @@ impl Sender {
     }
 
     fn is_due(&self, id: NodeId, dispatcher: &mut Dispatcher) -> bool {
-        match self.brokers[&id].urgency {
-            Some(Urgency::LingeringSince(since)) if !self.is_hurried && Some(since) > self.hurry_up_to => {
-                dispatcher.is_due(after(since, self.shared.settings.config.linger))
+        let urgency = self.brokers[&id].urgency;
+        urgency.is_some_and(|urgency| self.lingers_until(urgency).is_none_or(|time| dispatcher.is_due(time)))
+    }
+
+    fn lingers_until(&self, urgency: Urgency) -> Option<Instant> {
+        match urgency {
+            Urgency::LingeringSince(since) if !self.is_hurried && Some(since) > self.hurry_up_to => {
+                Some(after(since, self.shared.settings.config.linger))
             }
-            urgency => urgency.is_some(),
+            _ => None,
         }
     }
 
     /// One batch of each lane, for as many as fit. The first always does, and the rest come first next time.
     fn choose(&mut self, id: NodeId, dispatcher: &Dispatcher) -> Vec<SentBatch> {
-        let settings = &self.shared.settings;
-        let broker = self.brokers.entry(id).or_default();
+        let now = dispatcher.now();
+        let mut ready = mem::take(&mut self.broker(id).ready);
+        let mut urgency_left = None;
         let mut chosen = Vec::new();
-        let mut room = settings.config.max_request_size;
-        while let Some(&index) = broker.ready.front() {
-            let lane = &mut self.lanes[index];
+        let mut room = self.shared.settings.config.max_request_size;
+        for _ in 0..ready.len() {
+            let index = ready[0];
+            self.lanes.warm(ready.get(2).copied());
+            let lane = &self.lanes[index];
             if let Some(target) = lane.target
-                && let Readiness::Ready(_) = lane.readiness(target, settings, dispatcher.now())
+                && let Readiness::Ready(urgency) = lane.readiness(target, &self.shared.settings, now)
             {
-                match lane.prepare(target, settings, if chosen.is_empty() { usize::MAX } else { room }) {
-                    Some(bytes) => room = room.saturating_sub(bytes),
-                    None => return chosen,
+                let is_due = self.lingers_until(urgency).is_none_or(|time| time <= now);
+                let lane = &mut self.lanes[index];
+                let limit = if chosen.is_empty() { usize::MAX } else { room };
+                match lane.prepare(target, limit, is_due, &mut self.sealer) {
+                    Prepared::Ready(bytes) => {
+                        room = room.saturating_sub(bytes);
+                        chosen.push(SentBatch { topic: lane.queue.topic.index, lane: index, target });
+                    }
+                    Prepared::TooLarge => {
+                        urgency_left = self.broker(id).urgency;
+                        break;
+                    }
+                    Prepared::Lingering => {
+                        urgency_left = urgency_left.into_iter().chain([urgency]).min();
+                        ready.rotate_left(1);
+                        continue;
+                    }
+                    Prepared::Compressing => {}
                 }
-                chosen.push(SentBatch { topic: lane.queue.topic.index, lane: index, target });
             }
-            lane.is_with_broker = false;
-            broker.ready.pop_front();
+            self.lanes[index].is_with_broker = false;
+            ready.pop_front();
         }
-        broker.urgency = None;
+        let broker = self.broker(id);
+        broker.ready = ready;
+        broker.urgency = urgency_left;
         chosen
     }
 }

@@ -27,6 +27,19 @@ impl ProducerId {
         self.granted.as_ref().map(|(identity, _)| *identity)
     }
 
+    /// For a lane that is dropped. A later one for its partition starts at sequence 0 again, which a broker
+    /// takes for a retry or a gap unless the epoch is higher.
+    pub(super) fn outgrow(&mut self, lane: &Lane) {
+        if let (Some(((id, epoch), _)), Some((used_id, used_epoch))) = (&mut self.granted, lane.identity)
+            && *id == used_id
+        {
+            match used_epoch.checked_add(1) {
+                Some(next) => *epoch = next.max(*epoch),
+                None => self.granted = None,
+            }
+        }
+    }
+
     pub(super) fn forget_if_exhausted(&mut self, lane: &Lane) {
         self.granted.take_if(|((id, _), _)| lane.has_exhausted(*id));
     }

@@ -7,14 +7,18 @@ mod planning;
 mod produce;
 mod responses;
 mod sealed;
+mod slots;
+mod tidying;
 mod topics;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::ops::{ControlFlow, Index, IndexMut};
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use super::accumulator::{Notice, Notices, forbid_blocking};
+use super::accumulator::{Notice, Notices};
+use super::blocking::forbid_blocking;
 use super::shared::Shared;
 use crate::client::engine::{Dispatcher, Machine, MissingTopics};
 use crate::sync::Arc;
@@ -23,37 +27,11 @@ use crate::time::{FAR_FUTURE, after};
 use crate::{Error, ErrorKind, NodeId, Version};
 use brokers::Broker;
 use identity::ProducerId;
-use lane::Lane;
+use lane::{Lane, Sealer};
 use planning::Timers;
+use slots::Slots;
+use tidying::Tidying;
 use topics::TopicState;
-
-/// By the indexes of their queues. An entry is made before its index is kept anywhere.
-struct Slots<T>(Vec<Option<T>>);
-
-impl<T> Slots<T> {
-    fn get_or_insert_with(&mut self, index: usize, new: impl FnOnce() -> T) -> &mut T {
-        self.0.resize_with(self.0.len().max(index + 1), || None);
-        self.0[index].get_or_insert_with(new)
-    }
-
-    fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.iter_mut().flatten()
-    }
-}
-
-impl<T> Index<usize> for Slots<T> {
-    type Output = T;
-
-    fn index(&self, index: usize) -> &T {
-        self.0[index].as_ref().expect("it has been made")
-    }
-}
-
-impl<T> IndexMut<usize> for Slots<T> {
-    fn index_mut(&mut self, index: usize) -> &mut T {
-        self.0[index].as_mut().expect("it has been made")
-    }
-}
 
 /// However the I/O thread ends, dropping this ends every record that is left, and every wait.
 pub(crate) struct Sender {
@@ -75,6 +53,10 @@ pub(crate) struct Sender {
     newly_holding: Vec<usize>,
     recheck_at: Option<Instant>,
     oldest_held: Option<Instant>,
+    /// Whether a topic that doesn't wait has been seen since the first began to.
+    has_other_topics: bool,
+    sealer: Sealer,
+    tidying: Tidying,
     producer_id: ProducerId,
     missing: MissingTopics,
     /// Whether any leader has been reached.
@@ -94,10 +76,13 @@ impl Sender {
     pub(super) fn new(shared: Arc<Shared>, notices: Notices) -> Self {
         forbid_blocking();
         Self {
+            sealer: Sealer::new(&shared),
+            tidying: Tidying::default(),
+            has_other_topics: false,
             shared,
             notices,
-            topics: Slots(Vec::new()),
-            lanes: Slots(Vec::new()),
+            topics: Slots::new(),
+            lanes: Slots::new(),
             brokers: BTreeMap::new(),
             version: None,
             changed: Vec::new(),
@@ -125,7 +110,8 @@ impl Sender {
         // After the responses, whose hints it has.
         let cluster = dispatcher.cluster();
         self.check_cluster_id(&cluster, dispatcher);
-        if self.version.replace(cluster.version()) != Some(cluster.version()) {
+        let is_new_snapshot = self.version.replace(cluster.version()) != Some(cluster.version());
+        if is_new_snapshot {
             self.follow(&cluster, dispatcher);
         }
         self.take_notices();
@@ -134,24 +120,42 @@ impl Sender {
         self.take_notices();
         self.plan_changed(&cluster, dispatcher);
         self.send_to_brokers(&cluster, dispatcher);
+        self.sealer.end_turn();
+        self.tidy(&cluster, is_new_snapshot, dispatcher);
     }
 
     fn take_notices(&mut self) {
         while let Ok(notice) = self.notices.try_recv() {
-            self.is_busy = true;
             match notice {
+                Notice::Waiting(queues) if queues.is_retired() => {}
                 Notice::Waiting(queues) => {
                     self.topics.get_or_insert_with(queues.index, || TopicState::new(&queues));
                     self.newly_holding.push(queues.index);
                 }
                 Notice::Batch(queue) => {
+                    let Ok(head) = queue.head() else { continue };
+                    self.is_busy = true;
                     self.topics.get_or_insert_with(queue.topic.index, || TopicState::new(&queue.topic));
                     self.changed.push(queue.index);
                     let lane = self.lanes.get_or_insert_with(queue.index, || Lane::new(queue));
-                    lane.head = lane.queue.head();
+                    lane.head = head;
+                    if self.sealer.compresses() && head.is_some_and(|head| head.is_full) {
+                        lane.seal_full(&mut self.sealer);
+                        self.may_have_freed = true;
+                    }
+                }
+                Notice::Compressed { lane, .. } if self.lanes.get(lane).is_none() => {}
+                Notice::Compressed { lane, serial, compressed } => {
+                    self.lanes[lane].on_compressed(serial, self.shared.settings.codec, compressed);
+                    self.changed.push(lane);
+                    self.may_have_freed = true;
                 }
             }
         }
+    }
+
+    fn is_short_of_room(&self) -> bool {
+        self.shared.is_starved.load(Ordering::Relaxed) || self.shared.accumulator.budget.is_short()
     }
 
     /// Whether records fail at once when a broker can't be reached for this reason. Credentials and
@@ -168,17 +172,17 @@ impl Machine for Sender {
     fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
         let now = dispatcher.now();
         let linger = self.shared.settings.config.linger;
-        let will_return = mem::take(&mut self.is_busy) && !linger.is_zero();
+        let will_return = mem::take(&mut self.is_busy) && !linger.is_zero() && !self.is_hurried;
         self.shared.accumulator.inbox.look(will_return);
-        if will_return {
-            dispatcher.wake_by(after(now, linger));
-        }
         // Read before the notices, so that those include every record which a flush waits for.
         let report = self.shared.progress.report.lock();
         let (flushed_at, close_by, failed_before) =
-            (report.hurry_up_to, report.close_by, report.stats.failed);
+            (report.hurry_up_to, report.close_by, report.failures.count);
         drop(report);
-        self.is_hurried = self.shared.is_starved.load(Ordering::Relaxed) || close_by.is_some();
+        self.is_hurried = self.is_short_of_room() || close_by.is_some();
+        if will_return {
+            dispatcher.wake_by(if self.is_hurried { now } else { after(now, linger) });
+        }
         self.hurry_up_to = self.hurry_up_to.max(flushed_at).max(self.is_hurried.then_some(now));
 
         self.advance(dispatcher);
@@ -189,14 +193,20 @@ impl Machine for Sender {
         let ended_up_to = oldest.map_or(flushed_at, |oldest| flushed_at.min(just_before(oldest)));
         let mut report = self.shared.progress.report.lock();
         let has_advanced = ended_up_to > report.ended_up_to;
-        let has_failures = report.stats.failed > failed_before;
+        let has_failures = report.failures.count > failed_before;
         report.ended_up_to = report.ended_up_to.max(ended_up_to);
         drop(report);
-        // Senders that are woken for nothing would wake this thread in turn, without end.
-        if mem::take(&mut self.may_have_freed) || has_failures || close_by.is_some() {
-            // Cleared first, so that a sender who is still short of memory says so again.
+        // Otherwise a loop of `try_send` would wake this thread without end.
+        if (mem::take(&mut self.may_have_freed) || has_failures)
+            && self.shared.is_starved.load(Ordering::Relaxed)
+        {
             self.shared.is_starved.store(false, Ordering::Relaxed);
-            self.shared.accumulator.budget.announce();
+        }
+        let budget = &self.shared.accumulator.budget;
+        if close_by.is_some() {
+            budget.close();
+        } else if let Some(deadline) = budget.serve(now) {
+            dispatcher.wake_by(deadline);
         }
         if has_advanced {
             self.shared.progress.changed.notify();
@@ -221,11 +231,13 @@ impl Drop for Sender {
         });
         let never = after((shared.context.clock)(), FAR_FUTURE);
         self.lanes.iter_mut().for_each(|lane| lane.fail_up_to(never, &error, shared));
-        self.lanes.0.clear();
+        self.lanes = Slots::new();
         shared.context.close_own_metadata();
         for mut promise in shared.accumulator.close() {
-            lane::end(&mut promise, Err(error.clone()), shared);
+            lane::end(&mut promise, Err(error.clone()), None, shared);
         }
+        shared.accumulator.budget.empty_pool();
+        shared.placers.sweep(u64::MAX, Option::take);
         shared.progress.report.lock().has_ended = true;
         shared.progress.changed.notify();
     }

@@ -108,6 +108,7 @@ impl Sender {
 
         let settings = &self.shared.settings;
         let lane = &mut self.lanes[index];
+        lane.shrink_if_idle();
         if let Some(oldest) = lane.oldest() {
             file(&mut self.ages, index, &mut lane.age, oldest);
         }

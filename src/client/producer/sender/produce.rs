@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 use bytes::Bytes;
 
-use super::Slots;
 use super::lane::{Identity, Lane, Target};
+use super::slots::Slots;
 use crate::client::engine::{Channel, ClientRequest, Decoded, Request, Sent};
 use crate::client::producer::shared::Shared;
 use crate::wire::messages::produce::{ProduceRequest, ProducedPartition};
@@ -70,17 +70,13 @@ impl Produce {
             writer.begin_topic(&name, target.topic_id, of_topic.len());
             topics.push((name, target.topic_id, topic));
             for &SentBatch { lane, target, .. } in of_topic {
-                let (mut header, batch, is_retry) = lanes[lane].launch(target, identity, now);
+                let (header, batch, is_retry) = lanes[lane].launch(target, identity, now);
                 if is_retry {
-                    shared.progress.report.lock().stats.retries += 1;
+                    shared.progress.report.lock().retries += 1;
                 } else {
-                    figures.count_batch(header.size, batch.uncompressed_bytes, batch.created, now);
+                    figures.count_batch(batch.header.size, batch.uncompressed_bytes, batch.created, now);
                 }
-                writer.partition(
-                    target.route.partition(),
-                    &header.sealed_over(&batch.payload),
-                    &batch.payload,
-                );
+                writer.partition(target.route.partition(), &header, &batch.payload);
             }
             writer.end_topic();
         }

@@ -26,6 +26,10 @@ impl Sender {
                 dispatcher.follow_hints(&hints.collect::<Vec<_>>(), endpoints);
             }
             for (position, batch) in batches.iter().enumerate() {
+                self.lanes.warm(batches.get(position + 3).map(|next| next.lane));
+                if let Some(next) = batches.get(position + 1) {
+                    self.lanes[next.lane].warm_oldest();
+                }
                 let answer = match &outcome {
                     Ok(response) => self.answer(batch, &response.body.0[position], &response.broker),
                     Err(error) => Answer::Unanswered(error.clone()),
@@ -54,9 +58,15 @@ impl Sender {
     fn answer(&mut self, batch: &SentBatch, produced: &ProducedPartition, broker: &Node) -> Answer {
         let code = match produced.error {
             ErrorCode::NONE => {
-                return Answer::Written(Some(produced.base_offset).filter(|offset| *offset >= 0));
+                let known = |number: i64| Some(number).filter(|number| *number >= 0);
+                return Answer::Written {
+                    offset: known(produced.base_offset),
+                    append_time: known(produced.append_time),
+                };
             }
-            ErrorCode::DUPLICATE_SEQUENCE_NUMBER => return Answer::Written(None),
+            ErrorCode::DUPLICATE_SEQUENCE_NUMBER => {
+                return Answer::Written { offset: None, append_time: None };
+            }
             code => code,
         };
         let place = self.lanes[batch.lane].to_string();

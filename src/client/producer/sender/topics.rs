@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::{Sender, lane};
 use crate::client::engine::Dispatcher;
-use crate::client::producer::accumulator::{TopicQueues, Waiting};
-use crate::client::producer::placer::Unplaced;
+use crate::client::producer::accumulator::{Allowance, Refused, TopicQueues, Waiting};
+use crate::client::producer::memory::Claim;
 use crate::sync::Arc;
 use crate::time::after;
 use crate::{Cluster, Error, ErrorCode, ErrorKind, Topic};
 
 /// A failed fetch publishes nothing, so records without a route look for one this often.
 pub(super) const RECHECK: Duration = Duration::from_millis(50);
+/// For so long after the brokers first call a topic missing, they may be creating it.
+const CREATION_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct TopicState {
     queues: Arc<TopicQueues>,
@@ -23,11 +25,12 @@ pub(super) struct TopicState {
     troubled: usize,
     /// When to ask for the topic again, and how often that has been done in vain.
     next_ask: Option<(Instant, u32)>,
+    missing_since: Option<Instant>,
 }
 
 impl TopicState {
     pub(super) fn new(queues: &Arc<TopicQueues>) -> Self {
-        Self { queues: queues.clone(), is_holding: false, troubled: 0, next_ask: None }
+        Self { queues: queues.clone(), is_holding: false, troubled: 0, next_ask: None, missing_since: None }
     }
 
     pub(super) fn count_troubled(&mut self, is_one_more: bool) {
@@ -41,9 +44,10 @@ impl Sender {
     pub(super) fn fail_queued(&mut self, error: &Error, now: Instant) {
         for &index in &self.holding {
             let queues = &self.topics[index].queues;
-            for (mut waiting, ()) in queues.release_while(|waiting| (waiting.accepted <= now).then_some(())).0
+            for (mut waiting, ()) in
+                queues.release_while(|waiting, _| (waiting.accepted <= now).then_some(())).0
             {
-                lane::end(&mut waiting.promise, Err(error.clone()), &self.shared);
+                lane::end(&mut waiting.promise, Err(error.clone()), None, &self.shared);
             }
         }
         self.recheck_at = Some(now);
@@ -72,48 +76,80 @@ impl Sender {
             self.holding.iter().for_each(|index| self.topics[*index].is_holding = false);
             self.newly_holding.append(&mut self.holding);
         }
+        let holding = self.holding.len() + self.newly_holding.len();
+        self.has_other_topics =
+            holding > 0 && (self.has_other_topics || self.shared.accumulator.topic_count() > holding);
         for index in mem::take(&mut self.newly_holding) {
-            self.release_held(index, cluster, dispatcher);
+            self.release_held(index, holding, cluster, dispatcher);
         }
     }
 
+    /// How much of the buffer a topic's waiting records may take. Alone, a topic may have all of it.
+    fn allowance(
+        &mut self,
+        index: usize,
+        holding: usize,
+        topic: Option<&Topic>,
+        now: Instant,
+    ) -> Option<Allowance> {
+        let memory = self.shared.settings.config.buffer_memory;
+        let since = &mut self.topics[index].missing_since;
+        let code = topic.and_then(Topic::error).filter(|code| *code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        *since = code.map(|_| since.unwrap_or(now));
+        let allowance = match topic.zip(code).zip(*since) {
+            Some(((topic, code), since)) => Allowance {
+                bytes: memory / 4 / holding,
+                missing: Some((Error::of_topic(topic.name(), code), since + CREATION_GRACE)),
+            },
+            None => Allowance { bytes: memory / 2, missing: None },
+        };
+        self.has_other_topics.then_some(allowance)
+    }
+
     /// Moves the topic's waiting records into batches, or fails them, as far as it can.
-    fn release_held(&mut self, index: usize, cluster: &Cluster, dispatcher: &Dispatcher) {
+    fn release_held(&mut self, index: usize, holding: usize, cluster: &Cluster, dispatcher: &Dispatcher) {
         let now = dispatcher.now();
+        let topic = cluster.topic(&self.topics[index].queues.name);
+        let allowance = self.allowance(index, holding, topic, now);
+        // Records that came before the brokers' word give way too, once others need the room.
+        let eviction = allowance.as_ref().filter(|_| self.is_short_of_room()).and_then(|allowance| {
+            let (error, _) = allowance.missing.as_ref().filter(|(_, grace)| *grace <= now)?;
+            Some((allowance.bytes, error.reworded(format!("{error}; other topics needed its records' room"))))
+        });
         let shared = &*self.shared;
         let timeout = shared.settings.config.delivery_timeout;
         let queues = &self.topics[index].queues;
-        let topic = cluster.topic(&queues.name);
         let (cause, is_final) = self.why_no_route(topic, dispatcher);
-        let place = |waiting: &Waiting| {
+        let place = |waiting: &Waiting, held_bytes: usize| {
             let release = || {
-                waiting.with_record(|record| {
-                    shared.placer()?.release(
-                        &shared.accumulator,
-                        &shared.settings,
-                        &queues.name,
-                        record,
-                        waiting.accepted,
-                    )
+                let mut own = shared.placers.own()?;
+                let placer = own.get(&shared.context.metadata);
+                waiting.with_record(&queues.name, |record| {
+                    placer.release(shared, record, &mut Claim::Held(waiting.accepted))
                 })
             };
             // A custom partitioner runs here, and must not take the other records down with it.
             match catch_unwind(AssertUnwindSafe(release)) {
-                Ok(Ok(delivery)) => Some(Ok(delivery)),
-                Ok(Err(Unplaced::Invalid(error))) => Some(Err(*error)),
-                Ok(Err(_)) if is_final => cause.clone().map(Err),
-                Ok(Err(_)) => (after(waiting.accepted, timeout) <= now).then(|| {
-                    Err(lane::timed_out(&format!("topic {:?}", queues.name), cause.as_ref(), shared))
-                }),
+                Ok(Ok(Some(delivery))) => Some(Ok(delivery)),
+                Ok(Err(Refused::Invalid(error))) => Some(Err(*error)),
+                Ok(_) if is_final => cause.clone().map(Err),
+                Ok(_) if after(waiting.accepted, timeout) <= now => {
+                    Some(Err(lane::timed_out(&format!("topic {:?}", queues.name), cause.as_ref(), shared)))
+                }
+                Ok(_) => eviction
+                    .as_ref()
+                    .filter(|(bytes, _)| held_bytes > *bytes)
+                    .map(|(_, error)| Err(error.clone())),
                 Err(_) => Some(Err(Error::invalid_input("the partitioner panicked"))),
             }
         };
         let (released, oldest) = queues.release_while(place);
+        queues.set_allowance(allowance);
         self.may_have_freed |= !released.is_empty();
         for (Waiting { mut promise, charge, .. }, outcome) in released {
             match outcome {
                 Ok(delivery) => promise.follow(delivery, charge),
-                Err(error) => lane::end(&mut promise, Err(error), shared),
+                Err(error) => lane::end(&mut promise, Err(error), None, shared),
             }
         }
 
@@ -168,11 +204,11 @@ impl Sender {
             if exists { ErrorCode::LEADER_NOT_AVAILABLE } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
         match cause {
             Some(error) if is_final => lane.fail_up_to(dispatcher.now(), &error, &self.shared),
-            Some(error) => lane.last_error = Some(error),
+            Some(error) => lane.last_error = Some(error.into()),
             None if lane.last_error.as_ref().is_some_and(|last| last.code() == Some(code)) => {}
             None => {
                 let message = format!("{code}; the topic has {count} partitions");
-                lane.last_error = Some(Error::new(ErrorKind::Topic, message).with_code(Some(code)));
+                lane.last_error = Some(Error::new(ErrorKind::Topic, message).with_code(Some(code)).into());
             }
         }
     }

@@ -37,7 +37,10 @@ fn likely_written() -> Error {
 
 /// What became of one attempt.
 pub(crate) enum Answer {
-    Written(Option<i64>),
+    Written {
+        offset: Option<i64>,
+        append_time: Option<i64>,
+    },
     Refused(Refusal),
     /// The connection failed, for whatever reason.
     Unanswered(Error),
@@ -79,7 +82,13 @@ impl Lane {
         self.started[position].is_in_flight = false;
         self.is_steady = false;
         match answer {
-            Answer::Written(offset) => self.on_written(position, offset, shared, unix_ms),
+            Answer::Written { offset, append_time } => {
+                let started = &mut self.started[position];
+                // Kafka gives the batch's own greatest timestamp for a retry that it recognises.
+                let is_own = |time: &i64| started.attempts > 1 && *time == started.batch.header.max_timestamp;
+                started.append_time = append_time.filter(|time| !is_own(time));
+                self.on_written(position, offset, shared, unix_ms);
+            }
             Answer::Unanswered(error) => self.retry_in_doubt(position, error, shared, now),
             Answer::Refused(refusal) => self.on_refused(position, refusal, shared, now),
         }
@@ -113,7 +122,7 @@ impl Lane {
         let records = self.started[position].batch.promise.len();
         let is_idempotent = shared.settings.is_idempotent;
         // Its own sequence is no guide: the answer for an earlier batch may have taken that away.
-        let is_oldest = position == self.probe.map_or(0, |probe| probe.passed);
+        let is_oldest = position == self.probe.as_ref().map_or(0, |probe| probe.passed);
         match error.code().unwrap_or_default() {
             ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE if records > 1 => {
                 self.split(position, |index| index == records / 2, shared);
@@ -152,7 +161,7 @@ impl Lane {
         if let Some((route, _)) =
             self.last_attempt.filter(|_| is_in_doubt(position) && is_in_doubt(position + 1))
         {
-            self.probe = Some(Probe { passed: position + 1, route, topic_id: self.topic_id });
+            self.probe = Some(Box::new(Probe { passed: position + 1, route, topic_id: self.topic_id }));
             self.started[position].excused += 1;
             return;
         }
@@ -226,7 +235,7 @@ impl Lane {
         );
         let delay = shared.settings.backoff.delay(u32::try_from(attempts - 1).unwrap_or(u32::MAX));
         self.retry_at = Some(after(now, delay));
-        self.last_error = Some(error);
+        self.last_error = Some(error.into());
     }
 
     /// Fails the records that a broker has named. The others of their batch go on.

@@ -4,20 +4,25 @@
 //! `answers` says what each answer proves.
 
 mod answers;
+mod sealing;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::time::Instant;
 
 use super::sealed::Sealed;
-use crate::client::producer::accumulator::{Head, PartitionQueue, Promise, Receipt};
+use crate::client::producer::accumulator::{Head, PartitionQueue};
+use crate::client::producer::results::{Promise, Receipt};
 use crate::client::producer::settings::Settings;
 use crate::client::producer::shared::Shared;
-use crate::records::BatchHeader;
+use crate::publish::warm::warm_all;
+use crate::records::HEADER_BYTES;
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, NodeId, Route, Topic, TopicId};
 pub(super) use answers::{Answer, Refusal};
 use answers::{Doubt, Probe};
+use sealing::UnsentBatches;
+pub(super) use sealing::{Prepared, Sealer};
 
 /// A producer id with an epoch. Brokers keep epochs by partition, so each lane raises its own.
 pub(super) type Identity = (i64, i16);
@@ -47,6 +52,7 @@ struct Started {
     doubt: Doubt,
     /// Whether a broker would take it again, though it may have it.
     may_be_duplicate: bool,
+    append_time: Option<i64>,
 }
 
 pub(super) struct Lane {
@@ -59,21 +65,22 @@ pub(super) struct Lane {
     pub(super) is_troubled: bool,
     pub(super) timer: Option<Instant>,
     pub(super) age: Option<Instant>,
+    unsent: UnsentBatches,
     started: VecDeque<Started>,
     in_flight: usize,
     /// The route of the last attempt, and when it was made.
     last_attempt: Option<(Route, Instant)>,
     retry_at: Option<Instant>,
-    pub(super) last_error: Option<Error>,
+    pub(super) last_error: Option<Box<Error>>,
     /// Whether batches may follow each other unanswered. Not before the first answer, since a broker
     /// that doesn't know the producer would take a later batch without the earlier one.
     is_steady: bool,
-    identity: Option<Identity>,
+    pub(super) identity: Option<Identity>,
     next_sequence: i32,
     /// Whether the broker may expect another sequence than the next.
     has_gap: bool,
     topic_id: Option<TopicId>,
-    probe: Option<Probe>,
+    probe: Option<Box<Probe>>,
     /// The greatest timestamp in the last batch that was acknowledged.
     last_written_at: i64,
 }
@@ -104,6 +111,7 @@ impl Lane {
             is_troubled: false,
             timer: None,
             age: None,
+            unsent: VecDeque::new(),
             started: VecDeque::new(),
             in_flight: 0,
             last_attempt: None,
@@ -120,7 +128,28 @@ impl Lane {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.head.is_none() && self.started.is_empty()
+        self.head.is_none() && self.unsent.is_empty() && self.started.is_empty()
+    }
+
+    /// For an answer that is about to be settled.
+    pub(super) fn warm_oldest(&self) {
+        if let Some(oldest) = self.started.front() {
+            warm_all(oldest);
+        }
+    }
+
+    /// An idle lane keeps only what its next batch must know.
+    pub(super) fn shrink_if_idle(&mut self) {
+        if self.is_idle() {
+            self.unsent = VecDeque::new();
+            self.started = VecDeque::new();
+        }
+    }
+
+    /// Of the first batch that no request has had.
+    fn first_waiting(&self) -> Option<Instant> {
+        let unsent = self.unsent.front().map(|unsent| unsent.batch.created);
+        unsent.into_iter().chain(self.head.map(|head| head.created)).min()
     }
 
     /// When the oldest record that hasn't ended was accepted.
@@ -130,12 +159,12 @@ impl Lane {
             .iter()
             .filter(|started| started.batch.promise.len() > 0)
             .map(|started| started.batch.created);
-        started.chain(self.head.map(|head| head.created)).min()
+        started.chain(self.first_waiting()).min()
     }
 
     /// Since when its first queued batch has been waiting without anything being sent.
     pub(super) fn unserved_since(&self) -> Option<Instant> {
-        self.head.map(|head| self.last_attempt.map_or(head.created, |(_, at)| at.max(head.created)))
+        self.first_waiting().map(|created| self.last_attempt.map_or(created, |(_, at)| at.max(created)))
     }
 
     pub(super) fn readiness(&self, target: Target, settings: &Settings, now: Instant) -> Readiness {
@@ -153,6 +182,8 @@ impl Lane {
         match (self.retry_at.filter(|at| has_retry && *at > now && !has_new_leader), self.head) {
             (Some(at), _) => Readiness::Backoff(at),
             _ if has_retry => Readiness::Ready(Urgency::Now),
+            _ if self.unsent.front().is_some_and(|first| first.job.is_some()) => Readiness::No,
+            _ if !self.unsent.is_empty() => Readiness::Ready(Urgency::Now),
             (None, Some(head)) if head.is_full => Readiness::Ready(Urgency::Now),
             (None, Some(head)) => Readiness::Ready(Urgency::LingeringSince(head.created)),
             (None, None) => Readiness::No,
@@ -178,22 +209,9 @@ impl Lane {
         self.probe = None;
     }
 
-    /// Seals the next batch if none is waiting for a retry, and gives the size of the one that is to go.
-    pub(super) fn prepare(&mut self, target: Target, settings: &Settings, room: usize) -> Option<usize> {
-        let Target { route, topic_id, .. } = target;
-        // What one log has answered says nothing of another.
-        self.probe.take_if(|probe| (probe.route, probe.topic_id) != (route, topic_id.or(self.topic_id)));
-        if self.started.len() == self.in_flight {
-            let (batch, head) = self.queue.take_up_to(room);
-            self.head = head;
-            self.started.push_back(Started::new(Sealed::new(batch?, settings.codec), None));
-        }
-        Some(self.started.get(self.next_position())?.batch.header.size).filter(|size| *size <= room)
-    }
-
     /// Of the batch that is to go next. A probe sends one at a time.
     fn next_position(&self) -> usize {
-        self.probe.map_or(self.in_flight, |probe| probe.passed)
+        self.probe.as_ref().map_or(self.in_flight, |probe| probe.passed)
     }
 
     /// Marks the prepared batch as in flight, and gives it with the header for this attempt, and whether that is a retry.
@@ -202,7 +220,7 @@ impl Lane {
         target: Target,
         granted: Option<Identity>,
         now: Instant,
-    ) -> (BatchHeader, &Sealed, bool) {
+    ) -> ([u8; HEADER_BYTES], &Sealed, bool) {
         let Target { route, topic_id, .. } = target;
         if self.is_recreated(topic_id) {
             self.has_gap = true;
@@ -220,8 +238,7 @@ impl Lane {
         started.attempts += 1;
         started.is_in_flight = true;
         let (producer_id, producer_epoch) = self.identity.filter(|_| granted.is_some()).unwrap_or((-1, -1));
-        let base_sequence = sequence.unwrap_or(-1);
-        let header = BatchHeader { producer_id, producer_epoch, base_sequence, ..started.batch.header };
+        let header = started.batch.header_with(producer_id, producer_epoch, sequence.unwrap_or(-1));
         (header, &started.batch, started.attempts > 1)
     }
 
@@ -249,12 +266,21 @@ impl Lane {
             }
             self.has_gap |= written.is_err();
             // A probe goes on if a batch that it has passed expires.
-            let probe = self.probe.filter(|probe| position < probe.passed);
-            self.probe = probe.map(|probe| Probe { passed: probe.passed - 1, ..probe });
+            self.probe.take_if(|probe| position >= probe.passed);
+            if let Some(probe) = &mut self.probe {
+                probe.passed -= 1;
+            }
         }
-        let may_be_duplicate = started.may_be_duplicate;
-        let receipt = |base_offset| Receipt { partition: self.queue.number, base_offset, may_be_duplicate };
-        end(&mut started.batch.promise, written.map(receipt), shared);
+        let Started { may_be_duplicate, append_time, .. } = started;
+        let partition = self.queue.number;
+        let receipt = |base_offset| Receipt { partition, base_offset, append_time, may_be_duplicate };
+        let earlier = self
+            .started
+            .iter_mut()
+            .take(position)
+            .map(|earlier| &mut earlier.batch.promise)
+            .rfind(|it| it.has_listeners());
+        end(&mut started.batch.promise, written.map(receipt), earlier, shared);
     }
 
     /// Fails the records that were accepted up to `cutoff`. A batch in flight stays until it is answered.
@@ -264,24 +290,27 @@ impl Lane {
             if started.batch.created > cutoff {
                 position += 1;
             } else if started.is_in_flight {
-                end(&mut started.batch.promise, Err(error.clone()), shared);
+                end(&mut started.batch.promise, Err(error.clone()), None, shared);
                 position += 1;
             } else {
                 self.end(position, Err(error.clone()), shared);
             }
         }
+        while self.unsent.front().is_some_and(|first| first.batch.created <= cutoff) {
+            end(&mut self.take_unsent().promise, Err(error.clone()), None, shared);
+        }
         while self.head.is_some_and(|head| head.created <= cutoff) {
             let (batch, head) = self.queue.take_up_to(usize::MAX);
             self.head = head;
             if let Some(mut batch) = batch {
-                end(&mut batch.promise, Err(error.clone()), shared);
+                end(&mut batch.promise, Err(error.clone()), None, shared);
             }
         }
     }
 
     /// What keeps all of its leader's lanes from sending is newer than its own last error.
     pub(super) fn timeout_error(&self, of_leader: Option<&Error>, shared: &Shared) -> Error {
-        timed_out(&self.to_string(), of_leader.or(self.last_error.as_ref()), shared)
+        timed_out(&self.to_string(), of_leader.or(self.last_error.as_deref()), shared)
     }
 }
 
@@ -299,9 +328,16 @@ pub(super) fn timed_out(place: &str, cause: Option<&Error>, shared: &Shared) -> 
         .with_code(cause.and_then(Error::code))
 }
 
-pub(super) fn end(promise: &mut Promise, written: Result<Receipt, Error>, shared: &Shared) {
+/// `earlier` has the partition's last records before these that a listener has yet to hear of.
+pub(super) fn end(
+    promise: &mut Promise,
+    written: Result<Receipt, Error>,
+    earlier: Option<&mut Promise>,
+    shared: &Shared,
+) {
+    let written = written.map_err(|error| promise.own(error));
     shared.progress.count(promise.len(), written.as_ref().err());
-    promise.end(written);
+    promise.end(written, earlier);
 }
 
 impl Started {
@@ -314,6 +350,7 @@ impl Started {
             is_in_flight: false,
             doubt: Doubt::None,
             may_be_duplicate: false,
+            append_time: None,
         }
     }
 

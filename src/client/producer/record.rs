@@ -1,7 +1,6 @@
-//! A record on its way in, and its bytes in a batch.
+//! A record, as a sender gives it.
 
 use crate::wire::Header;
-use crate::wire::varint::{field_bytes, put_field, put_varint, varint_bytes};
 
 /// What to send. It borrows everything, and is copied when it is sent.
 ///
@@ -27,15 +26,40 @@ pub struct Record<'a> {
     pub(crate) partition: Option<i32>,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) value: Option<&'a [u8]>,
-    pub(crate) headers: &'a [Header<'a>],
+    pub(crate) headers: Headers<'a>,
     pub(crate) timestamp: Option<i64>,
+    pub(crate) tag: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Headers<'a> {
+    Listed(&'a [Header<'a>]),
+    /// As in a batch, with their count first.
+    Encoded(&'a [u8]),
+}
+
+impl std::fmt::Debug for Headers<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Listed(headers) => headers.fmt(f),
+            Self::Encoded(bytes) => bytes.fmt(f),
+        }
+    }
 }
 
 impl<'a> Record<'a> {
     /// A record whose key and value are null.
     #[inline]
     pub fn new(topic: &'a str) -> Self {
-        Self { topic, partition: None, key: None, value: None, headers: &[], timestamp: None }
+        Self {
+            topic,
+            partition: None,
+            key: None,
+            value: None,
+            headers: Headers::Listed(&[]),
+            timestamp: None,
+            tag: 0,
+        }
     }
 
     /// Records with equal keys go to one partition. An empty key is a key.
@@ -50,10 +74,22 @@ impl<'a> Record<'a> {
         Self { value: Some(value.as_ref()), ..self }
     }
 
+    /// As [`key`](Self::key); with `None` the key is null.
+    #[inline]
+    pub fn optional_key(self, key: Option<&'a (impl AsRef<[u8]> + ?Sized)>) -> Self {
+        Self { key: key.map(AsRef::as_ref), ..self }
+    }
+
+    /// As [`value`](Self::value); with `None` the record is a tombstone.
+    #[inline]
+    pub fn optional_value(self, value: Option<&'a (impl AsRef<[u8]> + ?Sized)>) -> Self {
+        Self { value: value.map(AsRef::as_ref), ..self }
+    }
+
     /// The headers, in order. Keys may repeat.
     #[inline]
     pub fn headers(self, headers: &'a [Header<'a>]) -> Self {
-        Self { headers, ..self }
+        Self { headers: Headers::Listed(headers), ..self }
     }
 
     /// In milliseconds since 1970. Otherwise it is the time of the send, which refuses a negative one.
@@ -67,51 +103,11 @@ impl<'a> Record<'a> {
     pub fn partition(self, partition: i32) -> Self {
         Self { partition: Some(partition), ..self }
     }
-}
 
-/// A record with its time settled and its size known.
-#[derive(Clone, Copy)]
-pub(crate) struct Stamped<'a> {
-    pub(crate) record: &'a Record<'a>,
-    pub(super) timestamp: i64,
-    /// Of its key, value and headers.
-    body_bytes: usize,
-}
-
-impl<'a> Stamped<'a> {
-    #[inline(always)]
-    pub(crate) fn new(record: &'a Record<'a>, timestamp: i64) -> Self {
-        let header_bytes = |header: &Header<'_>| field_bytes(Some(header.key)) + field_bytes(header.value);
-        let headers = varint_bytes(record.headers.len() as i64)
-            + record.headers.iter().map(header_bytes).sum::<usize>();
-        Self { record, timestamp, body_bytes: field_bytes(record.key) + field_bytes(record.value) + headers }
-    }
-
-    /// What its length counts, at this place in a batch.
-    #[inline(always)]
-    fn counted_bytes(&self, time_delta: i64, index: u32) -> usize {
-        1 + varint_bytes(time_delta) + varint_bytes(index.into()) + self.body_bytes
-    }
-
-    #[inline(always)]
-    pub(crate) fn bytes(&self, time_delta: i64, index: u32) -> usize {
-        let counted = self.counted_bytes(time_delta, index);
-        varint_bytes(counted as i64) + counted
-    }
-
-    #[inline(always)]
-    pub(super) fn write(&self, time_delta: i64, index: u32, out: &mut Vec<u8>) {
-        put_varint(out, self.counted_bytes(time_delta, index) as i64);
-        // No attributes are defined.
-        out.push(0);
-        put_varint(out, time_delta);
-        put_varint(out, index.into());
-        put_field(out, self.record.key);
-        put_field(out, self.record.value);
-        put_varint(out, self.record.headers.len() as i64);
-        for header in self.record.headers {
-            put_field(out, Some(header.key));
-            put_field(out, header.value);
-        }
+    /// A number of your own, which a [listener](crate::Producer::with_listener) gets with the record's fate.
+    /// It isn't sent to Kafka. Otherwise it is 0.
+    #[inline]
+    pub fn tag(self, tag: u64) -> Self {
+        Self { tag, ..self }
     }
 }
