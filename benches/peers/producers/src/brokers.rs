@@ -8,7 +8,8 @@ use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kmeta::embedded::EmbeddedCluster;
 
-use crate::contenders::{KEY_COUNT, keys};
+use crate::case::Case;
+use crate::contenders::{KEY_COUNT, inputs};
 use crate::support::fake_broker::eventually;
 use crate::support::process::run as output_of;
 use crate::support::raw_client::{RawClient, topic_name};
@@ -17,44 +18,51 @@ use crate::who::Who;
 pub const HERE: &str = env!("CARGO_MANIFEST_DIR");
 const KAFKA_PORT: (&str, &str) = ("KMETA_KAFKA_PORT", "19191");
 
-pub struct Topic {
+pub struct Topics {
     pub bootstrap: String,
-    pub name: String,
+    names: Vec<String>,
+    /// Of each topic.
     partitions: usize,
 }
 
-impl Topic {
-    fn new(bootstrap: String, partitions: usize) -> Self {
-        Self { bootstrap, name: format!("records-{partitions}"), partitions }
+impl Topics {
+    fn new(bootstrap: String, case: Case) -> Self {
+        Self { bootstrap, names: case.topic_names(), partitions: case.partitions }
     }
 
-    /// Every broker is asked about every partition, and only its leader answers.
-    pub fn end_offsets(&self) -> Vec<i64> {
+    /// By topic, then by partition. Every broker is asked about every partition, and only its leader answers.
+    pub fn end_offsets(&self) -> Vec<Vec<i64>> {
         let latest = |id| ListOffsetsPartition::default().with_partition_index(id).with_timestamp(-1);
-        let topic = ListOffsetsTopic::default()
-            .with_name(topic_name(&self.name))
-            .with_partitions((0..self.partitions as i32).map(latest).collect());
-        let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
-        let mut offsets = vec![-1; self.partitions];
+        let topic = |name: &String| {
+            ListOffsetsTopic::default()
+                .with_name(topic_name(name))
+                .with_partitions((0..self.partitions as i32).map(latest).collect())
+        };
+        let topics = self.names.iter().map(topic).collect();
+        let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(topics);
+        let mut offsets = vec![vec![-1; self.partitions]; self.names.len()];
         eventually("an end offset for each partition", || {
             for broker in self.bootstrap.split(',') {
-                let response = RawClient::connect(broker).call(&request, 5);
-                for answer in response.topics[0].partitions.iter().filter(|answer| answer.error_code == 0) {
-                    offsets[answer.partition_index as usize] = answer.offset;
+                for topic in RawClient::connect(broker).call(&request, 5).topics {
+                    let index = self.names.iter().position(|name| name == topic.name.as_str()).unwrap();
+                    for answer in topic.partitions.iter().filter(|answer| answer.error_code == 0) {
+                        offsets[index][answer.partition_index as usize] = answer.offset;
+                    }
                 }
             }
-            !offsets.contains(&-1)
+            offsets.iter().all(|topic| !topic.contains(&-1))
         });
         offsets
     }
 
     /// Each partition must have gained just the records that murmur2 gives it.
-    pub fn check_growth(&self, before: &[i64], delivered: usize, who: Who) {
+    pub fn check_growth(&self, before: &[Vec<i64>], delivered: usize, who: Who) {
         assert!(delivered > 0, "{} delivered nothing", who.label());
         let mut expected = before.to_vec();
-        for (index, key) in keys().iter().enumerate() {
-            let partition = (krafka::producer::murmur2(key) & 0x7fff_ffff) as usize % self.partitions;
-            expected[partition] +=
+        for (index, input) in inputs(&self.names).iter().enumerate() {
+            let topic = index % self.names.len();
+            let partition = (krafka::producer::murmur2(&input.key) & 0x7fff_ffff) as usize % self.partitions;
+            expected[topic][partition] +=
                 (delivered / KEY_COUNT + usize::from(index < delivered % KEY_COUNT)) as i64;
         }
         assert_eq!(
@@ -66,9 +74,9 @@ impl Topic {
     }
 }
 
-pub fn embedded(partitions: usize) -> (EmbeddedCluster, Topic) {
+pub fn embedded(case: Case) -> (EmbeddedCluster, Topics) {
     // Small enough to bound the disk, and large enough that the brokers don't spend their time rolling.
-    let segment_bytes = ((256 << 20) / partitions).max(1 << 20);
+    let segment_bytes = ((256 << 20) / (case.topics * case.partitions)).max(1 << 20);
     let cluster = EmbeddedCluster::builder()
         .brokers(3)
         .set("log.segment.bytes", segment_bytes.to_string())
@@ -76,9 +84,11 @@ pub fn embedded(partitions: usize) -> (EmbeddedCluster, Topic) {
         .set("log.retention.check.interval.ms", "500")
         .start()
         .unwrap();
-    let topic = Topic::new(cluster.bootstrap_servers(), partitions);
-    cluster.create_topic(&topic.name, partitions as i32, 3).unwrap();
-    (cluster, topic)
+    let topics = Topics::new(cluster.bootstrap_servers(), case);
+    for name in &topics.names {
+        cluster.create_topic(name, case.partitions as i32, 3).unwrap();
+    }
+    (cluster, topics)
 }
 
 pub fn kafka_script() -> Command {
@@ -111,12 +121,14 @@ impl Kafka {
         kafka
     }
 
-    pub fn create_topic(&self, partitions: usize) -> Topic {
-        let topic = Topic::new(self.bootstrap.clone(), partitions);
-        let shape = ["--replication-factor", "3", "--partitions", &partitions.to_string()];
-        output_of(kafka_script().args(["topics", "--create", "--topic", &topic.name]).args(shape), "");
-        topic.end_offsets();
-        topic
+    pub fn create_topics(&self, case: Case) -> Topics {
+        let topics = Topics::new(self.bootstrap.clone(), case);
+        let shape = ["--replication-factor", "3", "--partitions", &case.partitions.to_string()];
+        for name in &topics.names {
+            output_of(kafka_script().args(["topics", "--create", "--topic", name]).args(shape), "");
+        }
+        topics.end_offsets();
+        topics
     }
 }
 

@@ -9,6 +9,7 @@ mod results;
 mod support;
 
 mod brokers;
+mod case;
 mod contenders;
 mod groups;
 mod options;

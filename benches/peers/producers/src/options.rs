@@ -2,33 +2,38 @@
 
 use std::time::Duration;
 
+use crate::case::Case;
 use crate::who::Who;
 
 pub const USAGE: &str = "\
 usage: kmeta-producers [GROUP...] [OPTION...]
-  GROUP             cpu, kafka or memory; all of them by default
-  --only NAME,...   of kmeta, rdkafka, Java, franz-go and krafka
+  GROUP             cpu, codecs, latency or kafka; all of them by default
+  --only NAME,...   of kmeta, rdkafka, Java, franz-go, krafka and kacrab
+  --case TEXT       only the cases whose names hold this, such as zstd or '2 threads'
   --rounds N        instead of 3
-  --partitions N    instead of each group's own counts
+  --partitions N    instead of each case's own count
   --threads N       likewise, for sending threads
   --scale X         multiplies every duration: 0.1 only checks that all works
   --wrap COMMAND    runs each contender under this, such as 'perf record -g'
-Only a run with no argument writes docs/benchmarks.md.";
+Every run prints its tables. Only a run with no argument writes them into docs/benchmarks.md.";
 
 #[derive(Clone, Copy)]
 pub enum Group {
     Cpu,
+    Codecs,
+    Latency,
     Kafka,
-    Memory,
 }
 
-const GROUPS: [(&str, Group); 3] = [("cpu", Group::Cpu), ("kafka", Group::Kafka), ("memory", Group::Memory)];
+const GROUPS: [(&str, Group); 4] =
+    [("cpu", Group::Cpu), ("codecs", Group::Codecs), ("latency", Group::Latency), ("kafka", Group::Kafka)];
 
 pub struct Options {
     pub groups: Vec<Group>,
     pub contenders: Vec<Who>,
     pub rounds: usize,
     pub wrapper: Vec<String>,
+    case_text: String,
     partitions: Option<usize>,
     threads: Option<usize>,
     scale: f64,
@@ -41,6 +46,7 @@ impl Options {
             contenders: Who::ALL.to_vec(),
             rounds: 3,
             wrapper: Vec::new(),
+            case_text: String::new(),
             partitions: None,
             threads: None,
             scale: 1.0,
@@ -54,6 +60,7 @@ impl Options {
                 "--only" => {
                     options.contenders = value()?.split(',').map(Who::named).collect::<Result<_, _>>()?
                 }
+                "--case" => options.case_text = value()?.clone(),
                 "--rounds" => options.rounds = count(value()?)?,
                 "--partitions" => options.partitions = Some(count(value()?)?),
                 "--threads" => options.threads = Some(count(value()?)?),
@@ -73,12 +80,18 @@ impl Options {
         Ok(options)
     }
 
-    pub fn partitions(&self, usual: &[usize]) -> Vec<usize> {
-        self.partitions.map_or(usual.to_vec(), |count| vec![count])
-    }
-
-    pub fn threads(&self, usual: &[usize]) -> Vec<usize> {
-        self.threads.map_or(usual.to_vec(), |count| vec![count])
+    pub fn cases(&self, usual: &[Case]) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for &case in usual.iter().filter(|case| case.to_string().contains(&self.case_text)) {
+            let partitions = self.partitions.unwrap_or(case.partitions);
+            let threads = self.threads.unwrap_or(case.threads);
+            let case = Case { partitions, threads, ..case };
+            // The options can make two cases the same.
+            if !cases.contains(&case) {
+                cases.push(case);
+            }
+        }
+        cases
     }
 
     pub fn seconds(&self, usual: f64) -> Duration {

@@ -1,18 +1,19 @@
 //! A contender's process, as the harness sees it.
 //!
-//! It is started with `BOOTSTRAP TOPIC THREADS`, and prints its process id. For each line `MILLIS PER_MILLI`
-//! that it reads, it sends for that long, waits for every result, and prints `DELIVERED P99_NANOS`. With
-//! `PER_MILLI` 0 it sends whole laps of the keys as fast as it can, and takes no latency. It exits if a
-//! record fails, or when its input ends.
+//! It is started with `BOOTSTRAP TOPICS PARTITIONS RESULTS THREADS CODEC LINGER_MS`, and prints its process id.
+//! For each line `MILLIS PER_MILLI` that it reads, it sends for that long, waits for every result, and prints
+//! `DELIVERED P50_NANOS P99_NANOS`. With `PER_MILLI` 0 it sends whole laps of the keys as fast as it can, and
+//! takes no latency. It exits if a record fails, or when its input ends.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
-use crate::brokers::{HERE, Topic, kafka_script};
+use crate::brokers::{HERE, Topics, kafka_script};
+use crate::case::Case;
 use crate::contenders;
 use crate::options::Options;
 use crate::support::fake_broker::PATIENCE;
@@ -53,7 +54,7 @@ impl Who {
                     .arg(built("producer-go")),
                 "",
             ),
-            Self::Kmeta | Self::Rdkafka | Self::Krafka => return,
+            Self::Kmeta | Self::Rdkafka | Self::Krafka | Self::Kacrab => return,
         };
     }
 
@@ -69,7 +70,7 @@ impl Who {
                     .collect()
             }
             Self::FranzGo => vec![text(built("producer-go"))],
-            Self::Kmeta | Self::Rdkafka | Self::Krafka => {
+            Self::Kmeta | Self::Rdkafka | Self::Krafka | Self::Kacrab => {
                 vec![text(env::current_exe().unwrap()), contenders::COMMAND.into(), self.label().into()]
             }
         }
@@ -80,12 +81,13 @@ pub struct Run {
     pub delivered: f64,
     pub cpu: Duration,
     pub wall: Duration,
+    pub p50_nanos: f64,
     pub p99_nanos: f64,
 }
 
 pub struct Process<'a> {
     pub who: Who,
-    topic: &'a Topic,
+    topics: &'a Topics,
     child: Child,
     lines: Receiver<String>,
     /// Not the child's, if that is a wrapper.
@@ -93,18 +95,19 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub fn start(who: Who, topic: &'a Topic, threads: usize, options: &Options) -> Self {
+    pub fn start(who: Who, topics: &'a Topics, case: Case, options: &Options) -> Self {
         let words = [options.wrapper.clone(), who.command_line()].concat();
         let spawned = Command::new(&words[0])
             .args(&words[1..])
-            .args([&topic.bootstrap, &topic.name, &threads.to_string()])
+            .arg(&topics.bootstrap)
+            .args(case.to_args())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("{}: {error}", words[0]));
         let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
         thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut process = Self { who, topic, child, lines, id: 0 };
+        let mut process = Self { who, topics, child, lines, id: 0 };
         process.id = process.next_line(PATIENCE).parse().unwrap();
         process
     }
@@ -121,17 +124,19 @@ impl<'a> Process<'a> {
     }
 
     pub fn pace(&mut self, time: Duration, per_milli: usize) -> Run {
-        let before = self.topic.end_offsets();
+        let before = self.topics.end_offsets();
         let (cpu, start) = (self.cpu_time(), Instant::now());
         let order = format!("{} {per_milli}\n", time.as_millis());
         self.child.stdin.as_mut().unwrap().write_all(order.as_bytes()).unwrap();
         let line = self.next_line(time + PATIENCE);
         let (cpu, wall) = (self.cpu_time() - cpu, start.elapsed());
 
-        let (delivered, p99_nanos) = line.split_once(' ').unwrap();
-        let delivered = delivered.parse().unwrap();
-        self.topic.check_growth(&before, delivered, self.who);
-        Run { delivered: delivered as f64, cpu, wall, p99_nanos: p99_nanos.parse().unwrap() }
+        let figures: Vec<f64> = line.split(' ').map(|word| word.parse().unwrap()).collect();
+        let [delivered, p50_nanos, p99_nanos] = figures[..] else {
+            panic!("{} said {line:?}", self.who.label())
+        };
+        self.topics.check_growth(&before, delivered as usize, self.who);
+        Run { delivered, cpu, wall, p50_nanos, p99_nanos }
     }
 
     /// User and system time of all its threads.
@@ -143,12 +148,6 @@ impl<'a> Process<'a> {
         };
         assert!(is_read, "{} has no CPU clock", self.who.label());
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    }
-
-    pub fn peak_resident_bytes(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id)).unwrap();
-        let kibibytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
-        kibibytes.parse::<f64>().unwrap() * 1024.0
     }
 }
 

@@ -3,41 +3,69 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use crate::contenders::{BUFFER_BYTES, PER_MILLI};
+use crate::case::Case;
+use crate::contenders::PER_MILLI;
 use crate::results::{Unit, number, quantile};
 use crate::who::Who;
 
-const MIB: f64 = (1 << 20) as f64;
-const PEERS: &[Who] = &[Who::Rdkafka, Who::Java, Who::FranzGo, Who::Krafka];
+const PEERS: &[Who] = &[Who::Rdkafka, Who::Java, Who::FranzGo, Who::Krafka, Who::Kacrab];
+
+/// What kmeta's figure must be, as a multiple of a peer's.
+#[derive(Clone, Copy)]
+enum Bound {
+    AtLeast(f64),
+    Above(f64),
+    AtMost(f64),
+}
+
+impl Bound {
+    fn is_met(self, ratio: f64) -> bool {
+        match self {
+            Self::AtLeast(bound) => ratio >= bound,
+            Self::Above(bound) => ratio > bound,
+            Self::AtMost(bound) => ratio <= bound,
+        }
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::AtLeast(bound) => write!(f, "≥ {}", Unit::Ratio.show(bound)),
+            Self::Above(bound) => write!(f, "> {}", Unit::Ratio.show(bound)),
+            Self::AtMost(bound) => write!(f, "≤ {}", Unit::Ratio.show(bound)),
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Cpu,
+    CompressingCpu,
+    P50,
+    P99,
     Throughput,
-    Latency,
-    Memory,
 }
 
 impl Measure {
     fn is_more_better(self) -> bool {
-        matches!(self, Self::Cpu | Self::Throughput)
+        !matches!(self, Self::P50 | Self::P99)
     }
 
     fn show(self, value: f64) -> String {
         match self {
-            Self::Cpu | Self::Throughput => number(value),
-            Self::Latency => Unit::Nanos.show(value),
-            Self::Memory => format!("{} MiB", number(value / MIB)),
+            Self::Cpu | Self::CompressingCpu | Self::Throughput => number(value),
+            Self::P50 | Self::P99 => Unit::Nanos.show(value),
         }
     }
 
-    /// Each bound, and the peers whose best it is a multiple of. With no peers it is absolute.
-    fn targets(self) -> Vec<(f64, &'static [Who])> {
+    /// Each bound, and the peers whose best it is a multiple of.
+    fn targets(self) -> Vec<(Bound, &'static [Who])> {
         match self {
-            Self::Cpu => vec![(4.0, &PEERS[..1]), (1.5, &PEERS[1..])],
-            Self::Throughput => vec![(0.9, PEERS)],
-            Self::Latency => vec![(1.1, PEERS)],
-            Self::Memory => vec![(BUFFER_BYTES as f64 + 16.0 * MIB, &[])],
+            Self::Cpu => vec![(Bound::AtLeast(5.0), &PEERS[..1]), (Bound::AtLeast(3.0), &PEERS[1..])],
+            Self::CompressingCpu => vec![(Bound::Above(1.0), PEERS)],
+            Self::P50 | Self::P99 => vec![(Bound::AtMost(1.0), PEERS)],
+            Self::Throughput => vec![(Bound::AtLeast(0.9), PEERS)],
         }
     }
 }
@@ -45,24 +73,20 @@ impl Measure {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row {
     pub measure: Measure,
-    pub partitions: usize,
-    pub threads: usize,
+    pub case: Case,
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let case = self.case;
+        let rate = number(PER_MILLI as f64 * 1e3);
+        let linger = case.linger.as_millis();
         match self.measure {
-            Measure::Cpu => write!(f, "records per CPU second"),
-            Measure::Throughput => write!(f, "records a second into Kafka"),
-            Measure::Latency => write!(f, "p99 at {} a second into Kafka", number(PER_MILLI as f64 * 1e3)),
-            Measure::Memory => write!(f, "peak resident memory"),
-        }?;
-        let partitions = match self.partitions {
-            count @ ..1000 => count.to_string(),
-            count => format!("{},{:03}", count / 1000, count % 1000),
-        };
-        let plural = if self.threads == 1 { "" } else { "s" };
-        write!(f, ", {partitions} partitions, {} thread{plural}", self.threads)
+            Measure::Cpu | Measure::CompressingCpu => write!(f, "records per CPU second, {case}"),
+            Measure::P50 => write!(f, "p50 at {rate} a second, `linger.ms={linger}`"),
+            Measure::P99 => write!(f, "p99 at {rate} a second, `linger.ms={linger}`"),
+            Measure::Throughput => write!(f, "records a second into Kafka, {case}"),
+        }
     }
 }
 
@@ -102,17 +126,6 @@ impl Report {
             let cells = Who::ALL.map(|who| self.cell(row, who).unwrap_or_default());
             writeln!(text, "| {row} | {} |", cells.join(" | "))?;
         }
-        for &row in self.0.keys().filter(|row| row.measure == Measure::Throughput) {
-            let is_slow =
-                |who: &Who| self.median(row, *who).is_some_and(|rate| rate < PER_MILLI as f64 * 1e3);
-            for who in Who::ALL.into_iter().filter(is_slow) {
-                writeln!(
-                    text,
-                    "\n{} can't sustain the fixed rate, so its p99 is mostly backlog.",
-                    who.label()
-                )?;
-            }
-        }
         Ok(())
     }
 
@@ -129,21 +142,11 @@ impl Report {
         for &row in self.0.keys() {
             let Some(ours) = self.median(row, Who::Kmeta) else { continue };
             for (bound, peers) in row.measure.targets() {
-                let (against, value) = match self.best(row, peers) {
-                    Some((who, best)) => (who.label(), ours / best),
-                    None if peers.is_empty() => ("`buffer.memory` + 16 MiB", ours),
-                    None => continue,
-                };
-                let [target, measured] = [bound, value].map(|value| {
-                    if peers.is_empty() { row.measure.show(value) } else { Unit::Ratio.show(value) }
-                });
-                let (sign, is_met) = if row.measure.is_more_better() {
-                    ("≥", value >= bound)
-                } else {
-                    ("≤", value <= bound)
-                };
-                let verdict = if is_met { "met" } else { "**missed**" };
-                writeln!(text, "| {row} | {against} | {sign} {target} | {measured} | {verdict} |")?;
+                let Some((peer, best)) = self.best(row, peers) else { continue };
+                let ratio = ours / best;
+                let verdict = if bound.is_met(ratio) { "met" } else { "**missed**" };
+                let measured = Unit::Ratio.show(ratio);
+                writeln!(text, "| {row} | {} | {bound} | {measured} | {verdict} |", peer.label())?;
             }
         }
         Ok(())

@@ -7,13 +7,15 @@ pub enum Who {
     Java,
     FranzGo,
     Krafka,
+    Kacrab,
 }
 
 impl Who {
-    pub const ALL: [Self; 5] = [Self::Kmeta, Self::Rdkafka, Self::Java, Self::FranzGo, Self::Krafka];
+    pub const ALL: [Self; 6] =
+        [Self::Kmeta, Self::Rdkafka, Self::Java, Self::FranzGo, Self::Krafka, Self::Kacrab];
 
     pub fn label(self) -> &'static str {
-        ["kmeta", "rdkafka", "Java", "franz-go", "krafka"][self as usize]
+        ["kmeta", "rdkafka", "Java", "franz-go", "krafka", "kacrab"][self as usize]
     }
 
     pub fn named(name: &str) -> Result<Self, String> {

@@ -1,38 +1,45 @@
-use std::time::Instant;
+use std::sync::Arc;
 
-use kmeta::{Config, Delivery, Producer, Record};
+use kmeta::{Config, Producer, Record};
 
-use super::{Contender, Key, VALUE, common_settings, fail, note_delivery, send_laps};
+use super::{Contender, Input, Laps, fail, hear, librdkafka_settings};
+use crate::case::{Case, Results};
 use crate::support::fake_broker::PATIENCE;
 
 pub struct Kmeta {
     producer: Producer,
-    topic: &'static str,
 }
 
 impl Kmeta {
-    pub fn connect(bootstrap: &str, topic: &'static str) -> Self {
-        let settings = common_settings().into_iter();
-        let config =
-            settings.fold(Config::new(bootstrap), |config, (key, value)| config.set(key, &value).unwrap());
-        Self { producer: Producer::connect(config).unwrap(), topic }
+    pub fn connect(bootstrap: &str, case: Case) -> Self {
+        let mut config = Config::new(bootstrap);
+        for (key, value) in librdkafka_settings(case) {
+            config = config.set(key, &value).unwrap();
+        }
+        let producer = Producer::connect(config).unwrap();
+        let producer = match case.results {
+            Results::Dropped => producer,
+            Results::Each => producer.with_listener(|tag, fate| hear(tag as usize, fate)),
+        };
+        Self { producer }
     }
 
-    fn send(&self, key: &Key) -> Delivery {
-        self.producer.send(Record::new(self.topic).key(key).value(&VALUE)).unwrap_or_else(|error| fail(error))
+    /// Only a listener reads the tag.
+    fn send(&self, number: usize, input: &Input) {
+        let record = Record::new(&input.topic).key(&input.key).value(&input.value).tag(number as u64);
+        self.producer.send(record).unwrap_or_else(|error| fail(error));
     }
 }
 
 impl Contender for Kmeta {
-    fn saturate(&self, threads: usize, until: Instant) -> usize {
+    fn saturate(&self, laps: &Arc<Laps>) {
         let before = self.producer.stats().delivered();
-        let sent = send_laps(threads, until, |key| drop(self.send(key)));
+        laps.send_all(|number, input| self.send(number, input));
         self.producer.flush(PATIENCE).unwrap_or_else(|error| fail(error));
-        assert_eq!(self.producer.stats().delivered() - before, sent as u64);
-        sent
+        assert_eq!(self.producer.stats().delivered() - before, laps.sent() as u64);
     }
 
-    fn send_timed(&self, key: &'static Key, due: Instant) {
-        self.send(key).on_done(move |fate| fate.map_or_else(|error| fail(error), |_| note_delivery(due)));
+    fn send_timed(&self, number: usize, input: &'static Input) {
+        self.send(number, input);
     }
 }

@@ -1,92 +1,69 @@
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Contender, Key, LINGER, VALUE, common_settings, fail, note_delivery, send_laps};
+use super::{Contender, Input, Laps, fail, hear, librdkafka_settings};
+use crate::case::{Case, Results};
 
-/// Hears only of failures, which is librdkafka's cheapest way to account for every record.
-struct Failures;
+struct Reports;
 
-impl ClientContext for Failures {}
+impl ClientContext for Reports {}
 
-impl ProducerContext for Failures {
-    type DeliveryOpaque = ();
+impl ProducerContext for Reports {
+    /// The record's number travels in the pointer, so nothing is allocated for it.
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            fail(error)
-        }
-    }
-}
-
-struct Timing;
-
-impl ClientContext for Timing {}
-
-impl ProducerContext for Timing {
-    type DeliveryOpaque = Box<Instant>;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, due: Box<Instant>) {
-        result.as_ref().map_or_else(|(error, _)| fail(error), |_| note_delivery(*due))
+    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+        hear(number, result.as_ref().map_err(|(error, _)| error));
     }
 }
 
 pub struct Rdkafka {
-    config: ClientConfig,
-    topic: &'static str,
-    saturated: OnceLock<ThreadedProducer<Failures>>,
-    timed: OnceLock<ThreadedProducer<Timing>>,
+    producer: ThreadedProducer<Reports>,
 }
 
 impl Rdkafka {
-    pub fn new(bootstrap: &str, topic: &'static str) -> Self {
+    pub fn new(bootstrap: &str, case: Case) -> Self {
         let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", bootstrap)
-            .set("queue.buffering.max.messages", "0")
-            .set("enable.metrics.push", "false");
-        for (key, value) in common_settings() {
+        config.set("bootstrap.servers", bootstrap);
+        config.set("queue.buffering.max.messages", "0");
+        config.set("enable.metrics.push", "false");
+        // To hear only of failures is librdkafka's cheapest way to account for every record.
+        config.set("delivery.report.only.error", (case.results == Results::Dropped).to_string());
+        for (key, value) in librdkafka_settings(case) {
             config.set(key, value);
         }
-        Self { config, topic, saturated: OnceLock::new(), timed: OnceLock::new() }
+        Self { producer: config.create_with_context(Reports).unwrap() }
     }
 
-    fn send<C: ProducerContext>(&self, producer: &ThreadedProducer<C>, key: &Key, opaque: C::DeliveryOpaque) {
-        let mut record = BaseRecord::with_opaque_to(self.topic, opaque).key(key).payload(&VALUE);
-        while let Err((error, refused)) = producer.send(record) {
+    fn send(&self, number: usize, input: &Input) {
+        let mut record =
+            BaseRecord::with_opaque_to(&input.topic, number).key(&input.key).payload(&input.value);
+        while let Err((error, refused)) = self.producer.send(record) {
             if error != KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) {
                 fail(error)
             }
             // Far less than a full queue takes to drain, and it spends no CPU on retries.
-            thread::sleep(LINGER);
+            thread::sleep(Duration::from_millis(5));
             record = refused;
         }
     }
 }
 
 impl Contender for Rdkafka {
-    fn saturate(&self, threads: usize, until: Instant) -> usize {
-        let producer = self.saturated.get_or_init(|| {
-            self.config
-                .clone()
-                .set("delivery.report.only.error", "true")
-                .create_with_context(Failures)
-                .unwrap()
-        });
-        let sent = send_laps(threads, until, |key| self.send(producer, key, ()));
+    fn saturate(&self, laps: &Arc<Laps>) {
+        laps.send_all(|number, input| self.send(number, input));
         // The crate's `flush` would round the time up to 100 ms.
-        while producer.in_flight_count() > 0 {
+        while self.producer.in_flight_count() > 0 {
             thread::sleep(Duration::from_millis(2));
         }
-        sent
     }
 
-    fn send_timed(&self, key: &'static Key, due: Instant) {
-        let producer = self.timed.get_or_init(|| self.config.create_with_context(Timing).unwrap());
-        self.send(producer, key, Box::new(due));
+    fn send_timed(&self, number: usize, input: &'static Input) {
+        self.send(number, input);
     }
 }
