@@ -12,6 +12,8 @@ use crate::sync::Arc;
 
 /// How far back a record looks for its scope's ticket, before it takes another.
 const TICKETS_SEARCHED: usize = 8;
+/// A run never grows, since an allocator keeps much of what moving would leave behind.
+const MAX_RUN_ENTRIES: usize = 256;
 /// For its place in the list, and for a scope that lives only for its records.
 const TICKET_OVERHEAD: usize = 128;
 
@@ -51,8 +53,9 @@ pub(super) struct Watch {
     /// The scope of the last ticket, by its address, so that a record needn't load that ticket.
     last_scope: usize,
     tickets: Vec<Ticket>,
-    /// By their indexes.
+    /// By their indexes, in runs that never move. This is the newest.
     entries: Vec<Entry>,
+    earlier_entries: Vec<Vec<Entry>>,
     /// Later batches of the partition that have ended first. Listeners hear of them after this one.
     later: Vec<(Watch, Part)>,
 }
@@ -83,8 +86,9 @@ impl Watch {
     fn make_room(&mut self, watcher: Watcher<'_>, expected: usize, charge: &mut Charge) -> usize {
         let mut bytes = 0;
         if self.entries.len() == self.entries.capacity() {
-            let more = self.entries.len().max(expected.next_power_of_two());
-            self.entries.reserve_exact(more);
+            let more = (2 * self.entries.len()).max(expected.next_power_of_two()).min(MAX_RUN_ENTRIES);
+            let full = mem::replace(&mut self.entries, Vec::with_capacity(more));
+            self.earlier_entries.extend((!full.is_empty()).then_some(full));
             bytes += more * size_of::<Entry>();
         }
         let recent =
@@ -109,8 +113,11 @@ impl Watch {
 
     /// Gives the records from `index` on.
     pub(super) fn split_off(&mut self, index: u32) -> Self {
+        if !self.earlier_entries.is_empty() {
+            self.entries = self.earlier_entries.drain(..).flatten().chain(self.entries.drain(..)).collect();
+        }
         let entries = self.entries.split_off(self.entries.partition_point(|entry| entry.index < index));
-        Self { last_scope: 0, tickets: self.tickets.clone(), entries, later: mem::take(&mut self.later) }
+        Self { tickets: self.tickets.clone(), entries, later: mem::take(&mut self.later), ..Self::default() }
     }
 
     pub(super) fn has_listeners(&self) -> bool {
@@ -126,7 +133,8 @@ impl Watch {
     /// Runs listeners, so no lock may be held. The tickets go last, so that a flush ends after all that.
     pub(super) fn tell(self, topic: &std::sync::Arc<str>, part: &Part) {
         let mut fate = part.written.as_ref().map(|receipt| (Delivered::new(topic.clone(), receipt), receipt));
-        for entries in self.entries.chunk_by(|a, b| a.ticket == b.ticket) {
+        let runs = self.earlier_entries.iter().chain([&self.entries]);
+        for entries in runs.flat_map(|run| run.chunk_by(|a, b| a.ticket == b.ticket)) {
             let scope = &self.tickets[entries[0].ticket as usize].scope;
             if let Err(error) = fate {
                 scope.count_failures(entries.len() as u64, error);
