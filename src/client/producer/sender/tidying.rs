@@ -71,6 +71,8 @@ impl Sender {
             }
         }
         if has_retired {
+            // One may be the topic of a sender who waits for room, and so has no record here yet.
+            self.has_other_topics = true;
             for timers in [&mut self.timers, &mut self.ages] {
                 timers.retain(|Reverse((_, index))| self.lanes.get(*index).is_some());
                 timers.shrink_to_fit();
