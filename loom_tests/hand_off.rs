@@ -208,7 +208,7 @@ fn a_scopes_flush_ends_after_its_listener_has_heard() {
         let thread = thread::spawn(move || {
             let heard = Arc::new(crate::sync::Mutex::new(0));
             let hear = heard.clone();
-            let mine = producer.with_listener(move |_, _| *hear.lock() += 1);
+            let mine = producer.scoped().with_listener(move |_, _| *hear.lock() += 1);
             send(&mine, 1).unwrap();
             mine.flush(FOREVER).unwrap();
             assert_eq!(*heard.lock(), 1);

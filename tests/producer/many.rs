@@ -122,3 +122,15 @@ fn a_call_waits_only_once_for_a_topic_that_is_not_known_yet() {
     assert_eq!(producer.batch_stats().waits_for_room().count(), 1);
     producer.try_send(Record::new("t").value(&[0; 10_000])).unwrap();
 }
+
+#[tokio::test]
+async fn a_task_that_maps_its_rows_to_records_can_be_spawned() {
+    let rig = Rig::new(1, 1);
+    let producer = rig.producer(rig.config());
+    let task = tokio::spawn(async move {
+        let rows = numbers(3);
+        producer.send_many_async(rows.iter().map(|row| Record::new("t").value(row))).await.wait_async().await
+    });
+    task.await.unwrap().unwrap();
+    rig.assert_log(0, 0..3);
+}

@@ -91,7 +91,7 @@ fn a_record_that_fails_early_is_heard_of_in_its_place_and_a_panic_harms_nobody()
     rig.set_topic_config("t", "cleanup.policy", "compact").unwrap();
     let plain = rig.warm_with(lingering(rig.config()), Record::new("t").key("k"));
     let (producer, heard) = listening(&plain);
-    let panicking = plain.with_listener(|_, _| panic!("a listener's own panic"));
+    let panicking = plain.scoped().with_listener(|_, _| panic!("a listener's own panic"));
     for tag in 0..20 {
         producer.send(Record::new("t").optional_key((tag % 7 != 6).then_some("k")).tag(tag)).unwrap();
         panicking.send(Record::new("t").key("k")).unwrap();
@@ -160,4 +160,19 @@ fn callbacks_of_several_types_run_in_the_order_in_which_they_were_given() {
     producer.flush(PATIENCE).unwrap();
     assert!(told.try_iter().eq(1..=600));
     assert_eq!(producer.stats().buffered_bytes(), 0);
+}
+
+#[test]
+fn a_listener_changes_nothing_of_what_a_flush_waits_for() {
+    let rig = Rig::new(1, 1);
+    let (producer, heard) = listening(&rig.warm(lingering(rig.config())));
+    send(&producer.scoped(), 0, 1);
+    producer.flush(PATIENCE).unwrap();
+    assert_eq!(heard.try_iter().count(), 1);
+
+    let mine = producer.scoped();
+    let (own, heard) = listening(&mine);
+    send(&own, 0, 2);
+    mine.flush(PATIENCE).unwrap();
+    assert_eq!(heard.try_iter().count(), 1);
 }

@@ -13,6 +13,7 @@ impl Producer {
     ///
     /// On a [`scoped`](Self::scoped) handle, that means its own records. On any other it means everybody's, and of two
     /// users of one handle, only the first to flush learns of a failure, whoever sent that record.
+    /// A new clone knows nothing of earlier failures, so flush the handle that was there for the sends.
     ///
     /// # Errors
     /// If any of those records has failed since this handle was made or last flushed; the error counts
@@ -34,8 +35,8 @@ impl Producer {
     /// fail with [`Closed`](ErrorKind::Closed). Closing twice is harmless.
     ///
     /// # Errors
-    /// As [`flush`](Self::flush), for all the producer's records, also those that failed before this handle was
-    /// made, unless the flush of a handle without a scope has reported them. In a callback it closes, but can't wait and says so.
+    /// As [`flush`](Self::flush), for all the producer's records. On a clone, that includes failures from before
+    /// it was made which no flush of everybody's records has reported. In a callback it closes, but can't wait and says so.
     pub fn close(&self, timeout: Duration) -> Result<(), Error> {
         let check = self.begin_flush(Some(timeout));
         may_block()?;
@@ -49,9 +50,10 @@ impl Producer {
     }
 
     fn begin_own_flush(&self) -> (&Signal, impl FnMut() -> Option<Result<(), Error>>) {
-        let of_scope = self.scope.as_ref().map(|scope| scope.begin_flush());
+        let tally = self.scope.as_ref().filter(|_| self.is_scoped).map(|scope| &scope.tally);
+        let of_scope = tally.map(|tally| tally.begin_flush());
         let mut of_all = self.begin_flush(None);
-        let changed = self.scope.as_ref().map_or(&self.front.shared.progress.changed, |scope| &scope.changed);
+        let changed = tally.map_or(&self.front.shared.progress.changed, |tally| &tally.changed);
         (changed, move || of_scope.as_ref().map_or_else(&mut of_all, |check| check()))
     }
 

@@ -28,7 +28,8 @@ impl Producer {
     /// looks up each topic once for them, hashes their keys together, and locks each partition once.
     ///
     /// Each partition gets its records in their order. One that is refused fails alone, but once one has found no room
-    /// within `max.block.ms`, all that haven't been accepted by then are refused.
+    /// within `max.block.ms`, all that haven't been accepted by then are refused. Those needn't be the last of the call, so
+    /// retry by each record's [`fate`](Deliveries::fate). Only the result tells of refused records: no flush or listener does.
     ///
     /// ```
     /// # #[cfg(feature = "embedded")] {
@@ -52,14 +53,20 @@ impl Producer {
         at_once(self.send_blocks(records.into_iter(), Patience::Blocking))
     }
 
-    /// See [`send_many`](Self::send_many). If the future is dropped before it is ready, the records that it has
-    /// accepted by then are still sent.
-    pub async fn send_many_async<'a>(&self, records: impl IntoIterator<Item = Record<'a>>) -> Deliveries {
-        let records = records.into_iter();
-        if let Some(turn) = poll_fn(|context| Poll::Ready(Turn::take(context.waker()))).await {
-            turn.wait().await;
+    /// See [`send_many`](Self::send_many). It takes all the records from the iterator at once. If the future is dropped before
+    /// it is ready, those that it has accepted by then are still sent: the first of each partition, up to some point.
+    pub fn send_many_async<'a>(
+        &'a self,
+        records: impl IntoIterator<Item = Record<'a>>,
+    ) -> impl Future<Output = Deliveries> + Send {
+        // A future that held an iterator with a closure could not be spawned.
+        let records = Vec::from_iter(records);
+        async move {
+            if let Some(turn) = poll_fn(|context| Poll::Ready(Turn::take(context.waker()))).await {
+                turn.wait().await;
+            }
+            self.send_blocks(records.into_iter(), Patience::Async).await
         }
-        self.send_blocks(records, Patience::Async).await
     }
 
     async fn send_blocks<'a>(

@@ -68,7 +68,9 @@ pub struct Producer {
     front: Arc<Front>,
     /// How many of the producer's failures came before this handle or its last flush. Relaxed: it guards no data.
     reported: AtomicU64,
+    /// If it is scoped or has a listener.
     scope: Option<Arc<Scope>>,
+    is_scoped: bool,
 }
 
 /// What lives as long as any handle.
@@ -90,7 +92,9 @@ impl Producer {
     ) -> (Self, impl FnOnce() -> Sender + Send) {
         let (shared, notices) = Shared::new(settings, context);
         let front = Arc::new(Front { shared: shared.clone() });
-        (Self { front, reported: AtomicU64::new(0), scope: None }, move || Sender::new(shared, notices))
+        (Self { front, reported: AtomicU64::new(0), scope: None, is_scoped: false }, move || {
+            Sender::new(shared, notices)
+        })
     }
 
     /// The metadata by which it routes. Closing that ends the producer at once, and all who share it.
@@ -148,7 +152,7 @@ fn routes(topic: &TopicHandle) -> Result<Vec<Route>, Error> {
 impl Clone for Producer {
     fn clone(&self) -> Self {
         let failed = self.front.shared.progress.report.lock().failures.count;
-        Self { front: self.front.clone(), reported: failed.into(), scope: self.scope.clone() }
+        Self { front: self.front.clone(), reported: failed.into(), scope: self.scope.clone(), ..*self }
     }
 }
 

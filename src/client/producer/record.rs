@@ -86,7 +86,7 @@ impl<'a> Record<'a> {
         Self { value: value.map(AsRef::as_ref), ..self }
     }
 
-    /// The headers, in order. Keys may repeat.
+    /// The headers, in order. Keys may repeat. They replace any that a forwarded record had.
     #[inline]
     pub fn headers(self, headers: &'a [Header<'a>]) -> Self {
         Self { headers: Headers::Listed(headers), ..self }

@@ -1,4 +1,4 @@
-//! Handles that keep track of their own records.
+//! Handles that hear of their own records.
 
 use super::results::Scope;
 use super::{Delivered, Producer};
@@ -7,6 +7,8 @@ use crate::Error;
 impl Producer {
     /// A handle on the same producer whose [`flush`](Self::flush) waits for, and reports, exactly the records that went
     /// through it or its clones. Use one for each request or job. It keeps this handle's listener.
+    ///
+    /// Its clones count as one handle, and a scope that is made from it is apart. [`close`](Self::close) still closes the whole producer.
     ///
     /// ```
     /// # #[cfg(feature = "embedded")] {
@@ -25,11 +27,11 @@ impl Producer {
     /// ```
     #[must_use]
     pub fn scoped(&self) -> Self {
-        Self { scope: Some(Scope::new(self.scope.as_deref())), ..self.clone() }
+        Self { scope: Some(Scope::new(self.scope.as_deref())), is_scoped: true, ..self.clone() }
     }
 
-    /// As [`scoped`](Self::scoped), and `listener` gets the [tag](crate::Record::tag) and the fate of each record that
-    /// the handle accepts. It hears of one partition's records in their order, and before a flush returns.
+    /// A clone of this handle, for which `listener` gets the [tag](crate::Record::tag) and the fate of each record that
+    /// it, its clones and its scopes accept. It hears of one partition's records in their order, and before a flush returns.
     /// Nothing is allocated for a record.
     ///
     /// It runs on the I/O thread, which it must not hold up. There a send doesn't wait for memory, and a panic is caught.
@@ -57,6 +59,6 @@ impl Producer {
         &self,
         listener: impl FnMut(u64, Result<&Delivered, &Error>) + Send + 'static,
     ) -> Self {
-        Self { scope: Some(Scope::listening(listener)), ..self.clone() }
+        Self { scope: Some(Scope::listening(self.scope.as_deref(), listener)), ..self.clone() }
     }
 }

@@ -30,7 +30,9 @@ impl Producer {
             .or_else(|refused| self.persist_now(&record, refused, Patience::Blocking))
     }
 
-    /// See [`send`](Self::send). If the future is dropped before it is ready, the record was not accepted.
+    /// See [`send`](Self::send). The record is then only accepted; `send_async(record).await?.await?` waits until it is delivered.
+    ///
+    /// If the future is dropped before it is ready, the record was not accepted.
     /// A loop of these yields now and then even if there is room. Sends that are joined keep their order through that.
     pub async fn send_async(&self, record: Record<'_>) -> Result<Delivery, Error> {
         if let Some(turn) = poll_fn(|context| Poll::Ready(Turn::take(context.waker()))).await {

@@ -34,8 +34,13 @@ impl Failures {
     }
 }
 
+/// Who hears of a handle's records, and where they are counted.
 pub(crate) struct Scope {
     pub(super) listener: Option<Arc<Listener>>,
+    pub(crate) tally: Arc<Tally>,
+}
+
+pub(crate) struct Tally {
     state: Mutex<State>,
     pub(crate) changed: Signal,
 }
@@ -51,19 +56,24 @@ struct State {
 }
 
 impl Scope {
-    /// With the listener of `parent`, if that has one.
+    /// With the listener of `parent`, and a tally of its own.
     pub(crate) fn new(parent: Option<&Self>) -> Arc<Self> {
-        Self::with(parent.and_then(|parent| parent.listener.clone()))
+        Arc::new(Self { listener: parent.and_then(|parent| parent.listener.clone()), tally: Tally::new() })
     }
 
+    /// With the tally of `parent`, and a listener of its own.
     pub(crate) fn listening(
+        parent: Option<&Self>,
         listener: impl FnMut(u64, Result<&Delivered, &Error>) + Send + 'static,
     ) -> Arc<Self> {
-        Self::with(Some(Arc::new(Mutex::new(Box::new(listener)))))
+        let tally = parent.map_or_else(Tally::new, |parent| parent.tally.clone());
+        Arc::new(Self { listener: Some(Arc::new(Mutex::new(Box::new(listener)))), tally })
     }
+}
 
-    fn with(listener: Option<Arc<Listener>>) -> Arc<Self> {
-        Arc::new(Self { listener, state: Mutex::default(), changed: Signal::new() })
+impl Tally {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), changed: Signal::new() })
     }
 
     pub(super) fn count_failures(&self, records: u64, error: &Error) {
@@ -95,7 +105,7 @@ pub(super) struct Ticket {
 impl Ticket {
     /// A `generation` must be that of a ticket which is still out.
     pub(super) fn new(scope: &Arc<Scope>, generation: Option<u64>) -> Self {
-        let mut state = scope.state.lock();
+        let mut state = scope.tally.state.lock();
         let generation = generation.unwrap_or(state.generation);
         *state.open.entry(generation).or_default() += 1;
         Self { scope: scope.clone(), generation }
@@ -110,7 +120,7 @@ impl Clone for Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut state = self.scope.state.lock();
+        let mut state = self.scope.tally.state.lock();
         let open = state.open.get_mut(&self.generation).expect("it was counted");
         *open -= 1;
         if *open == 0 {
@@ -118,7 +128,7 @@ impl Drop for Ticket {
             let is_awaited = self.generation < state.generation;
             drop(state);
             if is_awaited {
-                self.scope.changed.notify();
+                self.scope.tally.changed.notify();
             }
         }
     }

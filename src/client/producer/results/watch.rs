@@ -137,7 +137,7 @@ impl Watch {
         for entries in runs.flat_map(|run| run.chunk_by(|a, b| a.ticket == b.ticket)) {
             let scope = &self.tickets[entries[0].ticket as usize].scope;
             if let Err(error) = fate {
-                scope.count_failures(entries.len() as u64, error);
+                scope.tally.count_failures(entries.len() as u64, error);
             }
             let Some(listener) = &scope.listener else { continue };
             let mut listener = listener.lock();
