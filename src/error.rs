@@ -57,6 +57,8 @@ pub enum ErrorKind {
     Topic,
     /// A lookup came before any broker had answered for its topic.
     Pending,
+    /// The record's transaction was aborted, or had failed, before the record was acknowledged.
+    Aborted,
 }
 
 impl Error {

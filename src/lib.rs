@@ -28,7 +28,7 @@
 //! |---|---|
 //! | none | the core, driven by [your own sockets](driver); no tokio and no C compiler |
 //! | `client` | `Client`, whose one I/O thread keeps a `Metadata` fresh |
-//! | `producer` (default) | `Producer`, on the client |
+//! | `producer` (default) | `Producer` and `TransactionalProducer`, on the client |
 //! | `consumer` | `Consumer`, with groups and offsets |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
 //! | `properties` | settings from `.properties` files |
@@ -138,6 +138,10 @@ struct ProducerPage;
 #[doc = include_str!("../docs/consumer.md")]
 struct ConsumerPage;
 
+#[cfg(all(doctest, feature = "consumer", feature = "embedded", feature = "producer"))]
+#[doc = include_str!("../docs/transactions.md")]
+struct TransactionsPage;
+
 #[cfg(feature = "broker")]
 pub use broker_side::cache as broker;
 #[cfg(feature = "embedded")]
@@ -146,10 +150,15 @@ pub use broker_side::embedded;
 pub use broker_side::zookeeper;
 #[cfg(all(feature = "client", not(loom)))]
 pub use client::Client;
+#[cfg(any(feature = "consumer", feature = "producer"))]
+pub use client::GroupOffsets;
 #[cfg(feature = "consumer")]
 pub use client::consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
 #[cfg(feature = "producer")]
-pub use client::producer::{BatchStats, Delivered, Deliveries, Delivery, Producer, ProducerStats, Record};
+pub use client::producer::{
+    BatchStats, Delivered, Deliveries, Delivery, Ending, Producer, ProducerStats, Record, Transaction,
+    TransactionError, TransactionalProducer,
+};
 #[cfg(feature = "client")]
 pub use client::{BrokerStats, Distribution, Query, QueryResponse};
 pub use cluster::{

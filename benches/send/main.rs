@@ -1,10 +1,11 @@
 //! `cargo bench -p kmeta --features embedded,tls --bench send [WORD]`: the producer's CPU time for a record, against the
-//! floor. A word selects the shapes that have it in their names, or `codecs` or `gzip`. It needs Linux and `openssl`.
+//! floor. A word selects the shapes that have it in their names, or `codecs`, `gzip` or `transactions`. It needs Linux and `openssl`.
 
 mod codecs;
 mod floor;
 mod load;
 mod servers;
+mod transactions;
 
 use std::env;
 
@@ -109,10 +110,10 @@ impl Shape {
 
 fn main() {
     let args = Vec::from_iter(env::args().skip(1).filter(|arg| arg != "--bench"));
-    if let [command, topics, partitions] = &args[..]
+    if let [command, topics, partitions, level] = &args[..]
         && command == servers::COMMAND
     {
-        return servers::serve(topics.parse().unwrap(), partitions.parse().unwrap());
+        return servers::serve(topics.parse().unwrap(), partitions.parse().unwrap(), level.parse().unwrap());
     }
     let is_wanted = |name: &str| args.is_empty() || args.iter().any(|word| name.contains(word));
     println!(
@@ -124,5 +125,8 @@ fn main() {
     }
     if is_wanted("gzip") {
         codecs::waits();
+    }
+    if is_wanted("transactions") {
+        transactions::costs();
     }
 }

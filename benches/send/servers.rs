@@ -37,6 +37,10 @@ fn port(address: &str) -> u16 {
 
 impl Servers {
     pub fn start(topics: usize, partitions: usize, has_tls: bool) -> Self {
+        Self::with_transaction_version(topics, partitions, has_tls, 2)
+    }
+
+    pub fn with_transaction_version(topics: usize, partitions: usize, has_tls: bool, level: i16) -> Self {
         let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         if has_tls {
             let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
@@ -46,7 +50,7 @@ impl Servers {
             assert!(made.status.success(), "{made:?}");
         }
         let mut child = Command::new(env::current_exe().unwrap())
-            .args([COMMAND, &topics.to_string(), &partitions.to_string()])
+            .args([COMMAND, &topics.to_string(), &partitions.to_string(), &level.to_string()])
             .current_dir(&folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -84,11 +88,12 @@ impl Drop for Servers {
     }
 }
 
-pub fn serve(topics: usize, partitions: usize) {
+pub fn serve(topics: usize, partitions: usize, transaction_version: i16) {
     // Small enough to bound the logs, and large enough that the brokers don't spend their time rolling.
     let segment_bytes = ((256 << 20) / (topics * partitions)).max(1 << 20);
     let builder = EmbeddedCluster::builder()
         .brokers(3)
+        .transaction_version(transaction_version)
         .data_dir("data")
         .set("log.segment.bytes", segment_bytes.to_string())
         .set("log.retention.bytes", "1")

@@ -20,12 +20,17 @@ mod asking;
 #[cfg(not(loom))]
 mod handle;
 
+#[cfg(any(feature = "consumer", feature = "producer"))]
+mod group_offsets;
+
 #[cfg(feature = "producer")]
 pub(crate) mod producer;
 
 #[cfg(feature = "consumer")]
 pub(crate) mod consumer;
 
+#[cfg(any(feature = "consumer", feature = "producer"))]
+pub use group_offsets::GroupOffsets;
 #[cfg(not(loom))]
 pub use handle::Client;
 pub use query::{Query, QueryResponse};

@@ -57,6 +57,11 @@ impl Config {
         Key::find(key).is_some_and(|key| self.given_key(key.setting).is_some())
     }
 
+    /// Whether it has a `transactional.id`, and so is for a `TransactionalProducer` and not for a `Producer`.
+    pub fn is_transactional(&self) -> bool {
+        self.transactional_id.is_some()
+    }
+
     /// `place` starts each message. A value with a reference waits for `expand_references`.
     pub(super) fn set_from(&mut self, place: &str, key: &str, value: &str) -> Result<(), Error> {
         let key = key.trim();

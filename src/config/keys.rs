@@ -22,7 +22,7 @@ const LIBRDKAFKA_SETTINGS: &str = "topic.metadata.propagation.max.ms receive.mes
 const LENIENT_SETTINGS: &str = "send.buffer.bytes receive.buffer.bytes socket.keepalive.enable \
     socket.nagle.disable broker.address.family client.software.name client.software.version \
     compression.level compression.gzip.level compression.lz4.level compression.zstd.level \
-    enable.auto.offset.store";
+    enable.auto.offset.store transaction.timeout.ms";
 
 /// A key of kmeta, of Java's clients or of librdkafka.
 #[derive(Clone, Copy)]

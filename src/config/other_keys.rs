@@ -19,7 +19,6 @@ pub(super) enum Unused {
 const LOGS: &str = "kmeta logs through the tracing crate, whose subscriber chooses what is shown";
 const NO_PLUGINS: &str = "kmeta runs no interceptors or plugins";
 const NO_REPORTS: &str = "kmeta reports metrics nowhere by itself; read Metadata::stats and Producer::stats";
-const NO_TRANSACTIONS: &str = "kmeta's producer has no transactions";
 const CLASSIC_GROUPS: &str =
     "kmeta's consumer uses the classic group protocol, with partition.assignment.strategy";
 const LEGACY_COMMITS: &str =
@@ -40,8 +39,7 @@ const JAVA: &[(&str, Unused)] = &[
         "buffer.memory.allocation.strategy",
         WarnUnless("incremental", "kmeta takes a batch's memory as its records come"),
     ),
-    ("transaction.timeout.ms", Warn(NO_TRANSACTIONS)),
-    ("transaction.two.phase.commit.enable", WarnUnless("false", NO_TRANSACTIONS)),
+    ("transaction.two.phase.commit.enable", WarnUnless("false", "kmeta's transactions commit in one phase")),
     ("check.crcs", WarnUnless("true", "kmeta checks the CRC of every batch")),
     (
         "group.instance.id",

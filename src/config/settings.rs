@@ -209,7 +209,10 @@ settings! {
     partitioner_rack_aware(bool): bool = "false", "partitioner.rack.aware";
     /// The rack that the client is in.
     client_rack(impl Into<String>): String = "", "client.rack";
-    transactional_id(): Option<String> = "", "transactional.id";
+    /// The name of a `TransactionalProducer`, which stays the same across its restarts. No other producer takes it.
+    transactional_id(impl Into<String>): Option<String> = "", "transactional.id";
+    /// How long a transaction may stay open, from its first record, before its coordinator aborts it.
+    transaction_timeout(Duration): Duration = "60000", "transaction.timeout.ms";
 
     /// The consumer's group. Subscribing and committing need one.
     group_id(impl Into<String>): Option<String> = "", "group.id";

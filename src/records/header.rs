@@ -15,6 +15,7 @@ pub(super) const CHECKED_FROM: usize = 21;
 
 const CODEC_BITS: i16 = 0b111;
 const APPEND_TIME_BIT: i16 = 1 << 3;
+pub(super) const TRANSACTIONAL_BIT: i16 = 1 << 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct BatchHeader {

@@ -1,10 +1,9 @@
 //! What only the readers of a log ask: where a batch ends, what it is for, and its records' headers.
 
-use super::header::BatchHeader;
+use super::header::{BatchHeader, TRANSACTIONAL_BIT};
 use super::record::{RawRecord, header, varint};
 
-const TRANSACTIONAL_BIT: i16 = 1 << 4;
-const CONTROL_BIT: i16 = 1 << 5;
+pub(super) const CONTROL_BIT: i16 = 1 << 5;
 
 impl BatchHeader {
     pub(crate) fn last_offset(&self) -> i64 {

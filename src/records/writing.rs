@@ -2,7 +2,7 @@
 
 use bytes::BufMut;
 
-use super::header::{BatchHeader, CHECKED_FROM, HEADER_BYTES, MAGIC, UNCOUNTED_BYTES};
+use super::header::{BatchHeader, CHECKED_FROM, HEADER_BYTES, MAGIC, TRANSACTIONAL_BIT, UNCOUNTED_BYTES};
 use crate::Compression;
 
 impl BatchHeader {
@@ -27,6 +27,15 @@ impl BatchHeader {
             count,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn set_transactional(&mut self) {
+        self.attributes |= TRANSACTIONAL_BIT;
+    }
+
+    #[cfg(feature = "embedded")]
+    pub(crate) fn set_control(&mut self) {
+        self.attributes |= super::reading::CONTROL_BIT;
     }
 
     /// Writes the header over the start of `batch`, leaving the checksum as it says.

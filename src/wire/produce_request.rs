@@ -21,11 +21,16 @@ pub(crate) struct ProduceWriter {
 }
 
 impl ProduceWriter {
-    pub(crate) fn new(header: RequestHeader<'_>, acks: i16, timeout: Duration, topics: usize) -> Self {
+    pub(crate) fn new(
+        header: RequestHeader<'_>,
+        transactional_id: Option<&str>,
+        acks: i16,
+        timeout: Duration,
+        topics: usize,
+    ) -> Self {
         let mut writer =
             Writer::request(Api::Produce.key(), header, Api::Produce.is_flexible(header.version));
-        // No transactional id.
-        writer.string(None);
+        writer.string(transactional_id);
         writer.bytes.put_i16(acks);
         writer.bytes.put_i32(millis(timeout));
         writer.count(Some(topics));

@@ -6,12 +6,15 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
+use std::time::Duration;
 
 use tempfile::tempdir;
 
 use crate::data_folder::open;
 use crate::requests::*;
 use crate::support::process::run;
+use crate::support::raw_transactor::{NOBODY, Transactor};
+use crate::transactions::committed;
 
 const KMETA: &str = env!("CARGO_BIN_EXE_kmeta");
 
@@ -179,6 +182,55 @@ fn leader_epochs_survive_kill_9() {
     let cluster = open(folder.path()).unwrap();
     assert_eq!((leader(&cluster), epoch(&cluster)), (Some(1), 2));
     assert_eq!(at(&cluster, 1).call(&list_offsets(EARLIEST), 7).topics[0].partitions[0].leader_epoch, 2);
+}
+
+#[test]
+fn transactions_survive_kill_9_at_any_step() {
+    let folder = tempdir().unwrap();
+    let args = ["--data-dir", folder.path().to_str().unwrap(), "--brokers", "1", "-t", "t", "-t", "u"];
+    let mut confirmed = 0;
+    for round in 0..6 {
+        let level = (1 + round % 2).to_string();
+        let process = Process::start(command(&args).args(["--transaction-version", &level]));
+        let config = kmeta::Config::new(&process.addresses[0]).transactional_id("x").linger(Duration::ZERO);
+        let mut producer = kmeta::TransactionalProducer::connect(config).unwrap();
+        producer.init(PATIENCE).unwrap();
+        // Only now is the fate of the last round's last commit settled.
+        let next = Transactor::new(&process.addresses[0], "x", "t").committed_offset(true).unwrap().max(0);
+        assert!(
+            (confirmed..=confirmed + 1).contains(&next),
+            "{confirmed} were confirmed, and {next} committed"
+        );
+        confirmed = next;
+        let metadata = producer.metadata().clone();
+        let commits = AtomicUsize::new(0);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut commit = |number: i64| {
+                    let transaction = producer.begin(PATIENCE)?;
+                    for topic in ["t", "u"] {
+                        transaction.send(kmeta::Record::new(topic).value(&number.to_string()))?;
+                    }
+                    transaction.send_offsets(kmeta::GroupOffsets::new("x").offset("t", 0, number + 1))?;
+                    transaction.commit().wait(PATIENCE)
+                };
+                while commit(confirmed).is_ok() {
+                    confirmed += 1;
+                    commits.fetch_add(1, SeqCst);
+                }
+            });
+            eventually("it commits", || commits.load(SeqCst) > 10);
+            drop(process);
+            metadata.close();
+        });
+    }
+    let cluster = EmbeddedCluster::builder().brokers(1).data_dir(folder.path()).start().unwrap();
+    let transactor = Transactor::new(&cluster.bootstrap_servers(), "x", "t");
+    eventually("what is open is aborted", || transactor.try_init(1000, NOBODY, 4).is_ok());
+    let expected =
+        Vec::from_iter((0..transactor.committed_offset(true).unwrap()).map(|number| number.to_string()));
+    assert!(expected.len() as i64 >= confirmed);
+    assert_eq!([committed(&cluster, "t"), committed(&cluster, "u")], [expected.clone(), expected]);
 }
 
 /// No file can grow beyond 32 KiB or so, and nor can its warnings be written.

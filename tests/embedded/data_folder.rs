@@ -28,7 +28,7 @@ fn everything_survives_a_clean_stop() {
     let parent = tempdir().unwrap();
     let folder = parent.path().join("not/there/yet");
     let cluster = open(&folder).unwrap();
-    assert_eq!(fs::read_to_string(folder.join("kmeta.format")).unwrap(), "1\n");
+    assert_eq!(fs::read_to_string(folder.join("kmeta.format")).unwrap(), "2\n");
     cluster.grow_topic("t", 2).unwrap();
     cluster.set_topic_config("t", "retention.bytes", "123456").unwrap();
     cluster.create_topic("gone", 1, 1).unwrap();
@@ -66,14 +66,24 @@ fn a_folder_opens_with_fewer_brokers_than_it_had() {
 
 #[test]
 fn a_foreign_folder_or_an_unknown_format_is_refused_untouched() {
-    for (name, words) in [("notes.txt", "choose an empty folder"), ("kmeta.format", "data format \"2\"")] {
+    for (name, words) in [("notes.txt", "choose an empty folder"), ("kmeta.format", "data format \"3\"")] {
         let folder = tempdir().unwrap();
         let file = folder.path().join(name);
-        fs::write(&file, "2\n").unwrap();
+        fs::write(&file, "3\n").unwrap();
         assert_refused(folder.path(), words);
         assert_refused(&file, name);
-        assert_eq!((fs::read_dir(&folder).unwrap().count(), &*fs::read_to_string(file).unwrap()), (1, "2\n"));
+        assert_eq!((fs::read_dir(&folder).unwrap().count(), &*fs::read_to_string(file).unwrap()), (1, "3\n"));
     }
+}
+
+#[test]
+fn a_folder_of_format_1_is_marked_with_format_2() {
+    let folder = tempdir().unwrap();
+    let marker = folder.path().join("kmeta.format");
+    at(&open(folder.path()).unwrap(), 1).append(&Batch::of(["a"]));
+    fs::write(&marker, "1\r\n").unwrap();
+    assert_eq!(stored(&open(folder.path()).unwrap()), ["a"]);
+    assert_eq!(fs::read_to_string(marker).unwrap(), "2\n");
 }
 
 #[test]

@@ -14,4 +14,5 @@ mod fetch;
 mod groups;
 mod produce;
 mod requests;
+mod transactions;
 mod versions;

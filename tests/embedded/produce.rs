@@ -49,15 +49,13 @@ fn a_gap_in_the_sequence_or_an_old_producer_epoch_is_refused() {
 }
 
 #[test]
-fn producer_ids_differ_between_brokers_and_transactions_are_refused() {
+fn producer_ids_differ_between_brokers() {
     let cluster = three();
     let id = |broker| at(&cluster, broker).call(&init_producer_id(), 4).producer_id.0;
     let mut ids = std::collections::BTreeSet::from([1, 2, 3, 1].map(id));
     cluster.restart_broker(1).unwrap();
     ids.insert(id(1));
     assert_eq!(ids.len(), 5);
-    let request = init_producer_id().with_transactional_id(Some(TransactionalId(text("x"))));
-    assert_eq!(at(&cluster, 1).call(&request, 4).error_code, 42);
 }
 
 #[test]

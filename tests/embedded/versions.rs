@@ -43,16 +43,23 @@ fn only_what_is_served_is_advertised() {
         (20, 1, 6),
         (22, 0, 5),
         (23, 2, 4),
+        (24, 0, 3),
+        (25, 0, 4),
+        (26, 0, 5),
+        (28, 0, 5),
         (32, 1, 4),
         (37, 0, 3),
         (43, 0, 2),
         (44, 0, 1),
         (60, 0, 2),
+        (61, 0, 0),
+        (65, 0, 0),
+        (66, 0, 1),
     ];
     for version in 0..=4 {
         assert_eq!(advertised(&mut at(&cluster, 1), version), expected);
     }
-    assert!(at(&cluster, 1).try_call(&kafka_protocol::messages::EndTxnRequest::default(), 1).is_err());
+    assert!(at(&cluster, 1).try_call(&WriteTxnMarkersRequest::default(), 1).is_err());
     assert!(at(&cluster, 1).try_call(&list_offsets(LATEST), 8).is_err());
 }
 

@@ -12,7 +12,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /**
- * Prints a whole topic, a record to a line: the partition that Java's producer would choose for its
+ * Prints all that is committed in a topic, a record to a line: the partition that Java's producer would choose for its
  * key, a tab, and what kcat prints for "%p\t%o\t%T\t%K:%k\t%S:%s\t%h".
  */
 public final class Consume {
@@ -20,7 +20,11 @@ public final class Consume {
 
   public static void main(String[] args) throws Exception {
     Map<String, Object> config =
-        Map.of("bootstrap.servers", args[0], "auto.offset.reset", "none", "fetch.max.wait.ms", 50);
+        Map.of(
+            "bootstrap.servers", args[0],
+            "auto.offset.reset", "none",
+            "fetch.max.wait.ms", 50,
+            "isolation.level", "read_committed");
     try (var consumer = new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
         var out = new BufferedWriter(new OutputStreamWriter(System.out, UTF_8), 1 << 16)) {
       var partitions =
@@ -28,9 +32,12 @@ public final class Consume {
       consumer.assign(partitions);
       partitions.forEach(partition -> consumer.seek(partition, 0));
       var ends = consumer.endOffsets(partitions);
+      int idlePolls = 0;
       while (partitions.stream().anyMatch(partition -> consumer.position(partition) < ends.get(partition))) {
-        var records = consumer.poll(Duration.ofSeconds(60));
-        if (records.isEmpty()) {
+        // A poll that passes only markers or aborted records gives none.
+        var records = consumer.poll(Duration.ofSeconds(1));
+        idlePolls = records.isEmpty() ? idlePolls + 1 : 0;
+        if (idlePolls > 60) {
           throw new IllegalStateException("no more records came, short of " + ends);
         }
         for (var record : records) {

@@ -12,6 +12,7 @@ mod agreement;
 mod cluster;
 mod consumer;
 mod embedded;
+mod exactly_once;
 mod examples;
 mod failover;
 mod java;

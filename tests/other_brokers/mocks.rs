@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::process::{Running, run};
 
-fn program(variable: &str) -> Command {
+pub fn program(variable: &str) -> Command {
     let path = std::env::var_os(variable)
         .unwrap_or_else(|| panic!("{variable} is unset; run .ci/run other_brokers"));
     let mut command = Command::new(path);

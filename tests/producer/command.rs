@@ -226,11 +226,70 @@ fn mistakes_and_refusals_end_it_with_their_cause() {
     for (args, words) in [
         ("-t nope --timeout 0.2", "timed out"),
         ("-t t -z brotli", "brotli"),
-        ("-t t -X transactional.id=x", "transactional.id"),
+        ("-t t -X transactional.id=x -X acks=1", "transactional.id: needs acks=all"),
         ("-t t", "CLUSTER_AUTHORIZATION_FAILED"),
     ] {
         let (code, stderr) = produce(&rig, args, b"a\n");
         assert!(code != 0 && stderr.contains(words), "{args}: {code} {stderr}");
     }
     assert_eq!(produce(&rig, "-t t", b""), (0, String::new()));
+}
+
+fn counts(rig: &Rig) -> (usize, usize) {
+    (rig.records("t", 0).unwrap().len(), rig.committed_records("t", 0).unwrap().len())
+}
+
+#[test]
+fn with_a_transactional_id_lines_are_sent_as_they_come_and_committed_at_the_end() {
+    let rig = Rig::new(1, 1);
+    let mut fed = Fed::start(&rig, "-t t -X transactional.id=x");
+    fed.feed("a\nb\n");
+    eventually("they are written", || counts(&rig) == (2, 0));
+    assert_eq!((fed.finish(), counts(&rig)), ((0, String::new()), (2, 2)));
+    assert_eq!(produce(&rig, "-t t -X transactional.id=x", b""), (0, String::new()));
+    assert_eq!(
+        (produce(&rig, "-t t -X transactional.id=", b"c\n"), counts(&rig)),
+        ((0, String::new()), (3, 3))
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_or_a_failed_line_aborts_the_transaction_without_waiting_for_more_input() {
+    type Mishap = fn(&Rig, &mut Fed);
+    let interrupt: Mishap = |_, fed| {
+        crate::support::process::run(
+            Command::new("sh").args(["-c", &format!("kill -INT {}", fed.child.id())]),
+            "",
+        );
+    };
+    let too_large: Mishap = |_, fed| fed.feed(&format!("{}\n", "x".repeat(2 << 20)));
+    let rejected: Mishap = |rig, fed| {
+        rig.refuse(ErrorCode::INVALID_RECORD, 1);
+        fed.feed("b\n");
+    };
+    let expired: Mishap = |rig, fed| {
+        rig.expire_transaction("x").unwrap();
+        fed.feed("b\n");
+    };
+    for (mishap, words) in [
+        (interrupt, "interrupted"),
+        (too_large, "line 2"),
+        (rejected, "line 2"),
+        (expired, "transaction.timeout.ms"),
+    ] {
+        let rig = Rig::new(1, 1);
+        let mut fed = Fed::start(&rig, "-t t -X transactional.id=x");
+        fed.feed("a\n");
+        eventually("it is written", || counts(&rig) == (1, 0));
+        mishap(&rig, &mut fed);
+        eventually("it ends", || fed.child.try_wait().unwrap().is_some());
+        let (code, stderr) = fed.finish();
+        assert!(
+            code == 1 && stderr.contains(words) && stderr.contains("nothing was committed"),
+            "{code} {stderr}"
+        );
+        produce(&rig, "-t t", b"later\n");
+        assert_eq!(counts(&rig), (2, 1), "it is aborted, and not left open");
+    }
 }

@@ -25,3 +25,4 @@ mod scopes;
 mod settings;
 mod tap;
 mod topics;
+mod transactions;

@@ -35,6 +35,22 @@ fn producer_futures(producer: &Producer, record: Record<'_>) {
     send(producer.close_async(WAIT));
 }
 
+fn transaction_futures(
+    producer: &mut TransactionalProducer,
+    transaction: &Transaction,
+    ending: &Ending,
+    record: Record<'_>,
+) {
+    send(producer.init_async(WAIT));
+    send(producer.begin_async(WAIT));
+    send(producer.partitions_for_async("t"));
+    send(producer.close_async(WAIT));
+    send(transaction.send_async(record));
+    send(transaction.send_many_async([record]));
+    send(transaction.flush_async(WAIT));
+    send(ending.wait_async(WAIT));
+}
+
 fn consumer_futures(consumer: &mut Consumer, partition: TopicPartition) {
     send(consumer.poll_async(WAIT));
     send(consumer.commit_async(WAIT));

@@ -1,20 +1,22 @@
-//! A model of three brokers with one topic, whose replicas are always in sync.
+//! A model of three brokers, whose replicas are always in sync.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::api_versions_response::{ApiVersion, ApiVersionsResponse, FinalizedFeatureKey};
 use kafka_protocol::protocol::Encodable;
 
-use super::TOPIC;
+use super::transactions::Coordinator;
 use super::world::now;
+use super::{OUTPUT, TOPIC};
 use crate::broker_side::coordinator::Shard;
+use crate::broker_side::log::Marker;
 use crate::records::{Batch, BatchHeader};
 use crate::time::from_millis;
 use crate::wire::messages::fetch::{
-    FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
+    AbortedTransaction, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
 };
-use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::leader_epoch::{
     CheckedEpoch, CheckedTopic, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
@@ -29,6 +31,7 @@ use crate::{Cluster, ErrorCode, Node, PartitionSpec, TopicId, TopicSpec};
 pub(super) const BROKERS: RangeInclusive<i32> = 1..=3;
 /// How many of a producer's batches a partition recognises again.
 const REMEMBERED: usize = 5;
+const OUTPUT_ID: [u8; 16] = [8; 16];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Health {
@@ -64,16 +67,25 @@ impl Call {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Partition {
     pub(super) leader: i32,
     epoch: i32,
     batches: Vec<(BatchHeader, Bytes)>,
     pub(super) end: i64,
+    /// The first offset of each producer's open transaction.
+    pub(super) open: BTreeMap<i64, i64>,
+    /// With the offsets of their markers.
+    aborted: Vec<(AbortedTransaction, i64)>,
 }
 
 pub(super) struct Brokers {
     health: [Health; 3],
+    /// Those of `TOPIC`, and from `first_output` on those of `OUTPUT`.
     pub(super) partitions: Vec<Partition>,
+    pub(super) first_output: usize,
+    pub(super) transactions: Coordinator,
+    /// Of groups and of transactions.
     pub(super) coordinator: i32,
     pub(super) controller: i32,
     pub(super) groups: Shard,
@@ -91,11 +103,12 @@ pub(super) fn node(id: i32) -> Node {
 
 impl Brokers {
     pub(super) fn new(partitions: i32) -> Self {
-        let partition =
-            |number: i32| Partition { leader: 1 + number % 3, epoch: 0, batches: Vec::new(), end: 0 };
+        let partition = |number: i32| Partition { leader: 1 + number % 3, ..Default::default() };
         Self {
             health: [Health::Up; 3],
             partitions: (0..partitions).map(partition).collect(),
+            first_output: partitions as usize,
+            transactions: Coordinator::default(),
             coordinator: 1,
             controller: 1,
             groups: Shard::default(),
@@ -104,6 +117,11 @@ impl Brokers {
             last_id: 0,
             duplicates: 0,
         }
+    }
+
+    pub(super) fn add_output(&mut self, partitions: i32) {
+        self.partitions
+            .extend((0..partitions).map(|number| Partition { leader: 3 - number % 3, ..Default::default() }));
     }
 
     pub(super) fn health(&self, broker: i32) -> Health {
@@ -135,13 +153,29 @@ impl Brokers {
     pub(super) fn move_coordinator(&mut self, to: i32) {
         if self.health(to) == Health::Up {
             self.coordinator = to;
+            self.transactions.reload();
         }
     }
 
     /// The first four bytes of each record's value, in the log's order.
     pub(super) fn numbers(&self, partition: usize) -> Vec<u32> {
+        self.numbers_where(partition, |header| !header.is_control())
+    }
+
+    /// Of the batches whose producer's next marker is a commit.
+    pub(super) fn committed_numbers(&self, partition: usize) -> Vec<u32> {
+        let batches = &self.partitions[partition].batches;
+        self.numbers_where(partition, |header| {
+            let later = &batches[batches.partition_point(|(it, _)| it.base_offset <= header.base_offset)..];
+            let marker = later.iter().find(|(it, _)| it.is_control() && it.producer_id == header.producer_id);
+            assert!(header.is_transactional());
+            !header.is_control() && marker.is_some_and(|(_, bytes)| Marker::read(bytes).unwrap().is_commit)
+        })
+    }
+
+    fn numbers_where(&self, partition: usize, is_wanted: impl Fn(&BatchHeader) -> bool) -> Vec<u32> {
         let mut numbers = Vec::new();
-        for (_, bytes) in &self.partitions[partition].batches {
+        for (_, bytes) in self.partitions[partition].batches.iter().filter(|(header, _)| is_wanted(header)) {
             let batch = Batch::parse(bytes).unwrap();
             let payload = batch.payload(usize::MAX).unwrap();
             let values = batch.records(&payload).map(|record| record.unwrap().value.unwrap());
@@ -172,27 +206,30 @@ impl Brokers {
             Api::Fetch => fetch(call),
             Api::ListOffsets => self.list_offsets(&call),
             Api::OffsetForLeaderEpoch => self.end_of_epoch(&call),
-            Api::InitProducerId => {
-                self.last_id += 1;
-                call.reply::<InitProducerIdRequest>(&InitProducerIdResponse {
-                    throttle_ms: call.throttle_ms,
-                    error: call.refusal.unwrap_or_default(),
-                    producer_id: self.last_id,
-                    producer_epoch: 0,
-                })
-            }
+            Api::InitProducerId => self.init_producer_id(&call),
+            Api::AddPartitionsToTxn => self.add_partitions(&call),
+            Api::AddOffsetsToTxn => self.add_offsets(&call),
+            Api::TxnOffsetCommit => self.commit_in_transaction(&call),
+            Api::EndTxn => self.end_transaction(&call),
             api => self.serve_group(api, call),
         }
     }
 
     fn metadata(&self, call: &Call) -> Reply {
-        let mut topic = TopicSpec::new(TOPIC).id(TopicId::from_bytes([7; 16]).unwrap());
-        for (number, Partition { leader, epoch, .. }) in (0..).zip(&self.partitions) {
-            topic = topic.partition(PartitionSpec::new(number).leader(*leader).leader_epoch(*epoch));
-        }
+        let topic = |name, id, partitions: &[Partition]| {
+            let specs = (0..)
+                .zip(partitions)
+                .map(|(number, it)| PartitionSpec::new(number).leader(it.leader).leader_epoch(it.epoch));
+            specs.fold(TopicSpec::new(name).id(TopicId::from_bytes(id).unwrap()), TopicSpec::partition)
+        };
+        let (inputs, outputs) = self.partitions.split_at(self.first_output);
         let brokers = BROKERS.filter(|broker| self.health(*broker) == Health::Up).map(node);
         let cluster = brokers.fold(Cluster::builder().id("model"), |builder, broker| builder.broker(broker));
-        let cluster = cluster.controller(self.controller).topic(topic).build().unwrap();
+        let mut cluster = cluster.controller(self.controller).topic(topic(TOPIC, [7; 16], inputs));
+        if !outputs.is_empty() {
+            cluster = cluster.topic(topic(OUTPUT, OUTPUT_ID, outputs));
+        }
+        let cluster = cluster.build().unwrap();
         let mut frame = vec![0; 4];
         frame.put_i32(call.incoming.correlation_id);
         frame.put_u8(0);
@@ -221,17 +258,20 @@ impl Brokers {
     fn produce(&mut self, call: &Call) -> Reply {
         let request: ProduceRequest = call.request();
         let topic = &request.topics[0];
+        let is_output = topic.name == OUTPUT || topic.id == TopicId::from_bytes(OUTPUT_ID);
+        let first = if is_output { self.first_output as i32 } else { 0 };
         let partitions = topic.partitions.iter().map(|sent| {
+            let index = first + sent.partition;
             let blank =
                 ProducedPartition { partition: sent.partition, log_start_offset: 0, ..Default::default() };
-            match self.led(call, sent.partition, -1).and_then(|partition| partition.append(&sent.records)) {
+            let led = self.led(call, index, -1).map(drop);
+            let verified = led.and_then(|()| self.verify_batch(&request, call, index, &sent.records));
+            match verified.and_then(|()| self.partitions[index as usize].append(&sent.records)) {
                 Ok((base_offset, is_duplicate)) => {
                     self.duplicates += usize::from(is_duplicate);
                     ProducedPartition { base_offset, ..blank }
                 }
-                Err(error) => {
-                    ProducedPartition { error, current_leader: self.hint(call, sent.partition), ..blank }
-                }
+                Err(error) => ProducedPartition { error, current_leader: self.hint(call, index), ..blank },
             }
         });
         let topics =
@@ -280,15 +320,26 @@ impl Brokers {
         call.reply::<OffsetForLeaderEpochRequest>(&response)
     }
 
-    fn read(&mut self, call: &Call, wanted: &PartitionToFetch) -> FetchedPartition {
+    fn read(&mut self, call: &Call, wanted: &PartitionToFetch, is_committed_only: bool) -> FetchedPartition {
         let blank = FetchedPartition { partition: wanted.partition, ..Default::default() };
         match self.led(call, wanted.partition, wanted.current_leader_epoch) {
             Ok(partition) => {
                 let first =
                     partition.batches.partition_point(|(header, _)| header.last_offset() < wanted.offset);
-                let batches: Vec<_> =
-                    partition.batches[first..].iter().take(3).map(|(_, bytes)| &bytes[..]).collect();
-                FetchedPartition { high_watermark: partition.end, records: batches.concat().into(), ..blank }
+                let stable = partition.open.values().copied().min().unwrap_or(partition.end);
+                let shown = partition.batches[first..]
+                    .iter()
+                    .filter(|(it, _)| !is_committed_only || it.base_offset < stable);
+                let batches: Vec<_> = shown.take(3).map(|(_, bytes)| &bytes[..]).collect();
+                // The latest first, since Redpanda doesn't sort them either.
+                let aborted = partition.aborted.iter().rev().filter(|(_, marker)| *marker >= wanted.offset);
+                FetchedPartition {
+                    high_watermark: partition.end,
+                    last_stable_offset: stable,
+                    aborted: is_committed_only.then(|| aborted.map(|(it, _)| it.clone()).collect()),
+                    records: batches.concat().into(),
+                    ..blank
+                }
             }
             Err(error) => {
                 FetchedPartition { error, current_leader: self.hint(call, wanted.partition), ..blank }
@@ -302,7 +353,11 @@ fn fetch(call: Call) -> Reply {
     let deadline = now() + from_millis(request.max_wait_ms);
     Box::new(move |brokers| {
         let topic = &request.topics[0];
-        let partitions: Vec<_> = topic.partitions.iter().map(|wanted| brokers.read(&call, wanted)).collect();
+        let partitions: Vec<_> = topic
+            .partitions
+            .iter()
+            .map(|wanted| brokers.read(&call, wanted, request.isolation_level == 1))
+            .collect();
         let has_news = partitions.iter().any(|it| !it.records.is_empty() || it.error != ErrorCode::NONE);
         (has_news || now() >= deadline).then(|| {
             let topics = vec![FetchedTopic { name: topic.name.clone(), id: topic.id, partitions }];
@@ -316,6 +371,11 @@ fn fetch(call: Call) -> Reply {
 }
 
 impl Partition {
+    pub(super) fn has_open(&self, producer_id: i64, epoch: i16) -> bool {
+        let last = self.batches.iter().rev().find(|(header, _)| header.producer_id == producer_id);
+        self.open.contains_key(&producer_id) && last.is_some_and(|(header, _)| header.producer_epoch == epoch)
+    }
+
     /// Gives the batch's offset, and whether the log had it already.
     pub(super) fn append(&mut self, batch: &[u8]) -> Result<(i64, bool), ErrorCode> {
         Batch::parse(batch).expect("its checksum is right");
@@ -329,7 +389,9 @@ impl Partition {
         if header.producer_id >= 0 {
             let numbers = |it: &BatchHeader| (it.producer_epoch, it.base_sequence, it.count);
             let of_last_epoch = own.clone().take_while(|it| it.producer_epoch == header.producer_epoch);
-            if let Some(original) = of_last_epoch.take(REMEMBERED).find(|it| numbers(it) == numbers(&header))
+            let mut of_last_epoch = of_last_epoch.filter(|it| !it.is_control());
+            if let Some(original) =
+                of_last_epoch.clone().take(REMEMBERED).find(|it| numbers(it) == numbers(&header))
             {
                 return Ok((original.base_offset, true));
             }
@@ -337,8 +399,8 @@ impl Partition {
                 Some(last) if last.producer_epoch > header.producer_epoch => {
                     return Err(ErrorCode::INVALID_PRODUCER_EPOCH);
                 }
-                Some(last) if last.producer_epoch == header.producer_epoch => last.base_sequence + last.count,
-                Some(_) => 0,
+                _ if header.is_control() => header.base_sequence,
+                Some(_) => of_last_epoch.next().map_or(0, |last| last.base_sequence + last.count),
                 None => header.base_sequence,
             };
             if header.base_sequence != expected {
@@ -347,6 +409,14 @@ impl Partition {
         }
         header.base_offset = self.end;
         header.leader_epoch = self.epoch;
+        if let Some(marker) = Marker::read(batch) {
+            if let Some(first_offset) = self.open.remove(&marker.producer_id).filter(|_| !marker.is_commit) {
+                self.aborted
+                    .push((AbortedTransaction { producer_id: marker.producer_id, first_offset }, self.end));
+            }
+        } else if header.is_transactional() {
+            self.open.entry(header.producer_id).or_insert(self.end);
+        }
         let mut stored = batch.to_vec();
         header.write(&mut stored);
         self.batches.push((header, stored.into()));

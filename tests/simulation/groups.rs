@@ -21,7 +21,7 @@ pub(super) const GROUP: &str = "g";
 
 fn at_this_moment<T>(shard: &mut Shard, work: impl FnOnce(&mut Shard, &mut Moment<'_>) -> T) -> T {
     let rules = Rules { initial_delay: ms(100), min_session_ms: 1, max_session_ms: i64::MAX };
-    work(shard, &mut Moment { now: now(), unix_ms: UNIX_MS, rules, write: &mut |_| Ok(()) })
+    work(shard, &mut Moment { now: now(), unix_ms: UNIX_MS, rules, write: &mut |_, _| Ok(()) })
 }
 
 /// What a held request's channel gives. If it is closed, the client is to look for the coordinator again.
@@ -38,13 +38,14 @@ fn held<T>(
 impl Brokers {
     pub(super) fn tick(&mut self) {
         self.has_timers = at_this_moment(&mut self.groups, Shard::tick);
+        self.tick_transactions();
     }
 
     pub(super) fn committed(&mut self, partition: i32) -> Option<i64> {
         self.groups.group(GROUP).offsets.get(&(TOPIC.into(), partition)).map(|value| value.offset)
     }
 
-    fn with_group<T>(
+    pub(super) fn with_group<T>(
         &mut self,
         call: &Call,
         work: impl FnOnce(&mut Group, &mut Moment<'_>) -> Result<T, ErrorCode>,
@@ -150,7 +151,15 @@ impl Brokers {
         let found = self.with_group(call, |group, _| {
             let partitions =
                 request.topics.iter().flatten().flat_map(|topic| &topic.partitions).map(|&partition| {
-                    let value = group.offsets.get(&(TOPIC.into(), partition));
+                    let key = (TOPIC.into(), partition);
+                    if request.require_stable && group.pending.has(&key) {
+                        return FetchedOffset {
+                            partition,
+                            error: ErrorCode::UNSTABLE_OFFSET_COMMIT,
+                            ..Default::default()
+                        };
+                    }
+                    let value = group.offsets.get(&key);
                     let (offset, leader_epoch) =
                         value.map_or((-1, -1), |value| (value.offset, value.leader_epoch));
                     FetchedOffset { partition, offset, leader_epoch, ..Default::default() }

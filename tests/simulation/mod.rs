@@ -4,14 +4,19 @@
 mod brokers;
 mod consuming;
 mod dispatching;
+mod exactly_once;
 mod groups;
 mod producing;
+mod transacting;
+mod transactions;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 const TOPIC: &str = "t";
+/// Only producers use it.
+const OUTPUT: &str = "out";
 
 const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)

@@ -1,8 +1,8 @@
 //! The clock, the network and its faults.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
-use std::pin::pin;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Wake, Waker};
@@ -17,7 +17,7 @@ use crate::client::engine::transport::{Command, ConnectionId, Event};
 use crate::client::engine::{Channel, Context, Engine, Machine};
 use crate::client::producer::Settings;
 use crate::wire::messages::{Api, Incoming};
-use crate::{Config, Consumer, Error, ErrorCode, ErrorKind, Producer};
+use crate::{Config, Consumer, Error, ErrorCode, ErrorKind, Producer, TransactionalProducer};
 
 /// The wall clock, which stands still.
 pub(super) const UNIX_MS: i64 = 1_800_000_000_000;
@@ -52,6 +52,7 @@ pub(super) enum Fault {
 pub(super) struct Logged {
     pub(super) at: Duration,
     pub(super) api: Api,
+    pub(super) version: i16,
     pub(super) client: usize,
     pub(super) connection: ConnectionId,
     pub(super) bytes: usize,
@@ -109,6 +110,8 @@ pub(super) struct World {
     pub(super) refuses_logins: bool,
     /// The client whose requests are all lost.
     pub(super) cut_off: Option<usize>,
+    /// The clients that get no turn, as under SIGSTOP.
+    pub(super) frozen: BTreeSet<usize>,
     start: Instant,
 }
 
@@ -126,6 +129,7 @@ impl World {
             has_jitter: false,
             refuses_logins: false,
             cut_off: None,
+            frozen: BTreeSet::new(),
             start: now(),
         }
     }
@@ -153,6 +157,15 @@ impl World {
         settings.max_workers = 0;
         self.start(settings.config.clone(), |context| {
             let (producer, sender) = Producer::new(settings, context);
+            (producer, sender())
+        })
+    }
+
+    pub(super) fn transactional(&mut self, config: Config) -> TransactionalProducer {
+        let mut settings = Settings::new(config, None).unwrap();
+        settings.max_workers = 0;
+        self.start(settings.config.clone(), |context| {
+            let (producer, sender) = TransactionalProducer::new(settings, context);
             (producer, sender())
         })
     }
@@ -258,12 +271,7 @@ impl World {
         let mut future = pin!(future);
         let mut output = None;
         self.run_until(|_| {
-            // Twice, since a call yields by the real clock.
-            let mut poll = || match future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
-                Poll::Ready(output) => Some(output),
-                Poll::Pending => None,
-            };
-            output = poll().or_else(poll);
+            output = poll_now(future.as_mut());
             output.is_some()
         });
         output.unwrap()
@@ -275,15 +283,23 @@ impl World {
         if now() >= end {
             return false;
         }
-        let of_wires = self.wires.values().flat_map(|wire| {
+        let of_wires = self.wires.iter().flat_map(|((client, _), wire)| {
+            let is_read = !wire.is_closed && !self.frozen.contains(client);
             let is_free = wire.serving.is_none() && self.brokers.health(wire.broker) == Health::Up;
             let request = wire.requests.front().filter(|_| is_free).map(|(time, ..)| *time);
-            [request, wire.events.front().filter(|_| !wire.is_closed).map(|(time, _)| *time)]
+            [request, wire.events.front().filter(|_| is_read).map(|(time, _)| *time)]
         });
-        let of_clients = self.clients.iter().flatten().map(|client| client.wake_at);
+        let running = self.clients.iter().enumerate().filter(|(index, _)| !self.frozen.contains(index));
+        let of_clients = running.filter_map(|(_, client)| Some(client.as_ref()?.wake_at));
         let is_holding = self.wires.values().any(|wire| wire.serving.is_some());
         let tick = (is_holding || self.brokers.has_timers).then(|| now() + ms(100));
-        NOW.set(of_wires.chain([tick]).flatten().chain(of_clients).fold(end, Instant::min));
+        NOW.set(
+            of_wires
+                .chain([tick, self.brokers.transactions.markers_at])
+                .flatten()
+                .chain(of_clients)
+                .fold(end, Instant::min),
+        );
         true
     }
 
@@ -345,7 +361,9 @@ impl World {
 
     /// As the I/O thread does. Whether the client had a turn.
     fn turn(&mut self, index: usize) -> bool {
-        let Some(client) = &mut self.clients[index] else { return false };
+        let Some(client) = self.clients[index].as_mut().filter(|_| !self.frozen.contains(&index)) else {
+            return false;
+        };
         let mut is_woken = client.woken.0.swap(false, Relaxed) || client.wake_at <= now();
         for ((_, id), wire) in self.wires.iter_mut().filter(|((owner, _), _)| *owner == index) {
             while wire.events.front().is_some_and(|(time, _)| *time <= now()) {
@@ -398,7 +416,14 @@ impl World {
                 let frame = Bytes::from(pieces.concat());
                 let incoming = Incoming::decode(&frame.slice(4..)).unwrap();
                 let api = *Api::ALL.iter().find(|api| api.key() == incoming.api_key).unwrap();
-                self.log.push(Logged { at, api, client, connection: id, bytes: frame.len() });
+                self.log.push(Logged {
+                    at,
+                    api,
+                    version: incoming.version,
+                    client,
+                    connection: id,
+                    bytes: frame.len(),
+                });
                 if let Some(correlation_id) = unanswered {
                     wire.tell(Duration::ZERO, Event::Written(correlation_id));
                 }
@@ -415,6 +440,20 @@ impl World {
             Command::Close => wire.is_closed = true,
         }
     }
+}
+
+fn poll_now<F: Future>(mut future: Pin<&mut F>) -> Option<F::Output> {
+    // Twice, since a call yields by the real clock.
+    let mut poll = || match future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => None,
+    };
+    poll().or_else(poll)
+}
+
+/// For a call with no time to wait. Its blocking twin would refuse, since this is the I/O thread too.
+pub(super) fn at_once<F: Future>(future: F) -> F::Output {
+    poll_now(pin!(future)).expect("it doesn't wait")
 }
 
 /// `Brokers::numbers` reads back the first four bytes of `value`.

@@ -49,9 +49,8 @@ fn fate_of(key: &Key) -> &'static str {
 #[cfg(feature = "gzip")]
 #[test]
 fn each_key_is_honoured_warned_of_refused_or_listed_as_without_effect() {
-    // Only a producer refuses it, which its own tests show.
     let wrong: Vec<_> = keys()
-        .filter(|key| key.name != "transactional.id" && fate_of(key) != key.fate)
+        .filter(|key| fate_of(key) != key.fate)
         .map(|key| format!("{}: {}, not {}", key.name, fate_of(&key), key.fate))
         .collect();
     assert_eq!(wrong, [""; 0]);

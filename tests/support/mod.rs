@@ -10,6 +10,7 @@ pub mod process;
 pub mod properties;
 pub mod proxy;
 pub mod raw_client;
+pub mod raw_transactor;
 pub mod reference;
 pub mod sasl_front;
 pub mod sim;

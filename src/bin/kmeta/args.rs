@@ -305,6 +305,9 @@ pub struct RunCluster {
     /// Keep topics and records in this folder, and not in a temporary one
     #[arg(long, value_name = "FOLDER")]
     pub data_dir: Option<PathBuf>,
+    /// The level of transaction.version; with 0 or 1, producers use the protocol of Kafka 3
+    #[arg(long, value_name = "LEVEL", default_value = "2")]
+    pub transaction_version: i16,
     /// Set a broker setting, under Kafka's name for it
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     pub settings: Vec<String>,

@@ -10,7 +10,11 @@ use crate::interrupt::Interrupt;
 use crate::values::setting;
 
 pub fn run(args: RunCluster, out: &mut impl Write) -> Result<(), Failure> {
-    let mut builder = EmbeddedCluster::builder().brokers(args.brokers).port(args.port).racks(args.racks);
+    let mut builder = EmbeddedCluster::builder()
+        .brokers(args.brokers)
+        .port(args.port)
+        .racks(args.racks)
+        .transaction_version(args.transaction_version);
     for text in &args.settings {
         let (key, value) = setting(text)?;
         builder = builder.set(key.trim(), value);

@@ -1,6 +1,7 @@
 //! `kmeta produce`.
 
 mod outlook;
+mod transaction;
 
 use std::io;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar};
-use kmeta::{Config, Error, Header, Producer, Record};
+use kmeta::{Config, Delivered, Error, ErrorKind, Header, Metadata, Producer, Record};
 
 use crate::args::Produce;
 use crate::failure::Failure;
@@ -33,10 +34,39 @@ struct Tally {
 }
 
 impl Tally {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { failed: 0.into(), outlook: Outlook::default(), progress: ProgressBar::new_spinner() })
+    }
+
+    fn failed(&self) -> u64 {
+        self.failed.load(Ordering::Relaxed)
+    }
+
     fn fail(&self, line: u64, error: &Error) {
         self.outlook.note_failure(line, error);
         if self.failed.fetch_add(1, Ordering::Relaxed) < SHOWN_FAILURES {
             self.progress.suspend(|| note(&format!("line {line}: {error}")));
+        }
+    }
+
+    fn listener(self: Arc<Self>) -> impl FnMut(u64, Result<&Delivered, &Error>) + Send {
+        move |line, fate| match fate {
+            Ok(_) => self.outlook.note_delivery(),
+            // The line is not to blame.
+            Err(error) if error.kind() == ErrorKind::Aborted => {}
+            Err(error) => self.fail(line, error),
+        }
+    }
+
+    fn show_progress(&self, delivered: u64) {
+        let seconds = self.progress.elapsed().as_secs_f64();
+        // Until then it would draw over what the user is typing.
+        if delivered > 0 && !io::IsTerminal::is_terminal(&io::stdin()) {
+            self.progress.set_message(format!(
+                "{} records delivered, {} a second",
+                HumanCount(delivered),
+                HumanCount((delivered as f64 / seconds) as u64)
+            ));
         }
     }
 }
@@ -48,34 +78,29 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     if let Some(codec) = &args.compression {
         config = config.set("compression.type", codec)?;
     }
+    if config.is_transactional() {
+        return transaction::run(args, config);
+    }
     let producer = Producer::connect(config)?;
     let interrupt = Interrupt::catch()?;
-    let tally = Arc::new(Tally {
-        failed: 0.into(),
-        outlook: Outlook::default(),
-        progress: ProgressBar::new_spinner(),
-    });
+    let tally = Tally::new();
 
     // On its own thread, since nothing can interrupt a read of stdin.
-    let sender = producer.clone();
+    let sender = producer.with_listener(tally.clone().listener());
     let counts = tally.clone();
     let feeding = thread::spawn(move || {
-        let fed = feed(&args, &sender, &counts);
+        let fed = feed(&args, sender.metadata(), &counts, |line, record| {
+            if let Err(error) = sender.send(record) {
+                counts.fail(line, &error);
+            }
+            Ok(())
+        });
         // Each failure is in the tally.
         let _ = sender.close(Duration::MAX);
         fed
     });
     while !feeding.is_finished() && !interrupt.comes_within(PROGRESS_EVERY) {
-        let delivered = producer.stats().delivered();
-        let seconds = tally.progress.elapsed().as_secs_f64();
-        // Until then it would draw over what the user is typing.
-        if delivered > 0 && !io::IsTerminal::is_terminal(&io::stdin()) {
-            tally.progress.set_message(format!(
-                "{} records delivered, {} a second",
-                HumanCount(delivered),
-                HumanCount((delivered as f64 / seconds) as u64)
-            ));
-        }
+        tally.show_progress(producer.stats().delivered());
     }
     let fed = if feeding.is_finished() {
         feeding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -90,7 +115,7 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     if !tally.progress.is_hidden() {
         note(&format!("delivered {delivered}"));
     }
-    let failed = tally.failed.load(Ordering::Relaxed);
+    let failed = tally.failed();
     if failed == 0 {
         return fed;
     }
@@ -100,33 +125,31 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     Err(Failure::Failed(format!("delivered {delivered}; {failed} failed")))
 }
 
-fn feed(args: &Produce, producer: &Producer, tally: &Arc<Tally>) -> Result<(), Failure> {
+/// Gives `send` each line's number and record.
+fn feed(
+    args: &Produce,
+    metadata: &Metadata,
+    tally: &Tally,
+    send: impl Fn(u64, Record<'_>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     let headers: Vec<_> = args.headers.iter().map(header).collect();
-    let mut probe = Probe::new(args, producer.metadata());
-    let heard = tally.clone();
-    let producer = &producer.with_listener(move |line, fate| match fate {
-        Ok(_) => heard.outlook.note_delivery(),
-        Err(error) => heard.fail(line, error),
-    });
+    let mut probe = Probe::new(args, metadata);
     let mut lines = Lines::new(io::stdin().lock());
     while let Some((number, line)) = lines.next()? {
         if number == 1 {
-            await_topic(args, producer)?;
+            await_topic(args, metadata)?;
         }
         if let Some(why) = tally.outlook.why_hopeless(&mut probe) {
             return Err(Failure::Failed(format!("gave up at line {number}: {why}")));
         }
         tally.outlook.note_send(number);
-        if let Err(error) = producer.send(record(args, line).headers(&headers).tag(number)) {
-            tally.fail(number, &error);
-        }
+        send(number, record(args, line).headers(&headers).tag(number))?;
     }
     Ok(())
 }
 
 /// So that a wrong address or name fails within `--timeout`, and not only when the records expire.
-fn await_topic(args: &Produce, producer: &Producer) -> Result<(), Error> {
-    let metadata = producer.metadata();
+fn await_topic(args: &Produce, metadata: &Metadata) -> Result<(), Error> {
     metadata.request_creation(&metadata.track(&args.topic)?);
     metadata.await_partition(&args.topic, args.partition().unwrap_or(0), args.connect.timeout).map(drop)
 }

@@ -14,7 +14,7 @@ use crate::wire::update_metadata;
 use crate::{Error, ErrorCode};
 use apply::Writer;
 #[cfg(feature = "controller")]
-pub(crate) use names::OFFSETS_TOPIC;
+pub(crate) use names::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 pub use view::View;
 
 /// What a broker knows of its cluster, as immutable [`View`]s. Only writers exclude each other.

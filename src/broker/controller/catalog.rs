@@ -92,6 +92,10 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting("", "offsets.topic.num.partitions", "50", Int(1)),
     setting("", "offsets.topic.replication.factor", "3", Int(1)),
     setting("", "socket.request.max.bytes", "104857600", Int(1)),
+    setting("", "transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", Int(1)),
+    setting("", "transaction.max.timeout.ms", "900000", Int(1)),
+    setting("", "transaction.state.log.num.partitions", "50", Int(1)),
+    setting("", "transaction.state.log.replication.factor", "3", Int(1)),
 ];
 
 pub(crate) fn of_topic(key: &str) -> Option<&'static Setting> {

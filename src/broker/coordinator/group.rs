@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::Moment;
+use super::pending::PendingOffsets;
 use crate::ErrorCode;
 use crate::time::from_millis;
 use crate::wire::messages::groups::{DescribedGroup, DescribedMember};
@@ -73,6 +74,7 @@ pub(crate) struct Group {
     /// Ids that were given out, with the time until which they may be used.
     promised: BTreeMap<String, Instant>,
     pub(crate) offsets: BTreeMap<(String, i32), OffsetValue>,
+    pub(crate) pending: PendingOffsets,
 }
 
 impl Group {
@@ -88,6 +90,7 @@ impl Group {
             members,
             promised,
             offsets,
+            pending: PendingOffsets::default(),
         }
     }
 
@@ -115,7 +118,7 @@ impl Group {
             changed_at: moment.unix_ms,
             members: self.members.values().map(|member| member.stored.clone()).collect(),
         };
-        (moment.write)(&[(GroupKey { group: self.id.clone() }.encode(), Some(value.encode()))])
+        (moment.write)(&[(GroupKey { group: self.id.clone() }.encode(), Some(value.encode()))], None)
     }
 
     pub(super) fn has_timers(&self) -> bool {
@@ -123,7 +126,7 @@ impl Group {
     }
 
     pub(crate) fn is_unused(&self) -> bool {
-        !self.has_timers() && self.generation == 0 && self.offsets.is_empty()
+        !self.has_timers() && self.generation == 0 && self.offsets.is_empty() && self.pending.is_empty()
     }
 
     pub(crate) fn join(
@@ -380,6 +383,17 @@ impl Group {
             Err(ErrorCode::REBALANCE_IN_PROGRESS)
         } else {
             Ok(())
+        }
+    }
+
+    /// A producer needn't name a member. One that does is held to the generation, also during a rebalance.
+    pub(crate) fn may_commit_in_transaction(&self, id: &str, generation: i32) -> Result<(), ErrorCode> {
+        match generation {
+            ..0 if id.is_empty() || self.state == State::Empty => Ok(()),
+            _ if self.is_unused() => Err(ErrorCode::ILLEGAL_GENERATION),
+            _ if !self.members.contains_key(id) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            _ if generation != self.generation => Err(ErrorCode::ILLEGAL_GENERATION),
+            _ => Ok(()),
         }
     }
 

@@ -1,7 +1,9 @@
-//! Consumer groups and their offsets, under the classic protocol. It has no socket and no clock.
+//! The coordinators: of consumer groups under the classic protocol, and of transactions. They have no socket and no clock.
 
 mod group;
+mod pending;
 mod stored;
+pub(crate) mod transactions;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,10 +12,15 @@ use bytes::Bytes;
 
 use crate::ErrorCode;
 pub(crate) use group::{Group, Joiner};
-pub(crate) use stored::batch_of;
 
 /// A key, and a value or a tombstone.
 pub(crate) type Entry = (Bytes, Option<Bytes>);
+
+/// A producer id with an epoch.
+pub(crate) type Identity = (i64, i16);
+
+/// Appends to the coordinator's partition: all entries, or none. With an identity, they are part of its transaction.
+pub(crate) type Write<'a> = &'a mut dyn FnMut(&[Entry], Option<Identity>) -> Result<(), ErrorCode>;
 
 /// The broker's settings for groups.
 #[derive(Clone, Copy)]
@@ -28,8 +35,7 @@ pub(crate) struct Moment<'a> {
     pub(crate) now: Instant,
     pub(crate) unix_ms: i64,
     pub(crate) rules: Rules,
-    /// Appends to the group's partition of the offsets topic: all entries, or none.
-    pub(crate) write: &'a mut dyn FnMut(&[Entry]) -> Result<(), ErrorCode>,
+    pub(crate) write: Write<'a>,
 }
 
 /// The groups of one partition of the offsets topic.

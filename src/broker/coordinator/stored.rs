@@ -4,36 +4,27 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Entry, Group, Moment, Shard};
+use super::{Group, Identity, Moment, Shard};
 use crate::ErrorCode;
-use crate::records::{BatchHeader, HEADER_BYTES};
 use crate::wire::messages::payloads::{GroupKey, GroupValue, OffsetKey, OffsetValue, Payload, version_of};
-use crate::wire::varint::put_record;
-
-/// One uncompressed batch.
-pub(crate) fn batch_of(entries: &[Entry], timestamp: i64) -> Vec<u8> {
-    let mut batch = vec![0; HEADER_BYTES];
-    for ((key, value), index) in entries.iter().zip(0..) {
-        put_record(&mut batch, 0, index, Some(key), value.as_deref(), &[0]);
-    }
-    BatchHeader::unsent(entries.len() as i32, 0, crate::Compression::None, timestamp, timestamp)
-        .seal(&mut batch);
-    batch
-}
 
 impl Shard {
     /// Takes the next record of the log. One that can't be read is reported and passed over.
-    pub(crate) fn replay(&mut self, key: &[u8], value: Option<&[u8]>, now: Instant) {
+    /// It has a `producer_id` if it is part of a transaction.
+    pub(crate) fn replay(
+        &mut self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        producer_id: Option<i64>,
+        now: Instant,
+    ) {
         let (key, value) = (Bytes::copy_from_slice(key), value.map(Bytes::copy_from_slice));
         let mut apply = || {
             match version_of(&key) {
                 Some(0 | 1) => {
                     let OffsetKey { group, topic, partition } = OffsetKey::decode(&key)?;
-                    let offsets = &mut self.group(&group).offsets;
-                    match &value {
-                        Some(value) => offsets.insert((topic, partition), OffsetValue::decode(value)?),
-                        None => offsets.remove(&(topic, partition)),
-                    };
+                    let value = value.as_ref().map(OffsetValue::decode).transpose()?;
+                    self.group(&group).note_offset((topic, partition), value, producer_id);
                 }
                 Some(2) => {
                     let stored = value.as_ref().map(GroupValue::decode).transpose()?;
@@ -51,10 +42,12 @@ impl Shard {
 }
 
 impl Group {
-    /// Stores offsets, or with `None` drops them. They count only once they are written.
+    /// Stores offsets, or with `None` drops them. They count only once they are written, and those of a
+    /// `transaction` only once that has committed.
     pub(crate) fn set_offsets(
         &mut self,
         changes: Vec<((String, i32), Option<OffsetValue>)>,
+        transaction: Option<Identity>,
         moment: &mut Moment<'_>,
     ) -> Result<(), ErrorCode> {
         let entry = |((topic, partition), value): &((String, i32), Option<OffsetValue>)| {
@@ -64,14 +57,24 @@ impl Group {
             )
         };
         if !changes.is_empty() {
-            (moment.write)(&changes.iter().map(entry).collect::<Vec<_>>())?;
+            (moment.write)(&changes.iter().map(entry).collect::<Vec<_>>(), transaction)?;
         }
         for (key, value) in changes {
-            match value {
-                Some(value) => self.offsets.insert(key, value),
-                None => self.offsets.remove(&key),
-            };
+            self.note_offset(key, value, transaction.map(|(producer_id, _)| producer_id));
         }
         Ok(())
+    }
+
+    fn note_offset(&mut self, key: (String, i32), value: Option<OffsetValue>, producer_id: Option<i64>) {
+        match (value, producer_id) {
+            (Some(value), Some(producer_id)) => self.pending.add(key, producer_id, value),
+            (value, _) => {
+                self.pending.supersede(&key);
+                match value {
+                    Some(value) => self.offsets.insert(key, value),
+                    None => self.offsets.remove(&key),
+                };
+            }
+        }
     }
 }

@@ -188,6 +188,7 @@ impl EmbeddedCluster {
         let node = Node::new(server.with_records(
             self.data.logs.clone(),
             self.directory.peers(),
+            self.transaction_version.clone(),
             self.faults.clone(),
         ));
         // Listed first, since a running controller sends as soon as it sees the registration.

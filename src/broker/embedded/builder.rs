@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::EmbeddedCluster;
 use super::data_folder::{DataFolder, storage_error};
 use super::data_plane::{DataPlane, apply_retention, settings_of};
+use super::transactions::check_transaction_version;
 use crate::Error;
 use crate::broker_side::controller::configs::Configs;
 use crate::broker_side::controller::layout::{self, ClusterId, Stored};
@@ -15,6 +16,7 @@ use crate::broker_side::controller::store::{Mode, Op, Store, StoreError, StoreRe
 use crate::broker_side::controller::{Shared, random_id};
 use crate::broker_side::log::Logs;
 use crate::broker_side::server::IoThread;
+use crate::broker_side::server::data::{NEWEST_TRANSACTION_VERSION, TransactionVersion};
 
 /// Each has a thread and a port.
 pub(super) const MAX_BROKERS: usize = 500;
@@ -41,6 +43,7 @@ pub struct EmbeddedClusterBuilder {
     data_dir: Option<PathBuf>,
     topics: Vec<(String, i32, i32)>,
     settings: BTreeMap<String, String>,
+    transaction_version: i16,
 }
 
 impl EmbeddedClusterBuilder {
@@ -48,7 +51,15 @@ impl EmbeddedClusterBuilder {
         // Otherwise leaders that a test has moved would go back by themselves, and each new group would take seconds.
         let settings = [("auto.leader.rebalance.enable", "false"), ("group.initial.rebalance.delay.ms", "0")];
         let settings = settings.map(|(key, value)| (key.into(), value.into())).into();
-        Self { brokers: 3, racks: Vec::new(), port: None, data_dir: None, topics: Vec::new(), settings }
+        Self {
+            brokers: 3,
+            racks: Vec::new(),
+            port: None,
+            data_dir: None,
+            topics: Vec::new(),
+            settings,
+            transaction_version: NEWEST_TRANSACTION_VERSION,
+        }
     }
 
     /// How many brokers to start, from 1 to 500: 3 unless set. Their ids count from 1.
@@ -84,6 +95,11 @@ impl EmbeddedClusterBuilder {
         self
     }
 
+    /// The level of `transaction.version`: 2 unless set, as in Kafka 4. With 0 or 1, producers use the older protocol.
+    pub fn transaction_version(self, level: i16) -> Self {
+        Self { transaction_version: level, ..self }
+    }
+
     /// Returns once there is a controller and every broker knows the topics.
     ///
     /// # Errors
@@ -97,6 +113,7 @@ impl EmbeddedClusterBuilder {
                 self.brokers
             )));
         }
+        check_transaction_version(self.transaction_version)?;
         let configs = Configs::checked(&self.settings)?;
 
         let folder = DataFolder::open(self.data_dir)?;
@@ -124,6 +141,7 @@ impl EmbeddedClusterBuilder {
             shared,
             data,
             faults,
+            transaction_version: Arc::new(TransactionVersion::new(self.transaction_version)),
             first_port: self.port,
             io,
             folder,

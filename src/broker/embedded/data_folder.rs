@@ -1,7 +1,7 @@
 //! The folder that holds a cluster's metadata and logs.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -9,7 +9,9 @@ use tempfile::TempDir;
 use crate::{Error, ErrorKind};
 
 const FORMAT_FILE: &str = "kmeta.format";
-const FORMAT: &str = "1";
+/// Format 2 may have transactions, whose aborted records and offsets a reader of format 1 would take for committed.
+const FORMAT: &str = "2";
+const FORMATS_READ: [&str; 2] = ["1", FORMAT];
 const LOCK_FILE: &str = ".lock";
 
 pub(super) enum DataFolder {
@@ -58,7 +60,7 @@ impl Drop for DataFolder {
     }
 }
 
-/// Locks the folder, and marks it as ours if it is new. Any other folder is left untouched.
+/// Locks the folder, and marks it with this format. Any other folder is left untouched.
 fn claim(path: &Path) -> io::Result<File> {
     fs::create_dir_all(path)?;
     let marker = path.join(FORMAT_FILE);
@@ -74,10 +76,11 @@ fn claim(path: &Path) -> io::Result<File> {
                 "it has files, but no {FORMAT_FILE}; choose an empty folder"
             )));
         }
-    } else if format.trim() != FORMAT {
+    } else if !FORMATS_READ.contains(&format.trim()) {
         return Err(io::Error::other(format!(
-            "it has data format {:?}, but this kmeta reads only {FORMAT}",
-            format.trim()
+            "it has data format {:?}, but this kmeta reads only {}",
+            format.trim(),
+            FORMATS_READ.join(" and ")
         )));
     }
 
@@ -86,8 +89,12 @@ fn claim(path: &Path) -> io::Result<File> {
         TryLockError::WouldBlock => io::Error::other("another cluster is using it"),
         TryLockError::Error(error) => error,
     })?;
-    if format.is_empty() {
-        fs::write(marker, format!("{FORMAT}\n"))?;
+    if format.trim() != FORMAT {
+        // In place, so that a crash leaves no folder with files and an empty marker.
+        let text = format!("{FORMAT}\n");
+        let mut file = File::options().create(true).truncate(false).write(true).open(marker)?;
+        file.write_all(text.as_bytes())?;
+        file.set_len(text.len() as u64)?;
     }
     Ok(lock)
 }

@@ -13,6 +13,7 @@ mod node;
 mod request_log;
 mod stored;
 mod topics;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use crate::broker_side::controller::runner::Handle;
 use crate::broker_side::controller::store::memory::MemoryStore;
 use crate::broker_side::controller::{Active, Controller, Outcome, Shared};
 use crate::broker_side::server::IoThread;
+use crate::broker_side::server::data::TransactionVersion;
 use crate::sync::Mutex;
 pub use crate::wire::messages::Api;
 use crate::wire::update_metadata::NEWEST_VERSION;
@@ -77,6 +79,7 @@ pub struct EmbeddedCluster {
     shared: Arc<Shared>,
     data: Arc<DataPlane>,
     faults: Arc<Faults>,
+    transaction_version: Arc<TransactionVersion>,
     first_port: Option<u16>,
     /// Dropped before the folder, since its tasks use that.
     io: IoThread,

@@ -121,6 +121,10 @@ impl Peers for Weak<Mutex<BTreeMap<NodeId, Arc<Node>>>> {
             )
         })
     }
+
+    fn server(&self, id: NodeId) -> Option<Arc<Server>> {
+        Some(Directory(self.upgrade()?).get(id)?.server.clone())
+    }
 }
 
 impl Transport for Directory {

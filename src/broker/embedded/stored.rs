@@ -6,7 +6,7 @@ use super::data_plane::settings_of;
 use crate::broker_side::controller::Motion;
 use crate::broker_side::log::LogError;
 use crate::records::{BatchHeader, RawRecord};
-use crate::{Compression, Error, Header};
+use crate::{Compression, Error, Header, IsolationLevel};
 
 /// A record as a partition's log holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,11 +66,30 @@ impl StoredRecord {
 
 /// # Records
 impl EmbeddedCluster {
-    /// All records that a partition's log holds, in order, whether or not it has a leader.
+    /// All records that a partition's log holds, in order, whether or not it has a leader. That includes those of
+    /// transactions that are open or aborted.
     ///
     /// # Errors
     /// If there is no such partition, no broker runs, or the log can't be read.
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<StoredRecord>, Error> {
+        self.read_records(topic, partition, IsolationLevel::ReadUncommitted)
+    }
+
+    /// The records that a consumer with `isolation.level=read_committed` gets: none that was aborted, and none from
+    /// the first open transaction on.
+    ///
+    /// # Errors
+    /// As [`records`](Self::records).
+    pub fn committed_records(&self, topic: &str, partition: i32) -> Result<Vec<StoredRecord>, Error> {
+        self.read_records(topic, partition, IsolationLevel::ReadCommitted)
+    }
+
+    fn read_records(
+        &self,
+        topic: &str,
+        partition: i32,
+        level: IsolationLevel,
+    ) -> Result<Vec<StoredRecord>, Error> {
         let mut records = Vec::new();
         let keep = |header: &BatchHeader, record: RawRecord<'_>| {
             records.push(StoredRecord::new(&record, header.compression().unwrap_or_default()))
@@ -78,7 +97,10 @@ impl EmbeddedCluster {
         self.with_partition(topic, partition, |found| {
             self.data
                 .logs
-                .with(found.topic(), partition, |log| log.for_each_record(keep))
+                .with(found.topic(), partition, |log| match level {
+                    IsolationLevel::ReadUncommitted => log.for_each_record(keep),
+                    IsolationLevel::ReadCommitted => log.for_each_committed(keep),
+                })
                 .map_err(|error| self.log_failure(error))
         })?;
         Ok(records)

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Log, LogSettings, MAX_INFLATED_BYTES, validate};
+use crate::broker_side::coordinator::transactions::Transactions;
 use crate::records::{Batch, BatchHeader, HEADER_BYTES};
 
 pub(super) const SETTINGS: LogSettings = LogSettings {
@@ -56,6 +57,9 @@ fn recover_bytes(folder: &Path, mut segment: Vec<u8>, set_checksums: bool) {
         header.seal(batch);
     }
     drop(validate(&segment, &SETTINGS, 0));
+    // As a record of `__transaction_state`.
+    let (key, value) = segment.split_at(segment.len().min(5));
+    Transactions::default().replay(key, Some(value));
     fs::write(folder.join("00000000000000000000.log"), &segment).unwrap();
     let kept = recover(folder, 0, &LogSettings { index_interval: 100, ..SETTINGS });
     assert!(segment.starts_with(&kept.concat()));
@@ -173,6 +177,10 @@ fn check_lookups(log: &Log, batches: &[Vec<u8>]) {
             assert_eq!(&log.read(offset, 0, true).unwrap(), batch);
         }
     }
+    let (stable, _) = log.read_stable(log.start_offset(), usize::MAX, true).unwrap();
+    assert!(
+        split(&stable).all(|batch| BatchHeader::parse(batch).unwrap().base_offset < log.last_stable_offset())
+    );
     let records: Option<Vec<_>> = batches.iter().map(|batch| sound_records(batch)).collect();
     for target in [0, 1, 20, 33, 40, 50, 58, 62, 63, 64, i64::MAX] {
         // Where a batch is unsound, any answer will do but a panic.

@@ -1,4 +1,4 @@
-//! The two sparse indexes of a segment. Their entries are searched in memory and mirrored in a file.
+//! The indexes of a segment. Their entries are searched in memory and mirrored in a file.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -63,6 +63,41 @@ impl Entry for TimeEntry {
         previous.map_or(self.timestamp >= 0, |previous| {
             self.timestamp > previous.timestamp && self.offset >= previous.offset
         })
+    }
+}
+
+/// A transaction that a marker in this segment has aborted. Its offsets are absolute.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct AbortedEntry {
+    pub(crate) producer_id: i64,
+    pub(crate) first_offset: i64,
+    pub(crate) marker_offset: i64,
+    /// Once the marker was written.
+    pub(crate) last_stable_offset: i64,
+}
+
+impl Entry for AbortedEntry {
+    const BYTES: usize = 34;
+
+    fn read(mut bytes: &[u8]) -> Self {
+        let _version = bytes.get_i16();
+        Self {
+            producer_id: bytes.get_i64(),
+            first_offset: bytes.get_i64(),
+            marker_offset: bytes.get_i64(),
+            last_stable_offset: bytes.get_i64(),
+        }
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        out.put_i16(0);
+        for field in [self.producer_id, self.first_offset, self.marker_offset, self.last_stable_offset] {
+            out.put_i64(field);
+        }
+    }
+
+    fn follows(self, previous: Option<Self>) -> bool {
+        previous.is_none_or(|previous| self.marker_offset > previous.marker_offset)
     }
 }
 

@@ -9,11 +9,13 @@ mod folder;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod index;
+mod marker;
 mod partition;
 mod producers;
 mod recovery;
 mod segment;
 mod settings;
+mod stable;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -22,7 +24,8 @@ pub(crate) use error::LogError;
 pub(crate) use folder::Logs;
 #[cfg(fuzzing)]
 pub use fuzz::fuzz_recovery;
-pub(crate) use partition::Log;
+pub(crate) use marker::Marker;
+pub(crate) use partition::{Log, visit_records};
 pub(crate) use settings::LogSettings;
 use settings::MAX_INFLATED_BYTES;
-pub(crate) use validate::validate;
+pub(crate) use validate::{Origin, Valid, validate};

@@ -8,7 +8,7 @@ use super::epochs::Epochs;
 use super::producers::{Appended, Producers};
 use super::segment::Segment;
 use super::validate::Valid;
-use super::{LogError, LogSettings, MAX_INFLATED_BYTES, checkpoint};
+use super::{LogError, LogSettings, MAX_INFLATED_BYTES, Marker, checkpoint};
 use crate::records::{Batch, BatchFault, BatchHeader, RawRecord};
 use crate::{ErrorCode, TopicId};
 
@@ -19,7 +19,7 @@ pub(crate) struct Log {
     /// For each segment but the last, the greatest timestamp up to its end. Unlike theirs, these rise.
     time_marks: Vec<i64>,
     pub(super) epochs: Epochs,
-    pub(super) producers: Producers,
+    pub(crate) producers: Producers,
     /// All below this offset is known to be on the disk.
     pub(super) synced_to: i64,
 }
@@ -61,8 +61,8 @@ impl Log {
         if leader_epoch < self.epochs.latest() {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
         }
-        let Valid { header, mut bytes } = batch;
-        if let Some(original) = self.producers.check(&header)? {
+        let Valid { header, mut bytes, origin } = batch;
+        if let Some(original) = self.producers.check(&header, origin)? {
             return Ok(original);
         }
         let header = BatchHeader { base_offset: self.end_offset(), leader_epoch, ..header };
@@ -77,12 +77,13 @@ impl Log {
         if self.segments.last().is_none_or(|active| active.must_roll_for(&header, settings)) {
             self.roll()?;
         }
-        self.segments.last_mut().expect("rolling leaves a segment").append(
-            &header,
-            &bytes,
-            settings.index_interval,
-        )?;
-        self.producers.note(&header);
+        let active = self.segments.last_mut().expect("rolling leaves a segment");
+        active.append(&header, &bytes, settings.index_interval)?;
+        let marker = header.is_control().then(|| Marker::read(&bytes)).flatten();
+        if let Some(aborted) = self.producers.note(&header, marker) {
+            active.aborted.offer(aborted);
+            active.try_to_store_indexes();
+        }
         if self.epochs.note(&header) {
             self.store_epochs();
         }
@@ -189,10 +190,10 @@ impl Log {
         cut
     }
 
-    /// Gives each record to `visit`, in order, with its batch's header. Control batches are left out.
-    pub(crate) fn for_each_record(
+    /// Gives each batch to `visit`, in order.
+    pub(crate) fn for_each_batch(
         &self,
-        mut visit: impl FnMut(&BatchHeader, RawRecord<'_>),
+        mut visit: impl FnMut(Batch<'_>) -> Result<(), LogError>,
     ) -> Result<(), LogError> {
         let mut offset = self.start_offset();
         loop {
@@ -206,14 +207,19 @@ impl Log {
                     Err(BatchFault::CutOff) if rest.len() < bytes.len() => break,
                     batch => batch?,
                 };
-                for record in
-                    batch.records(&batch.payload(MAX_INFLATED_BYTES)?).filter(|_| !batch.header.is_control())
-                {
-                    visit(&batch.header, record?);
-                }
-                (rest, offset) = (&rest[batch.bytes.len()..], batch.header.last_offset() + 1);
+                visit(batch)?;
+                rest = &rest[batch.bytes.len()..];
+                offset = batch.header.last_offset() + 1;
             }
         }
+    }
+
+    /// Gives each record to `visit`, in order, with its batch's header. Control batches are left out.
+    pub(crate) fn for_each_record(
+        &self,
+        mut visit: impl FnMut(&BatchHeader, RawRecord<'_>),
+    ) -> Result<(), LogError> {
+        self.for_each_batch(|batch| visit_records(batch, &mut visit))
     }
 
     /// Completes the files and writes them through to the disk.
@@ -226,6 +232,19 @@ impl Log {
         self.synced_to = self.end_offset();
         Ok(())
     }
+}
+
+/// None of a control batch.
+pub(crate) fn visit_records(
+    batch: Batch<'_>,
+    mut visit: impl FnMut(&BatchHeader, RawRecord<'_>),
+) -> Result<(), LogError> {
+    if !batch.header.is_control() {
+        for record in batch.records(&batch.payload(MAX_INFLATED_BYTES)?) {
+            visit(&batch.header, record?);
+        }
+    }
+    Ok(())
 }
 
 /// The greatest timestamp, or if the records have none, the time of the file.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Log;
 use super::index::{Index, OffsetEntry, TimeEntry};
 use super::segment::{EXTENSIONS, MAX_RELATIVE, Scan, Segment};
+use super::{Log, Marker};
 use crate::records::{Batch, BatchFault, BatchHeader};
 
 impl Log {
@@ -89,7 +89,11 @@ impl Log {
             }
             segment.note(&header, index_interval);
             self.epochs.note(&header);
-            self.producers.note(&header);
+            // The index of aborted transactions is always built anew, since only markers need reading for it.
+            let marker = if header.is_control() { Marker::read(&scan.bytes(header.size)?) } else { None };
+            if let Some(aborted) = self.producers.note(&header, marker) {
+                segment.aborted.offer(aborted);
+            }
         }
         Ok(None)
     }
@@ -150,7 +154,7 @@ fn list_segments(folder: &Path) -> io::Result<Vec<i64>> {
         match digits.parse::<i64>() {
             Ok(base) if base > i64::MAX / 2 => {}
             Ok(base) if extension == EXTENSIONS[0] => drop(logs.insert(base)),
-            Ok(base) if EXTENSIONS[1..3].contains(&extension) => indexes.push((base, path)),
+            Ok(base) if EXTENSIONS[1..4].contains(&extension) => indexes.push((base, path)),
             _ => {}
         }
     }

@@ -1,14 +1,14 @@
-//! One `.log` file with its two indexes.
+//! One `.log` file with its indexes.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::index::{Index, OffsetEntry, TimeEntry};
+use super::index::{AbortedEntry, Index, OffsetEntry, TimeEntry};
 use super::{LogSettings, MAX_INFLATED_BYTES};
 use crate::records::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
 
-/// The extensions of a segment's files. The last two are only in segments that Kafka wrote.
+/// The extensions of a segment's files. The last is only in segments that Kafka wrote.
 pub(super) const EXTENSIONS: [&str; 5] = ["log", "index", "timeindex", "txnindex", "snapshot"];
 /// Positions and relative offsets are stored in 32 signed bits.
 pub(super) const MAX_RELATIVE: i64 = i32::MAX as i64;
@@ -21,6 +21,8 @@ pub(super) struct Segment {
     pub(super) end_offset: i64,
     pub(super) offsets: Index<OffsetEntry>,
     pub(super) times: Index<TimeEntry>,
+    /// As in Kafka, it has a file only if it has entries.
+    pub(super) aborted: Index<AbortedEntry>,
     /// The greatest timestamp; -1 if no batch has one.
     pub(super) latest: TimeEntry,
     first_timestamp: Option<i64>,
@@ -41,6 +43,7 @@ impl Segment {
             end_offset: base_offset,
             offsets: Index::empty(path.with_extension("index")),
             times: Index::empty(path.with_extension("timeindex")),
+            aborted: Index::empty(path.with_extension("txnindex")),
             path,
             latest: TimeEntry { timestamp: -1, offset: 0 },
             first_timestamp: None,
@@ -82,11 +85,15 @@ impl Segment {
         file.seek(SeekFrom::Start(self.size))?;
         file.write_all(bytes).inspect_err(|_| drop(file.set_len(self.size)))?;
         self.note(header, index_interval);
+        self.try_to_store_indexes();
+        Ok(())
+    }
+
+    /// If that fails, the records are safe, and indexes can be rebuilt from them.
+    pub(super) fn try_to_store_indexes(&mut self) {
         if let Err(error) = self.store_indexes() {
-            // The records are safe, and indexes can be rebuilt from them.
             tracing::warn!(segment = %self.path.display(), %error, "can't write an index");
         }
-        Ok(())
     }
 
     /// Accounts for a batch at the end of the file.
@@ -107,7 +114,8 @@ impl Segment {
     }
 
     fn store_indexes(&mut self) -> io::Result<()> {
-        self.offsets.store().and(self.times.store())
+        let aborted = if self.aborted.entries().is_empty() { Ok(()) } else { self.aborted.store() };
+        self.offsets.store().and(self.times.store()).and(aborted)
     }
 
     /// Completes the files, on rolling, closing and recovering.
@@ -116,6 +124,10 @@ impl Segment {
         let file = OpenOptions::new().write(true).open(&self.path)?;
         if file.metadata()?.len() > self.size {
             file.set_len(self.size)?;
+        }
+        // Its markers may have been cut off.
+        if self.aborted.entries().is_empty() {
+            self.remove_file("txnindex")?;
         }
         self.store_indexes()
     }
@@ -127,12 +139,14 @@ impl Segment {
     }
 
     pub(super) fn delete(&self) -> io::Result<()> {
-        EXTENSIONS.iter().try_for_each(|extension| {
-            match fs::remove_file(self.path.with_extension(extension)) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-                removed => removed,
-            }
-        })
+        EXTENSIONS.iter().try_for_each(|extension| self.remove_file(extension))
+    }
+
+    fn remove_file(&self, extension: &str) -> io::Result<()> {
+        match fs::remove_file(self.path.with_extension(extension)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
     }
 
     /// A scan that starts at or before the batch that holds `offset`.

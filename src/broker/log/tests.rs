@@ -5,6 +5,7 @@ mod lookup;
 mod producers;
 mod recovery;
 mod segments;
+mod transactions;
 mod validation;
 
 use std::fs;

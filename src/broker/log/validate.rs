@@ -1,13 +1,45 @@
 //! What a batch from a producer must be, before it is appended.
 
 use super::{LogError, LogSettings, MAX_INFLATED_BYTES};
-use crate::ErrorCode;
-use crate::records::{Batch, BatchFault, BatchHeader};
+use crate::records::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
+use crate::wire::varint::put_record;
+use crate::{Compression, ErrorCode};
+
+/// Who wrote a batch, which decides what its sequence must be.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Client,
+    /// Under KIP-890's second protocol, each transaction starts at sequence 0.
+    ClientOfV2,
+    /// Its batches have no sequences.
+    Coordinator,
+}
 
 /// A batch with its timestamps settled. Its offset and leader epoch are still the producer's.
 pub(crate) struct Valid {
     pub(crate) header: BatchHeader,
-    pub(super) bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) origin: Origin,
+}
+
+impl Valid {
+    /// An uncompressed batch of a coordinator's keys and values. It is held to no limit for producers.
+    pub(crate) fn own<'a>(
+        records: impl IntoIterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        timestamp: i64,
+        adjust: impl FnOnce(&mut BatchHeader),
+    ) -> Self {
+        let mut bytes = vec![0; HEADER_BYTES];
+        let mut count = 0;
+        for (key, value) in records {
+            put_record(&mut bytes, 0, count.into(), Some(key), value, &[0]);
+            count += 1;
+        }
+        let mut header = BatchHeader::unsent(count, 0, Compression::None, timestamp, timestamp);
+        adjust(&mut header);
+        header.seal(&mut bytes);
+        Self { header, bytes, origin: Origin::Coordinator }
+    }
 }
 
 fn invalid<T>(problem: &str) -> Result<T, LogError> {
@@ -33,8 +65,11 @@ pub(crate) fn validate(bytes: &[u8], settings: &LogSettings, now_ms: i64) -> Res
     }
     let batch = Batch::parse(bytes)?;
     let sent = batch.header;
-    if sent.is_control() || sent.is_transactional() {
-        return invalid("the embedded cluster has no transactions");
+    if sent.is_control() {
+        return invalid("only a broker may write a control batch");
+    }
+    if sent.is_transactional() && sent.producer_id < 0 {
+        return invalid("the batch is transactional, but has no producer id");
     }
     if sent.base_offset != 0 {
         return invalid("the batch's base offset isn't 0");
@@ -67,7 +102,11 @@ pub(crate) fn validate(bytes: &[u8], settings: &LogSettings, now_ms: i64) -> Res
         return Err(LogError { records: keyless, ..error });
     }
 
-    let mut valid = Valid { header: BatchHeader { max_timestamp, ..sent }, bytes: bytes.to_vec() };
+    let mut valid = Valid {
+        header: BatchHeader { max_timestamp, ..sent },
+        bytes: bytes.to_vec(),
+        origin: Origin::Client,
+    };
     valid.header.set_append_time(settings.append_time.then_some(now_ms));
     if valid.header != sent {
         valid.header.seal(&mut valid.bytes);

@@ -73,6 +73,8 @@ impl Server {
         let receipt = self.cache.apply(body, version)?;
         #[cfg(feature = "embedded")]
         self.forget_offsets(&receipt);
+        #[cfg(feature = "embedded")]
+        self.look_at_transactions_soon();
         self.changed.notify_waiters();
         Ok(receipt)
     }

@@ -25,11 +25,18 @@ pub(crate) fn served_versions(api: Api) -> Option<RangeInclusive<i16>> {
         Api::DeleteTopics => 1..=6,
         Api::InitProducerId => 0..=5,
         Api::OffsetForLeaderEpoch => 2..=4,
+        Api::AddPartitionsToTxn => 0..=3,
+        Api::AddOffsetsToTxn => 0..=4,
+        Api::EndTxn => 0..=5,
+        Api::TxnOffsetCommit => 0..=5,
         Api::DescribeConfigs => 1..=4,
         Api::CreatePartitions => 0..=3,
         Api::ElectLeaders => 0..=2,
         Api::IncrementalAlterConfigs => 0..=1,
         Api::DescribeCluster => 0..=2,
+        Api::DescribeProducers => 0..=0,
+        Api::DescribeTransactions => 0..=0,
+        Api::ListTransactions => 0..=1,
         #[allow(unreachable_patterns, reason = "for a request that only the client knows")]
         _ => return None,
     })

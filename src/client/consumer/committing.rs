@@ -103,7 +103,7 @@ impl Consumer {
 
     /// What a commit covers. A position in a topic that has been recreated would make the next reader
     /// skip the new topic's records.
-    fn places(&self) -> Places {
+    pub(super) fn places(&self) -> Places {
         let cluster = self.metadata().snapshot();
         let current = self.partitions.iter().filter(|(key, tracked)| {
             let id = cluster.topic(key.topic()).and_then(|topic| topic.id());
@@ -151,7 +151,7 @@ impl Consumer {
         Ok(places)
     }
 
-    fn ensure_can_commit(&self) -> Result<(), Error> {
+    pub(super) fn ensure_can_commit(&self) -> Result<(), Error> {
         self.ensure_group().and(if self.is_closed { Err(closed()) } else { Ok(()) })
     }
 

@@ -9,7 +9,10 @@ use crate::client::engine::ClientRequest;
 use crate::records::BatchHeader;
 use crate::wire::messages::fetch::{AbortedTransaction, FetchRequest};
 use crate::wire::messages::payloads::{Assignment, Payload, Subscription};
-use crate::wire::messages::{leader_epoch, list_offsets, membership, offsets, produce, read_response};
+use crate::wire::messages::{
+    find_coordinator, init_producer_id, leader_epoch, list_offsets, membership, offsets, produce,
+    read_response, transactions,
+};
 
 const INFLATE_LIMIT: usize = 1 << 20;
 
@@ -80,6 +83,12 @@ pub fn fuzz_fetch(input: &[u8]) -> usize {
     drop(decode::<leader_epoch::OffsetForLeaderEpochRequest>(body, choice));
     drop(decode::<membership::JoinGroupRequest>(body, choice));
     drop(decode::<offsets::OffsetFetchRequest>(body, choice));
+    drop(decode::<find_coordinator::FindCoordinatorRequest>(body, choice));
+    decode::<init_producer_id::InitProducerIdRequest>(body, choice);
+    drop(decode::<transactions::AddPartitionsToTxnRequest>(body, choice));
+    decode::<transactions::AddOffsetsToTxnRequest>(body, choice);
+    decode::<transactions::EndTxnRequest>(body, choice);
+    drop(decode::<transactions::TxnOffsetCommitRequest>(body, choice));
     drop((
         Subscription::decode(&Bytes::copy_from_slice(input)),
         Assignment::decode(&Bytes::copy_from_slice(input)),

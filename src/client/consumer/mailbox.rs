@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::place::{Place, Start};
 use super::prefetch::Held;
 use super::types::TopicPartition;
+use crate::client::group_offsets::Membership;
 use crate::publish::{Reply, Signal};
 use crate::sync::Mutex;
 use crate::wire::messages::fetch::AbortedTransaction;
@@ -29,6 +30,8 @@ pub(super) struct Reading {
     pub(super) key: TopicPartition,
     pub(super) token: Token,
     pub(super) start: Start,
+    /// Where to start if no offset is committed, in place of `auto.offset.reset`.
+    pub(super) first: Option<Place>,
     pub(super) topic_id: Option<TopicId>,
     pub(super) delay: Duration,
     pub(super) is_paused: bool,
@@ -48,7 +51,7 @@ pub(super) enum MemberCommand {
 /// From the member. The caller takes these before any further record.
 pub(super) enum GroupEvent {
     /// With how many subscriptions the member had been given by then.
-    Assigned(Vec<TopicPartition>, u64),
+    Assigned(Vec<TopicPartition>, Membership, u64),
     Revoke(u64),
     CommitDue,
     Failed(Error),

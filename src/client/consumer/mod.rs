@@ -13,6 +13,7 @@ mod polling;
 mod prefetch;
 mod record;
 mod stored;
+mod transacting;
 mod types;
 mod unpack;
 
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use event_listener::EventListener;
 
 use crate::client::engine::{Commands, Context, Dispatcher, IoThread, Machine};
+use crate::client::group_offsets::Membership;
 use crate::sync::Mutex;
 use crate::{BrokerStats, Client, Config, Error, Metadata};
 use fetcher::Fetcher;
@@ -73,6 +75,10 @@ pub struct Consumer {
     last_token: Token,
     /// How many subscriptions have been sent, and whether the last has topics.
     subscription: (u64, bool),
+    /// As of the assignment that the caller has. The member's own may be newer.
+    membership: Membership,
+    /// Whether a partition has gone with uncovered progress, since the last rewind.
+    has_dropped_progress: bool,
     /// The mutex keeps the consumer `Sync` without asking that of the callback.
     on_rebalance: Option<Mutex<OnRebalance>>,
     is_in_callback: bool,
@@ -148,6 +154,8 @@ impl Consumer {
             member: member.clone(),
             last_token: 0,
             subscription: (0, false),
+            membership: Membership::OUTSIDER,
+            has_dropped_progress: false,
             on_rebalance: None,
             is_in_callback: false,
             is_closed: false,

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::mailbox::{FetcherCommand, MemberCommand, PartitionEvent, Reading, Token};
 use super::place::{Place, Start};
 use super::stored::Run;
+use super::transacting::Progress;
 use super::{Consumer, Position, Rebalance, TopicPartition};
+use crate::client::group_offsets::Membership;
 use crate::cluster::check_name;
 use crate::sync::Mutex;
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
@@ -23,6 +25,7 @@ pub(super) struct Tracked {
     is_paused: bool,
     /// `None` if offsets are stored automatically.
     pub(super) stored: Option<Run>,
+    pub(super) progress: Progress,
 }
 
 impl Tracked {
@@ -124,6 +127,7 @@ impl Consumer {
             topic_id: None,
             is_paused: false,
             stored: stores_by_hand.then(|| Run::new(None)),
+            progress: Progress::default(),
         };
         self.partitions.extend(keys.iter().map(|key| (key.clone(), new())));
         if is_from_group {
@@ -152,13 +156,15 @@ impl Consumer {
             self.auto_commit();
         }
         self.drop_partitions(|_| true);
+        self.membership = Membership::OUTSIDER;
     }
 
     pub(super) fn drop_partitions(&mut self, is_dropped: impl Fn(&TopicPartition) -> bool) {
-        self.current.take_if(|(unpacker, _)| is_dropped(&unpacker.key));
         for key in self.partitions.keys().filter(|key| is_dropped(key)) {
+            self.has_dropped_progress |= self.has_uncovered_progress(key);
             self.fetcher.send(FetcherCommand::Stop(key.clone()));
         }
+        self.current.take_if(|(unpacker, _)| is_dropped(&unpacker.key));
         self.partitions.retain(|key, _| !is_dropped(key));
         self.mailbox.discard(is_dropped);
     }
@@ -187,7 +193,16 @@ impl Consumer {
                 FetcherCommand::Stop(key.clone())
             }
             Tracked { token, start, topic_id, is_paused, .. } => {
-                FetcherCommand::Start(Reading { key: key.clone(), token, start, topic_id, delay, is_paused })
+                let first = tracked.progress.first;
+                FetcherCommand::Start(Reading {
+                    key: key.clone(),
+                    token,
+                    start,
+                    first,
+                    topic_id,
+                    delay,
+                    is_paused,
+                })
             }
         };
         if was_started {
@@ -196,7 +211,7 @@ impl Consumer {
         self.fetcher.send(command);
     }
 
-    fn tracked(&mut self, key: &TopicPartition) -> Result<&mut Tracked, Error> {
+    pub(super) fn tracked(&mut self, key: &TopicPartition) -> Result<&mut Tracked, Error> {
         self.partitions
             .get_mut(key)
             .ok_or_else(|| Error::invalid_input(format!("{key} is not assigned to this consumer")))

@@ -86,6 +86,7 @@ impl Consumer {
                 (PartitionEvent::Failed(error), _) => return Err(error),
                 (PartitionEvent::Moved(place), _) => tracked.move_to(Start::At(place), None),
                 (PartitionEvent::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
+                    tracked.progress.note_fetch(place);
                     tracked.end = Some(end);
                     tracked.topic_id = topic_id;
                     let stored = tracked.stored.as_ref().map(Run::for_records);
@@ -101,7 +102,8 @@ impl Consumer {
     /// The caller is back for more, so it is done with all that it has been given.
     fn on_group_event(&mut self, event: GroupEvent) -> Result<(), Error> {
         match event {
-            GroupEvent::Assigned(keys, subscription) if subscription == self.subscription.0 => {
+            GroupEvent::Assigned(keys, membership, subscription) if subscription == self.subscription.0 => {
+                self.membership = membership;
                 self.take_up(keys, true)
             }
             GroupEvent::Revoke(subscription) if subscription == self.subscription.0 => {

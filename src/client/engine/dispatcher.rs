@@ -10,7 +10,7 @@ use std::time::Instant;
 use super::context::Context;
 use super::link::{Link, Load};
 use super::outbox::Outbox;
-use super::request::{Channel, Destination, Exchange, Pending, Request};
+use super::request::{Channel, CoordinatorKey, Destination, Exchange, Pending, Request};
 use super::transport::{Command, ConnectionId, Event};
 use crate::metadata::LeaderHint;
 use crate::time::{FAR_FUTURE, after};
@@ -30,7 +30,7 @@ pub(crate) struct Dispatcher {
     links: BTreeMap<(NodeId, Channel), Link>,
     /// Those that wait out a backoff, or for their broker to be known; in the order of their submission.
     unrouted: Vec<Exchange>,
-    coordinators: BTreeMap<String, Coordinator>,
+    coordinators: BTreeMap<CoordinatorKey, Coordinator>,
     /// The broker that answered the last FindCoordinator.
     last_informant: Option<NodeId>,
     features: FinalizedFeatures,
@@ -118,7 +118,6 @@ impl Dispatcher {
     }
 
     /// The cluster's level of a feature such as `transaction.version`, by the newest handshake (KIP-584).
-    #[cfg_attr(not(test), allow(dead_code, reason = "no request that the client sends depends on one"))]
     pub(crate) fn finalized_feature(&self, name: &str) -> Option<i16> {
         self.features.level(name)
     }

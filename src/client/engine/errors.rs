@@ -5,6 +5,8 @@ use crate::ErrorCode as Code;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Remedy {
     Retry,
+    /// It is over within milliseconds, as a rule.
+    RetrySoon,
     /// Refresh the metadata, and retry.
     Refresh,
     /// Find the coordinator again, and retry.
@@ -13,6 +15,8 @@ pub(crate) enum Remedy {
     Rejoin,
     /// Tell the caller.
     Fail,
+    /// The transaction can only be aborted.
+    Abort,
     /// The client can't go on.
     End,
 }
@@ -31,6 +35,8 @@ pub(crate) fn usual(code: Code) -> Remedy {
 pub(crate) fn produce(code: Code) -> Remedy {
     match code {
         Code::CLUSTER_AUTHORIZATION_FAILED | Code::UNSUPPORTED_VERSION => Remedy::End,
+        Code::INVALID_PRODUCER_ID_MAPPING | Code::PRODUCER_FENCED => Remedy::End,
+        Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => Remedy::End,
         _ => usual(code),
     }
 }
@@ -71,5 +77,46 @@ pub(crate) fn group(code: Code) -> Remedy {
         Code::REBALANCE_IN_PROGRESS | Code::ILLEGAL_GENERATION => Remedy::Rejoin,
         Code::UNKNOWN_MEMBER_ID | Code::MEMBER_ID_REQUIRED => Remedy::Rejoin,
         _ => usual(code),
+    }
+}
+
+/// For AddOffsetsToTxn and EndTxn, and what the other requests of a transaction share with them (KIP-1050).
+pub(crate) fn transaction(code: Code) -> Remedy {
+    match code {
+        Code::NOT_COORDINATOR | Code::COORDINATOR_NOT_AVAILABLE => Remedy::FindCoordinator,
+        Code::CONCURRENT_TRANSACTIONS => Remedy::RetrySoon,
+        Code::TOPIC_AUTHORIZATION_FAILED | Code::GROUP_AUTHORIZATION_FAILED => Remedy::Abort,
+        Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE => Remedy::Abort,
+        _ if code.is_retriable() => usual(code),
+        _ => Remedy::End,
+    }
+}
+
+pub(crate) fn init_producer_id(code: Code) -> Remedy {
+    match code {
+        // An ACL may have been added by the next attempt.
+        Code::CLUSTER_AUTHORIZATION_FAILED | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => Remedy::Abort,
+        _ => transaction(code),
+    }
+}
+
+pub(crate) fn add_partitions_to_txn(code: Code) -> Remedy {
+    match code {
+        Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED | Code::INVALID_PRODUCER_ID_MAPPING => {
+            Remedy::End
+        }
+        Code::INVALID_TXN_STATE | Code::UNSUPPORTED_VERSION => Remedy::End,
+        Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => Remedy::End,
+        _ if code.is_retriable() => transaction(code),
+        _ => Remedy::Abort,
+    }
+}
+
+pub(crate) fn txn_offset_commit(code: Code) -> Remedy {
+    match code {
+        Code::REQUEST_TIMED_OUT => Remedy::FindCoordinator,
+        Code::ILLEGAL_GENERATION | Code::UNKNOWN_MEMBER_ID | Code::REBALANCE_IN_PROGRESS => Remedy::Abort,
+        Code::GROUP_ID_NOT_FOUND | Code::FENCED_INSTANCE_ID | Code::STALE_MEMBER_EPOCH => Remedy::Abort,
+        _ => transaction(code),
     }
 }

@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use super::errors::Remedy;
 use crate::wire::messages::Api;
+use crate::wire::messages::find_coordinator::{GROUP_KEY, TRANSACTION_KEY};
 use crate::wire::{ApiVersions, RequestHeader};
 use crate::{Error, ErrorCode, ErrorKind, Node, NodeId};
 
@@ -23,6 +24,20 @@ pub(crate) enum Destination {
     #[cfg_attr(not(test), allow(dead_code, reason = "no request that the client sends needs the controller"))]
     Controller,
     GroupCoordinator(String),
+    TransactionCoordinator(String),
+}
+
+/// FindCoordinator's key type and key.
+pub(super) type CoordinatorKey = (i8, String);
+
+impl Destination {
+    pub(super) fn coordinator_key(&self) -> Option<CoordinatorKey> {
+        match self {
+            Self::GroupCoordinator(group) => Some((GROUP_KEY, group.clone())),
+            Self::TransactionCoordinator(id) => Some((TRANSACTION_KEY, id.clone())),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Destination {
@@ -32,6 +47,7 @@ impl fmt::Display for Destination {
             Self::AnyBroker => f.write_str("the cluster"),
             Self::Controller => f.write_str("the controller"),
             Self::GroupCoordinator(group) => write!(f, "the coordinator of group {group:?}"),
+            Self::TransactionCoordinator(id) => write!(f, "the coordinator of transactional id {id:?}"),
         }
     }
 }
@@ -114,6 +130,16 @@ impl<R: Request> Pending<R> {
         self.0.borrow().last_failure.clone()
     }
 
+    /// Whether an attempt has gone without an answer. A broker may yet carry that one out.
+    pub(crate) fn was_unanswered(&self) -> bool {
+        self.0.borrow().was_unanswered
+    }
+
+    /// An attempt that is under way gets its answer, but no other follows.
+    pub(crate) fn stop_retrying(&self) {
+        self.0.borrow_mut().may_retry = false;
+    }
+
     pub(crate) fn request(&self) -> RefMut<'_, R> {
         RefMut::map(self.0.borrow_mut(), |slot| &mut slot.message.request)
     }
@@ -122,6 +148,8 @@ impl<R: Request> Pending<R> {
 pub(super) struct Slot<M: ?Sized> {
     outcome: Option<Result<(), Error>>,
     pub(super) last_failure: Option<Error>,
+    pub(super) was_unanswered: bool,
+    pub(super) may_retry: bool,
     pub(super) message: M,
 }
 
@@ -178,7 +206,13 @@ impl Exchange {
     ) -> (Self, Pending<R>) {
         let hold = request.hold();
         let message = Typed { request, response: None };
-        let slot = Rc::new(RefCell::new(Slot { outcome: None, last_failure: None, message }));
+        let slot = Rc::new(RefCell::new(Slot {
+            outcome: None,
+            last_failure: None,
+            was_unanswered: false,
+            may_retry: true,
+            message,
+        }));
         let pending = Pending(slot.clone());
         let exchange = Self {
             slot,

@@ -10,7 +10,7 @@ use super::request::{Channel, Decoded, Request, Sent};
 use crate::time::from_millis;
 use crate::wire::messages::{
     self, Api, Outcome, fetch, find_coordinator, init_producer_id, leader_epoch, list_offsets, membership,
-    offsets, produce, read_response, write_request,
+    offsets, produce, read_response, transactions, write_request,
 };
 use crate::wire::{ApiVersions, RequestHeader, throttle};
 use crate::{Error, ErrorCode};
@@ -52,9 +52,13 @@ requests! {
     membership::HeartbeatRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
     membership::LeaveGroupRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
     membership::SyncGroupRequest: 0..=2, client waits from 2, on Group, errors::group;
-    init_producer_id::InitProducerIdRequest: 0..=5, client waits from 1, on Leader, errors::usual;
+    init_producer_id::InitProducerIdRequest: 0..=5, client waits from 1, on Leader, errors::init_producer_id;
     // Before v3, it takes a permission that only brokers have.
     leader_epoch::OffsetForLeaderEpochRequest: 3..=4, client waits from 3, on Leader, errors::unless_denied;
+    transactions::AddPartitionsToTxnRequest: 0..=3, client waits from 1, on Coordinator, errors::add_partitions_to_txn;
+    transactions::AddOffsetsToTxnRequest: 0..=4, client waits from 1, on Coordinator, errors::transaction;
+    transactions::EndTxnRequest: 0..=5, client waits from 1, on Coordinator, errors::transaction;
+    transactions::TxnOffsetCommitRequest: 0..=5, client waits from 1, on Group, errors::txn_offset_commit;
 }
 
 impl<R: ClientRequest> Request for R {
@@ -68,7 +72,8 @@ impl<R: ClientRequest> Request for R {
         header: &mut RequestHeader<'_>,
     ) -> Result<Vec<Bytes>, Error> {
         let api = <R as Request>::API;
-        let ours = *R::VERSIONS.start()..=self.newest_version().min(*R::VERSIONS.end());
+        let (oldest, newest) = R::VERSIONS.into_inner();
+        let ours = self.oldest_version().max(oldest)..=self.newest_version().min(newest);
         header.version = versions.highest_shared(api, api.key(), ours)?;
         Ok(vec![write_request(self, *header).into()])
     }

@@ -56,7 +56,7 @@ impl Producer {
     /// See [`send_many`](Self::send_many). It takes all the records from the iterator at once. If the future is dropped before
     /// it is ready, those that it has accepted by then are still sent: the first of each partition, up to some point.
     pub fn send_many_async<'a>(
-        &'a self,
+        &self,
         records: impl IntoIterator<Item = Record<'a>>,
     ) -> impl Future<Output = Deliveries> + Send {
         // A future that held an iterator with a closure could not be spawned.

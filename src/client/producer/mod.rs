@@ -20,6 +20,7 @@ mod settings;
 mod shared;
 mod stats;
 mod sticky;
+mod transactional;
 mod waiting;
 mod yielding;
 
@@ -40,6 +41,7 @@ use sender::Sender;
 pub(crate) use settings::Settings;
 use shared::Shared;
 pub use stats::{BatchStats, ProducerStats};
+pub use transactional::{Ending, Transaction, TransactionError, TransactionalProducer};
 
 /// Sends records to Kafka, from any number of threads and tasks. Clones are cheap, and share one
 /// buffer and one I/O thread, so callers need no runtime.

@@ -19,6 +19,7 @@ pub(crate) type NewPartitioner = Box<dyn Fn() -> Box<dyn Partitioner + Send> + S
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(super) is_idempotent: bool,
+    pub(super) is_transactional: bool,
     pub(super) codec: Codec,
     /// How many threads may compress. With none, the I/O thread does.
     pub(crate) max_workers: usize,
@@ -36,10 +37,6 @@ fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
 
 impl Settings {
     pub(crate) fn new(mut config: Config, new_partitioner: Option<NewPartitioner>) -> Result<Self, Error> {
-        config.check_references()?;
-        if config.transactional_id.is_some() {
-            return invalid("transactional.id: kmeta's producer has no transactions");
-        }
         let codec = Codec::from_config(&config)
             .or_else(|problem| invalid(format!("{}: {problem}", config.key("compression.type"))))?;
         for (setting, value, least, unit) in [
@@ -73,6 +70,7 @@ impl Settings {
         let (batch_limit, key) = limits[0].min(limits[1]);
         Ok(Self {
             is_idempotent: is_idempotent(&config)?,
+            is_transactional: config.is_transactional(),
             codec,
             max_workers: available_parallelism().map_or(1, usize::from).min(MAX_WORKERS),
             batch_bytes: config.batch_size.min(batch_limit),
@@ -151,7 +149,10 @@ fn is_idempotent(config: &Config) -> Result<bool, Error> {
             format!("{} of at most 5", config.key("max.in.flight.requests.per.connection")),
         ),
     ];
+    let is_transactional = config.is_transactional();
     match (config.enable_idempotence, needs.iter().find(|(is_met, _)| !is_met)) {
+        (Some(false), _) if is_transactional => invalid("transactional.id: needs enable.idempotence=true"),
+        (_, Some((_, need))) if is_transactional => invalid(format!("transactional.id: needs {need}")),
         (Some(true), Some((_, need))) => invalid(format!("enable.idempotence: needs {need}")),
         (None, Some((_, need))) => {
             tracing::info!("idempotence is off, since it needs {need}");

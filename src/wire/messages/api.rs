@@ -49,11 +49,18 @@ apis! {
     DeleteTopics = 20, flexible from 4;
     InitProducerId = 22, flexible from 2;
     OffsetForLeaderEpoch = 23, flexible from 4;
+    AddPartitionsToTxn = 24, flexible from 3;
+    AddOffsetsToTxn = 25, flexible from 3;
+    EndTxn = 26, flexible from 3;
+    TxnOffsetCommit = 28, flexible from 3;
     DescribeConfigs = 32, flexible from 4;
     CreatePartitions = 37, flexible from 2;
     ElectLeaders = 43, flexible from 2;
     IncrementalAlterConfigs = 44, flexible from 1;
     DescribeCluster = 60, flexible from 0;
+    DescribeProducers = 61, flexible from 0;
+    DescribeTransactions = 65, flexible from 0;
+    ListTransactions = 66, flexible from 0;
 }
 
 impl fmt::Display for Api {

@@ -20,7 +20,22 @@ structures! {
     ApiVersionsResponse {
         error: ErrorCode,
         apis: Vec<Versions>,
-        throttle_ms: i32 [1..],
+        throttle_ms: i32 [1..];
+        0 => supported_features: Vec<SupportedFeature> [3..],
+        1 => features_epoch: Option<i64> [3..],
+        2 => finalized_features: Vec<FinalizedFeature> [3..],
+    }
+
+    SupportedFeature {
+        name: String,
+        min: i16,
+        max: i16,
+    }
+
+    FinalizedFeature {
+        name: String,
+        max_level: i16,
+        min_level: i16,
     }
 
     Versions {

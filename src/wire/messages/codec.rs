@@ -78,6 +78,17 @@ macro_rules! integers {
 
 integers!(i8, i16, i32, i64);
 
+/// For a tagged field whose default isn't 0. `None` is never written.
+impl Field for Option<i64> {
+    fn read(decoder: &mut Decoder<'_>, name: &'static str) -> Result<Self, Fault> {
+        i64::read(decoder, name).map(Some)
+    }
+
+    fn write(&self, writer: &mut Writer, version: i16) {
+        self.unwrap_or(-1).write(writer, version);
+    }
+}
+
 impl Field for bool {
     fn read(decoder: &mut Decoder<'_>, name: &'static str) -> Result<Self, Fault> {
         decoder.cursor.bool(name)

@@ -4,9 +4,16 @@ use super::codec::structures;
 use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
+pub(crate) const GROUP_KEY: i8 = 0;
+pub(crate) const TRANSACTION_KEY: i8 = 1;
+
 impl Request for FindCoordinatorRequest {
     const API: Api = Api::FindCoordinator;
     type Response = FindCoordinatorResponse;
+
+    fn oldest_version(&self) -> i16 {
+        i16::from(self.key_type != GROUP_KEY)
+    }
 }
 
 outcome!(FindCoordinatorResponse: error);
@@ -14,7 +21,6 @@ outcome!(FindCoordinatorResponse: error);
 structures! {
     FindCoordinatorRequest {
         key: String,
-        /// 0 is a group, 1 a transactional id.
         key_type: i8 [1..],
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod api_versions;
 mod codec;
 pub(crate) mod configs;
 pub(crate) mod describe_cluster;
+pub(crate) mod describe_transactions;
 pub(crate) mod elect_leaders;
 pub(crate) mod fetch;
 pub(crate) mod find_coordinator;
@@ -18,6 +19,7 @@ pub(crate) mod offsets;
 pub(crate) mod payloads;
 pub(crate) mod produce;
 pub(crate) mod topics;
+pub(crate) mod transactions;
 
 use std::time::Duration;
 
@@ -35,6 +37,11 @@ pub(crate) use incoming::Incoming;
 pub(crate) trait Request: Field {
     const API: Api;
     type Response: Field;
+
+    /// The oldest version in which this one can be said, if that depends on its content.
+    fn oldest_version(&self) -> i16 {
+        0
+    }
 
     /// The newest version in which this one can be said, if that depends on its content.
     fn newest_version(&self) -> i16 {

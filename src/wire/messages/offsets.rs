@@ -14,6 +14,24 @@ impl Request for OffsetFetchRequest {
     type Response = OffsetFetchResponse;
 }
 
+impl TopicPartitions {
+    /// Neighbours of one topic share an entry.
+    pub(crate) fn group<'a>(partitions: impl IntoIterator<Item = (&'a str, i32)>) -> Vec<Self> {
+        let mut topics = Vec::<Self>::new();
+        for (name, partition) in partitions {
+            match topics.last_mut().filter(|last| last.name == name) {
+                Some(last) => last.partitions.push(partition),
+                None => topics.push(Self { name: name.to_owned(), partitions: vec![partition] }),
+            }
+        }
+        topics
+    }
+
+    pub(crate) fn each(topics: &[Self]) -> impl Iterator<Item = (&str, i32)> + Clone {
+        topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| (&*topic.name, *partition)))
+    }
+}
+
 outcome!(OffsetCommitResponse: partitions);
 outcome!(OffsetFetchResponse: error, partitions);
 

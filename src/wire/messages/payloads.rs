@@ -1,5 +1,5 @@
 //! Structures that travel as bytes behind their own version: what consumers tell each other through
-//! their group, and the records of `__consumer_offsets`.
+//! their group, and the records of `__consumer_offsets` and `__transaction_state`.
 
 use bytes::{BufMut, Bytes};
 
@@ -14,7 +14,7 @@ pub(crate) trait Payload: Field {
     const FIRST_FLEXIBLE: i16 = i16::MAX;
 
     fn encode(&self) -> Bytes {
-        let mut writer = Writer::new(Vec::new(), false);
+        let mut writer = Writer::new(Vec::new(), Self::WRITTEN >= Self::FIRST_FLEXIBLE);
         writer.bytes.put_i16(Self::WRITTEN);
         self.write(&mut writer, Self::WRITTEN);
         writer.bytes.into()
@@ -50,6 +50,8 @@ payloads! {
     OffsetValue: "offset", written as 3, flexible from 4;
     GroupKey: "group key", written as 2;
     GroupValue: "group", written as 3, flexible from 4;
+    TransactionKey: "transaction key", written as 0;
+    TransactionValue: "transaction", written as 1, flexible from 1;
 }
 
 structures! {
@@ -101,5 +103,22 @@ structures! {
         session_timeout_ms: i32,
         subscription: Bytes,
         assignment: Bytes,
+    }
+
+    TransactionKey {
+        transactional_id: String,
+    }
+
+    TransactionValue {
+        producer_id: i64,
+        producer_epoch: i16,
+        timeout_ms: i32,
+        state: i8,
+        topics: Option<Vec<TopicPartitions>>,
+        updated_at: i64,
+        started_at: i64;
+        0 => previous_producer_id: Option<i64> [1..],
+        1 => next_producer_id: Option<i64> [1..],
+        2 => client_transaction_version: i16 [1..],
     }
 }

@@ -1,5 +1,7 @@
 //! One history of requests, for any cluster of three brokers. It notes the answers and judges none.
 
+mod transactions;
+
 use std::cell::RefCell;
 use std::fmt::Debug;
 use std::time::UNIX_EPOCH;
@@ -45,6 +47,7 @@ pub fn run(
     history.producing();
     history.producing_idempotently();
     history.reading();
+    history.transacting(bootstrap.split(',').next().unwrap());
     history.losing_a_broker(kill, revive);
     history.answers.into_inner()
 }

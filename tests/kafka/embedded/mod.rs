@@ -5,3 +5,4 @@ mod differences;
 mod groups;
 mod history;
 mod segments;
+mod transactions;

@@ -15,19 +15,19 @@ fn connect(kafka: &Kafka, settings: &str) -> Producer {
 }
 
 /// Partition 0 is led by broker 1, and the others by the next in turn.
-fn create(kafka: &Kafka, topic: &str, partitions: usize, configs: &[(&str, &str)]) {
+pub fn create(kafka: &Kafka, topic: &str, partitions: usize, configs: &[(&str, &str)]) {
     let rotations: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
     let replicas: Vec<_> = rotations.into_iter().cycle().take(partitions).collect();
     assert_eq!(kafka.brokers().create(&[assigned(topic, &replicas, configs)], false)[0].0, 0);
 }
 
 /// Also so that brokers which later tests restart have less to recover.
-fn delete(kafka: &Kafka, topic: &str) {
+pub fn delete(kafka: &Kafka, topic: &str) {
     assert_eq!(kafka.brokers().delete(Topic::Name(topic), None), 0);
 }
 
 /// See `Consume.java` for the lines.
-fn read_with_java(kafka: &Kafka, topic: &str) -> String {
+pub fn read_with_java(kafka: &Kafka, topic: &str) -> String {
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/Consume.java");
     kafka_script(&["java", program, &kafka.bootstrap, topic], "")
 }

@@ -9,7 +9,7 @@ use crate::time::from_millis;
 use crate::wire::messages::fetch::{
     EpochEnd, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
 };
-use crate::{Cluster, ErrorCode, Partition};
+use crate::{Cluster, ErrorCode, IsolationLevel, Partition};
 
 /// Kafka's `fetch.max.bytes`.
 const MAX_RESPONSE_BYTES: i32 = 55 << 20;
@@ -26,7 +26,7 @@ impl FetchRequest {
                 let led =
                     call.led(topic, wanted.partition, wanted.current_leader_epoch).map_err(LogError::from);
                 let fetched = led
-                    .and_then(|partition| read(call, partition, wanted, room, bytes == 0))
+                    .and_then(|partition| self.read(call, partition, wanted, room, bytes == 0))
                     .unwrap_or_else(|LogError { code, .. }| FetchedPartition {
                         error: code,
                         current_leader: hints.beside(code, topic, wanted.partition),
@@ -34,8 +34,9 @@ impl FetchRequest {
                     });
                 bytes += fetched.records.len();
                 // A read ends with its segment or its room, and waiting wouldn't make it longer.
-                let is_behind =
-                    offset_after(&fetched.records).unwrap_or(wanted.offset) < fetched.high_watermark;
+                let end =
+                    if self.reads_committed() { fetched.last_stable_offset } else { fetched.high_watermark };
+                let is_behind = offset_after(&fetched.records).unwrap_or(wanted.offset) < end;
                 is_urgent |= is_behind
                     || fetched.error != ErrorCode::NONE
                     || fetched.diverging_epoch != EpochEnd::default();
@@ -66,31 +67,44 @@ fn offset_after(mut batches: &[u8]) -> Option<i64> {
     offsets.last()
 }
 
-/// The first batch of a response is sent whatever its size, so that a consumer can't get stuck.
-fn read(
-    call: &Call<'_>,
-    partition: Partition<'_>,
-    wanted: &PartitionToFetch,
-    room: usize,
-    is_first: bool,
-) -> Result<FetchedPartition, LogError> {
-    call.server.with_log(partition, |log| {
-        // All replicas share the log, so whatever is in it is replicated.
-        let (end, log_start_offset) = (log.end_offset(), log.start_offset());
-        let mut fetched = FetchedPartition {
-            high_watermark: end,
-            last_stable_offset: end,
-            log_start_offset,
-            ..Default::default()
-        };
-        let last_epoch =
-            (wanted.last_fetched_epoch >= 0).then(|| log.end_of_epoch(wanted.last_fetched_epoch));
-        match last_epoch.filter(|(epoch, end)| *epoch < wanted.last_fetched_epoch || *end < wanted.offset) {
-            Some((epoch, end_offset)) => fetched.diverging_epoch = EpochEnd { epoch, end_offset },
-            None => fetched.records = log.read(wanted.offset, room, is_first)?.into(),
-        }
-        Ok(fetched)
-    })
+impl FetchRequest {
+    fn reads_committed(&self) -> bool {
+        self.isolation_level == IsolationLevel::ReadCommitted as i8
+    }
+
+    /// The first batch of a response is sent whatever its size, so that a consumer can't get stuck.
+    fn read(
+        &self,
+        call: &Call<'_>,
+        partition: Partition<'_>,
+        wanted: &PartitionToFetch,
+        room: usize,
+        is_first: bool,
+    ) -> Result<FetchedPartition, LogError> {
+        call.server.with_log(partition, |log| {
+            // All replicas share the log, so whatever is in it is replicated.
+            let (end, log_start_offset) = (log.end_offset(), log.start_offset());
+            let mut fetched = FetchedPartition {
+                high_watermark: end,
+                last_stable_offset: log.last_stable_offset(),
+                log_start_offset,
+                ..Default::default()
+            };
+            let last_epoch =
+                (wanted.last_fetched_epoch >= 0).then(|| log.end_of_epoch(wanted.last_fetched_epoch));
+            match last_epoch.filter(|(epoch, end)| *epoch < wanted.last_fetched_epoch || *end < wanted.offset)
+            {
+                Some((epoch, end_offset)) => fetched.diverging_epoch = EpochEnd { epoch, end_offset },
+                None if self.reads_committed() => {
+                    let (records, aborted) = log.read_stable(wanted.offset, room, is_first)?;
+                    fetched.records = records.into();
+                    fetched.aborted = Some(aborted);
+                }
+                None => fetched.records = log.read(wanted.offset, room, is_first)?.into(),
+            }
+            Ok(fetched)
+        })
+    }
 }
 
 impl Handler for FetchRequest {

@@ -1,41 +1,47 @@
-//! FindCoordinator: the leader of the group's partition of the offsets topic.
+//! FindCoordinator: the leader of the key's partition, in the offsets topic or in that of transactions.
 
 use std::time::Duration;
 
-use super::coordinating::group_partition;
+use super::shards::partition_of;
 use crate::ErrorCode;
-use crate::broker_side::cache::{OFFSETS_TOPIC, View};
+use crate::broker_side::cache::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, View};
 use crate::broker_side::controller::admin::{Verdict, refuse};
-use crate::broker_side::server::LISTENER;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::broker_side::server::handlers::fields;
+use crate::broker_side::server::{LISTENER, Server};
 use crate::wire::messages::Endpoint;
-use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::wire::messages::find_coordinator::{
+    FindCoordinatorRequest, FindCoordinatorResponse, GROUP_KEY, TRANSACTION_KEY,
+};
 
-/// How long the first request waits for the offsets topic, which spares its client a backoff.
+/// How long the first request waits for that topic, which spares its client a backoff.
 const CREATION_PATIENCE: Duration = Duration::from_millis(500);
+
+impl Server {
+    /// The number of the key's partition in a coordinators' topic, which is created if need be.
+    pub(super) async fn await_partition_of(&self, topic: &str, key: &str) -> Option<i32> {
+        let number = |view: &View| partition_of(view, topic, key).map(|partition| partition.id());
+        if number(&self.cache.view()).is_none() {
+            self.auto_create(topic.to_owned()).await;
+        }
+        self.watch(CREATION_PATIENCE, |view| (number(view).is_some(), number(view))).await
+    }
+}
 
 impl FindCoordinatorRequest {
     async fn find(&self, call: &Call<'_>) -> Verdict<Endpoint> {
         call.admit()?;
-        if self.key_type != 0 {
-            return refuse(ErrorCode::INVALID_REQUEST, "the embedded cluster has no transactions");
-        }
-        if group_partition(&call.server.cache.view(), &self.key).is_none() {
-            call.server.auto_create(OFFSETS_TOPIC.to_owned()).await;
-        }
-        let look = |view: &View| {
-            let partition = group_partition(view, &self.key);
-            (
-                partition.is_some(),
-                partition
-                    .and_then(|partition| view.node(partition.leader_id()?, LISTENER))
-                    .map(Endpoint::from),
-            )
+        let topic = match self.key_type {
+            GROUP_KEY => OFFSETS_TOPIC,
+            TRANSACTION_KEY => TRANSACTIONS_TOPIC,
+            _ => return refuse(ErrorCode::INVALID_REQUEST, "the embedded cluster has no such coordinator"),
         };
-        let leader = call.server.watch(CREATION_PATIENCE, look).await;
+        let number = call.server.await_partition_of(topic, &self.key).await;
+        let view = call.server.cache.view();
+        let leader_id = number.and_then(|number| view.cluster().partition(topic, number)?.leader_id());
+        let leader = leader_id.and_then(|id| view.node(id, LISTENER)).map(Endpoint::from);
         leader.map_or_else(
-            || refuse(ErrorCode::COORDINATOR_NOT_AVAILABLE, "the group's partition has no leader"),
+            || refuse(ErrorCode::COORDINATOR_NOT_AVAILABLE, "the key's partition has no leader"),
             Ok,
         )
     }

@@ -1,6 +1,8 @@
-//! What a node with logs serves besides: records, groups and their offsets.
+//! What a node with logs serves besides: records, groups and their offsets, and transactions.
 
 mod coordinating;
+mod describe_transactions;
+mod features;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -9,6 +11,9 @@ mod list_offsets;
 mod offsets;
 mod partition;
 mod produce;
+mod shards;
+mod transacting;
+mod transactions;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,20 +24,27 @@ use super::intercept::{Interceptor, run};
 use crate::broker_side::controller::catalog::items;
 use crate::broker_side::controller::configs::Settings;
 use crate::broker_side::log::{Log, LogError, LogSettings, Logs};
+use crate::sync::Mutex;
 use crate::wire::messages::{self, Api};
-use crate::{Error, Partition};
+use crate::{Error, NodeId, Partition};
+pub(crate) use features::{NEWEST_TRANSACTION_VERSION, TransactionVersion};
 
 pub(super) struct RecordState {
     logs: Arc<Logs>,
     peers: Box<dyn Peers>,
     groups: coordinating::Groups,
-    producer_ids: tokio::sync::Mutex<Range<i64>>,
+    transactions: transacting::Coordination,
+    transaction_version: Arc<TransactionVersion>,
+    producer_ids: Mutex<Range<i64>>,
 }
 
 /// The other nodes that write to the same logs.
 pub(crate) trait Peers: Send + Sync {
     /// Whether another replica knows of a later leader than this one.
     fn know_successor(&self, partition: Partition<'_>) -> bool;
+
+    /// `None` unless it is running.
+    fn server(&self, id: NodeId) -> Option<Arc<Server>>;
 }
 
 impl Server {
@@ -40,10 +52,17 @@ impl Server {
         self,
         logs: Arc<Logs>,
         peers: Box<dyn Peers>,
+        transaction_version: Arc<TransactionVersion>,
         interceptor: Arc<dyn Interceptor>,
     ) -> Self {
-        let (groups, producer_ids) = Default::default();
-        let records = Some(RecordState { logs, peers, groups, producer_ids });
+        let records = Some(RecordState {
+            logs,
+            peers,
+            groups: Default::default(),
+            transactions: Default::default(),
+            transaction_version,
+            producer_ids: Default::default(),
+        });
         Self { records, interceptor: Some(interceptor), ..self }
     }
 
@@ -80,6 +99,17 @@ pub(super) async fn dispatch(api: Api, call: Call<'_>) -> Result<Reaction, Error
         Api::OffsetFetch => run::<messages::offsets::OffsetFetchRequest>(call).await,
         Api::ListGroups => run::<messages::groups::ListGroupsRequest>(call).await,
         Api::DescribeGroups => run::<messages::groups::DescribeGroupsRequest>(call).await,
+        Api::AddPartitionsToTxn => run::<messages::transactions::AddPartitionsToTxnRequest>(call).await,
+        Api::AddOffsetsToTxn => run::<messages::transactions::AddOffsetsToTxnRequest>(call).await,
+        Api::EndTxn => run::<messages::transactions::EndTxnRequest>(call).await,
+        Api::TxnOffsetCommit => run::<messages::transactions::TxnOffsetCommitRequest>(call).await,
+        Api::ListTransactions => run::<messages::describe_transactions::ListTransactionsRequest>(call).await,
+        Api::DescribeTransactions => {
+            run::<messages::describe_transactions::DescribeTransactionsRequest>(call).await
+        }
+        Api::DescribeProducers => {
+            run::<messages::describe_transactions::DescribeProducersRequest>(call).await
+        }
         _ => Err(call.unserved()),
     }
 }

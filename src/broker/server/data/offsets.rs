@@ -1,26 +1,66 @@
-//! OffsetCommit and OffsetFetch. Offsets never expire.
+//! OffsetCommit, TxnOffsetCommit and OffsetFetch. Offsets never expire.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::shards::partition_of;
+use crate::broker_side::cache::OFFSETS_TOPIC;
 use crate::broker_side::coordinator::Group;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::time::unix_ms;
 use crate::wire::messages::offsets::{
     CommittedPartition, CommittedTopic, FetchedOffset, OffsetCommitRequest, OffsetCommitResponse,
-    OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit, TopicOffsets,
+    OffsetFetchRequest, OffsetFetchResponse, TopicOffsets,
 };
 use crate::wire::messages::payloads::OffsetValue;
-use crate::{Cluster, ErrorCode};
+use crate::wire::messages::transactions::{
+    FIRST_V2_OFFSET_COMMIT, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
+use crate::{Cluster, ErrorCode, Partition};
 
 /// Kafka's `offset.metadata.max.bytes`.
 const MAX_METADATA_BYTES: usize = 4096;
 
-fn check(cluster: &Cluster, topic: &str, offset: &OffsetToCommit) -> Result<(), ErrorCode> {
-    cluster.partition(topic, offset.partition).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-    if offset.metadata.as_ref().is_some_and(|text| text.len() > MAX_METADATA_BYTES) {
-        Err(ErrorCode::OFFSET_METADATA_TOO_LARGE)
-    } else {
-        Ok(())
-    }
+/// One topic's offsets, from either request.
+type Wanted<'a> = (&'a str, Vec<(i32, OffsetValue)>);
+
+fn value(offset: i64, leader_epoch: i32, metadata: Option<&String>) -> OffsetValue {
+    let metadata = metadata.cloned().unwrap_or_default();
+    OffsetValue { offset, leader_epoch, metadata, committed_at: unix_ms(), expires_at: -1 }
+}
+
+/// Hands the offsets that are valid to `store`, and gives each one's outcome.
+fn commit(
+    call: &Call<'_>,
+    topics: &[Wanted<'_>],
+    store: impl FnOnce(Vec<((String, i32), Option<OffsetValue>)>) -> Result<(), ErrorCode>,
+) -> Vec<CommittedTopic> {
+    let view = call.server.cache.view();
+    let check = |topic: &str, (partition, value): &(i32, OffsetValue)| {
+        view.cluster().partition(topic, *partition).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        if value.metadata.len() > MAX_METADATA_BYTES {
+            Err(ErrorCode::OFFSET_METADATA_TOO_LARGE)
+        } else {
+            Ok(())
+        }
+    };
+    let all = topics.iter().flat_map(|(name, offsets)| offsets.iter().map(move |offset| (*name, offset)));
+    // Of several for one partition, the last counts.
+    let valid: BTreeMap<_, _> = all
+        .filter(|(name, offset)| check(name, offset).is_ok())
+        .map(|(name, (partition, value))| ((name, *partition), value))
+        .collect();
+    let changes = valid
+        .into_iter()
+        .map(|((name, partition), value)| ((name.to_owned(), partition), Some(value.clone())));
+    let stored = call.refusal.map_or_else(|| store(changes.collect()), Err);
+    let outcomes = topics.iter().map(|(name, offsets)| {
+        let partitions = offsets.iter().map(|offset| {
+            let error = call.refusal.or(check(name, offset).and(stored).err()).unwrap_or_default();
+            CommittedPartition { partition: offset.0, error }
+        });
+        CommittedTopic { name: (*name).to_owned(), partitions: partitions.collect() }
+    });
+    outcomes.collect()
 }
 
 impl Handler for OffsetCommitRequest {
@@ -29,48 +69,65 @@ impl Handler for OffsetCommitRequest {
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let view = call.server.cache.view();
-        let all = self
-            .topics
-            .iter()
-            .flat_map(|topic| topic.partitions.iter().map(move |offset| (&topic.name, offset)));
-        // Of several for one partition, the last counts.
-        let valid: BTreeMap<_, _> = all
-            .filter(|(name, offset)| check(view.cluster(), name, offset).is_ok())
-            .map(|(name, offset)| ((name, offset.partition), offset))
-            .collect();
-        let stored = call.with_group(&self.group, |group, moment| {
-            group.may_commit(&self.member, self.generation, moment.now)?;
-            let changes = valid.into_iter().map(
-                |((name, partition), OffsetToCommit { offset, leader_epoch, metadata, .. })| {
-                    let metadata = metadata.clone().unwrap_or_default();
-                    (
-                        (name.clone(), partition),
-                        Some(OffsetValue {
-                            offset: *offset,
-                            leader_epoch: *leader_epoch,
-                            metadata,
-                            committed_at: moment.unix_ms,
-                            expires_at: -1,
-                        }),
-                    )
-                },
-            );
-            group.set_offsets(changes.collect(), moment)
-        });
-        let topics = self.topics.iter().map(|topic| {
-            let outcome = |offset| {
-                call.refusal
-                    .or(check(view.cluster(), &topic.name, offset).and(stored).err())
-                    .unwrap_or_default()
-            };
-            let partitions = topic
+        let wanted = self.topics.iter().map(|topic| {
+            let offsets = topic
                 .partitions
                 .iter()
-                .map(|offset| CommittedPartition { partition: offset.partition, error: outcome(offset) });
-            CommittedTopic { name: topic.name.clone(), partitions: partitions.collect() }
+                .map(|it| (it.partition, value(it.offset, it.leader_epoch, it.metadata.as_ref())));
+            (&*topic.name, offsets.collect())
         });
-        call.reply::<Self>(&OffsetCommitResponse { throttle_ms: 0, topics: topics.collect() })
+        let topics = commit(call, &Vec::from_iter(wanted), |changes| {
+            call.with_group(&self.group, |group, moment| {
+                group.may_commit(&self.member, self.generation, moment.now)?;
+                group.set_offsets(changes, None, moment)
+            })
+        });
+        call.reply::<Self>(&OffsetCommitResponse { throttle_ms: 0, topics })
+    }
+}
+
+impl TxnOffsetCommitRequest {
+    /// The transaction coordinator's refusals become codes that a producer of this version acts on.
+    fn verify(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        let view = call.server.cache.view();
+        let is_led = |partition: &Partition<'_>| partition.leader_id() == Some(call.server.id.into());
+        let partition = partition_of(&view, OFFSETS_TOPIC, &self.group)
+            .filter(is_led)
+            .ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let identity = (self.producer_id, self.producer_epoch);
+        let is_v2 = call.version >= FIRST_V2_OFFSET_COMMIT;
+        call.server.verify_transaction(&self.transactional_id, identity, partition, is_v2).map_err(|code| {
+            match code {
+                ErrorCode::TRANSACTION_ABORTABLE if call.version < 4 => ErrorCode::INVALID_TXN_STATE,
+                ErrorCode::CONCURRENT_TRANSACTIONS if is_v2 => code,
+                _ if code.is_retriable() => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+                _ => code,
+            }
+        })
+    }
+}
+
+impl Handler for TxnOffsetCommitRequest {
+    fn topics(&self, _: &Cluster) -> Vec<String> {
+        self.topics.iter().map(|topic| topic.name.clone()).collect()
+    }
+
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let wanted = self.topics.iter().map(|topic| {
+            let offsets = topic
+                .partitions
+                .iter()
+                .map(|it| (it.partition, value(it.offset, it.leader_epoch, it.metadata.as_ref())));
+            (&*topic.name, offsets.collect())
+        });
+        let topics = commit(call, &Vec::from_iter(wanted), |changes| {
+            self.verify(call)?;
+            call.with_group(&self.group, |group, moment| {
+                group.may_commit_in_transaction(&self.member, self.generation)?;
+                group.set_offsets(changes, Some((self.producer_id, self.producer_epoch)), moment)
+            })
+        });
+        call.reply::<Self>(&TxnOffsetCommitResponse { throttle_ms: 0, topics })
     }
 }
 
@@ -91,7 +148,11 @@ impl OffsetFetchRequest {
             let mut key = (name.to_owned(), 0);
             let partitions = partitions.into_iter().map(|partition| {
                 key.1 = partition;
-                match group.map(|group| group.offsets.get(&key)) {
+                let is_unstable = |group: &Group| self.require_stable && group.pending.has(&key);
+                let stable = group.and_then(|it| {
+                    if is_unstable(it) { Err(ErrorCode::UNSTABLE_OFFSET_COMMIT) } else { Ok(it) }
+                });
+                match stable.map(|group| group.offsets.get(&key)) {
                     Ok(Some(value)) => FetchedOffset {
                         partition,
                         offset: value.offset,

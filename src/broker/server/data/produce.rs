@@ -1,17 +1,38 @@
-//! Produce and InitProducerId. There are no transactions.
+//! Produce.
 
 use super::log_settings;
 use super::partition::{Hints, find_topic, topic_name};
-use crate::broker_side::log::{LogError, LogSettings, validate};
+use crate::broker_side::log::{LogError, LogSettings, Origin, Valid, validate};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::time::unix_ms;
-use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{
     PartitionToProduce, ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic, RecordError,
 };
-use crate::{Cluster, Compression, ErrorCode, Topic};
+use crate::wire::messages::transactions::FIRST_V2_PRODUCE;
+use crate::{Cluster, Compression, ErrorCode, Partition, Topic};
 
 impl ProduceRequest {
+    /// The coordinator's refusals become codes that a producer of this version acts on.
+    fn verify(&self, call: &Call<'_>, partition: Partition<'_>, batch: &mut Valid) -> Result<(), LogError> {
+        let id = self.transactional_id.as_ref().ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
+        let is_v2 = call.version >= FIRST_V2_PRODUCE;
+        if is_v2 {
+            batch.origin = Origin::ClientOfV2;
+        }
+        let identity = (batch.header.producer_id, batch.header.producer_epoch);
+        call.server.verify_transaction(id, identity, partition, is_v2).map_err(|code| match code {
+            ErrorCode::TRANSACTION_ABORTABLE if call.version < 11 => {
+                LogError::new(ErrorCode::INVALID_TXN_STATE, "the partition was not added to the transaction")
+            }
+            ErrorCode::CONCURRENT_TRANSACTIONS if is_v2 => code.into(),
+            _ if code.is_retriable() => LogError::new(
+                ErrorCode::NOT_ENOUGH_REPLICAS,
+                format!("the transaction can't be verified: {code}"),
+            ),
+            _ => code.into(),
+        })
+    }
+
     fn append(
         &self,
         call: &Call<'_>,
@@ -43,9 +64,12 @@ impl ProduceRequest {
                 format!("{in_sync} replicas are in sync, but min.insync.replicas is {required}"),
             ));
         }
-        let batch = validate(&data.records, settings, unix_ms())?;
+        let mut batch = validate(&data.records, settings, unix_ms())?;
         if call.version < 7 && batch.header.compression() == Ok(Compression::Zstd) {
             return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
+        }
+        if batch.header.is_transactional() {
+            self.verify(call, partition, &mut batch)?;
         }
         call.server.with_log(partition, |log| {
             let appended =
@@ -108,35 +132,5 @@ impl Handler for ProduceRequest {
                 endpoints: hints.endpoints(&view),
             }),
         }
-    }
-}
-
-impl InitProducerIdRequest {
-    async fn next_id(&self, call: &Call<'_>) -> Result<i64, ErrorCode> {
-        call.refusal
-            .or(self.transactional_id.as_ref().map(|_| ErrorCode::INVALID_REQUEST))
-            .or(((self.producer_id == -1) != (self.producer_epoch == -1))
-                .then_some(ErrorCode::INVALID_REQUEST))
-            .map_or(Ok(()), Err)?;
-        let mut ids = call.server.record_state().producer_ids.lock().await;
-        if ids.is_empty() {
-            *ids = call
-                .server
-                .administer(|controller| controller.reserve_producer_ids())
-                .await
-                .unwrap_or_default();
-        }
-        ids.next().ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
-    }
-}
-
-impl Handler for InitProducerIdRequest {
-    async fn handle(&self, call: &Call<'_>) -> Reaction {
-        call.reply::<Self>(&match self.next_id(call).await {
-            Ok(producer_id) => {
-                InitProducerIdResponse { producer_id, producer_epoch: 0, ..Default::default() }
-            }
-            Err(error) => InitProducerIdResponse { error, ..Default::default() },
-        })
     }
 }

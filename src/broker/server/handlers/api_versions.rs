@@ -1,4 +1,4 @@
-//! ApiVersions: advertises what is served, and no features.
+//! ApiVersions: advertises what is served, and on a node with records the level of `transaction.version`.
 
 use std::ops::RangeInclusive;
 
@@ -45,7 +45,7 @@ fn advertised(call: &Call<'_>, api: Api) -> Option<Versions> {
 /// The answer to a version that isn't served. It has the layout of v0, which any client can read.
 pub(in crate::broker_side::server) fn api_versions_refusal(call: &Call<'_>) -> Reaction {
     let apis = advertised(call, Api::ApiVersions).into_iter().collect();
-    let response = ApiVersionsResponse { error: ErrorCode::UNSUPPORTED_VERSION, apis, throttle_ms: 0 };
+    let response = ApiVersionsResponse { error: ErrorCode::UNSUPPORTED_VERSION, apis, ..Default::default() };
     Reaction::Respond(call.incoming.respond::<ApiVersionsRequest>(&response, 0))
 }
 
@@ -68,6 +68,9 @@ impl Handler for ApiVersionsRequest {
         }
         let apis =
             Api::ALL.iter().filter(|_| error == ErrorCode::NONE).filter_map(|api| advertised(call, *api));
-        call.reply::<Self>(&ApiVersionsResponse { error, apis: apis.collect(), throttle_ms: 0 })
+        let response = ApiVersionsResponse { error, apis: apis.collect(), ..Default::default() };
+        #[cfg(feature = "embedded")]
+        let response = call.server.with_features(response, call.version);
+        call.reply::<Self>(&response)
     }
 }

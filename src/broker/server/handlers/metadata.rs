@@ -1,7 +1,7 @@
 //! Metadata and DescribeCluster, from this node's cache.
 
 use super::fields;
-use crate::broker_side::cache::OFFSETS_TOPIC;
+use crate::broker_side::cache::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::broker_side::controller::admin::{Placement, refuse};
 use crate::broker_side::controller::layout::Overrides;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
@@ -41,14 +41,19 @@ impl Handler for Question<'_> {
 impl Server {
     pub(in crate::broker_side::server) async fn auto_create(&self, name: String) {
         let (mut placement, mut overrides) = (Placement::Counts(None, None), Overrides::default());
-        if name == OFFSETS_TOPIC {
+        let prefix = match &*name {
+            OFFSETS_TOPIC => Some("offsets.topic"),
+            TRANSACTIONS_TOPIC => Some("transaction.state.log"),
+            _ => None,
+        };
+        if let Some(prefix) = prefix {
             let settings = self.shared.configs.of_broker(self.id);
             // Kafka would wait for enough brokers, which a small test cluster never gets.
             let factor = settings
-                .number("offsets.topic.replication.factor")
+                .number(&format!("{prefix}.replication.factor"))
                 .min(self.cache.view().cluster().nodes().len() as i64);
             placement = Placement::Counts(
-                Some(settings.number("offsets.topic.num.partitions") as i32),
+                Some(settings.number(&format!("{prefix}.num.partitions")) as i32),
                 Some(factor as i32),
             );
             overrides.config.insert("cleanup.policy".into(), "compact".into());

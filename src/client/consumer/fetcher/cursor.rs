@@ -25,6 +25,8 @@ pub(super) struct Cursor {
     /// Dead once the caller has stopped or restarted the partition.
     pub(super) wanted: Weak<()>,
     pub(super) start: Start,
+    /// Where to start if no offset is committed.
+    pub(super) first: Option<Place>,
     /// Then its offset is looked up, and nothing is fetched.
     pub(super) is_paused: bool,
     pub(super) _tracked: TopicHandle,

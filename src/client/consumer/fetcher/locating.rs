@@ -70,8 +70,8 @@ impl Fetcher {
             };
             let outcome = outcome.map(HashMap::<_, _>::from_iter);
             for mut cursor in cursors.into_iter().filter(|cursor| cursor.is_wanted()) {
-                match outcome.as_ref().map(|places| places.get(&cursor.key)) {
-                    Ok(Some(place)) => cursor.move_to(*place, false),
+                match outcome.as_ref().map(|places| places.get(&cursor.key).copied().or(cursor.first)) {
+                    Ok(Some(place)) => cursor.move_to(place, false),
                     Ok(None) => cursor.reset("no offset is committed", dispatcher),
                     Err(error) => cursor.fail(error, dispatcher),
                 }

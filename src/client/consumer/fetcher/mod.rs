@@ -179,7 +179,7 @@ impl Fetcher {
     }
 
     fn obey(&mut self, command: FetcherCommand, dispatcher: &Dispatcher) {
-        let Reading { key, token, start, topic_id, delay, is_paused } = match command {
+        let Reading { key, token, start, first, topic_id, delay, is_paused } = match command {
             FetcherCommand::Start(reading) => reading,
             FetcherCommand::Stop(key) => return drop(self.wanted.remove(&key)),
         };
@@ -191,6 +191,7 @@ impl Fetcher {
             token,
             wanted,
             start,
+            first,
             is_paused,
             _tracked: tracked,
             topic_id,

@@ -8,6 +8,7 @@ use super::{Member, Phase};
 use crate::client::consumer::mailbox::GroupEvent;
 use crate::client::consumer::types::TopicPartition;
 use crate::client::engine::{Dispatcher, Pending, Remedy, Response, errors};
+use crate::client::group_offsets::Membership;
 use crate::time::after;
 use crate::wire::messages::membership::{
     JoinGroupRequest, JoinGroupResponse, Named, SyncGroupRequest, SyncGroupResponse,
@@ -187,7 +188,8 @@ impl Member {
         self.last_confirmed = now;
         self.last_poll = (self.mailbox.polls(), now);
         self.mailbox.set_lost(false);
-        self.mailbox.tell(GroupEvent::Assigned(keys, self.subscriptions));
+        let membership = Membership { generation, member: self.id.clone() };
+        self.mailbox.tell(GroupEvent::Assigned(keys, membership, self.subscriptions));
         Ok(Phase::Stable)
     }
 

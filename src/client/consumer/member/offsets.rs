@@ -95,16 +95,10 @@ impl Member {
         if matches!(self.phase, Phase::Joining(_)) {
             return reply.give(Err(Error::new(ErrorKind::Broker, "the group is rebalancing")));
         }
-        let topics = keys.chunk_by(|a, b| a.topic == b.topic).map(|run| TopicPartitions {
-            name: run[0].topic().into(),
-            partitions: run.iter().map(|key| key.partition).collect(),
-        });
+        let topics = TopicPartitions::group(keys.iter().map(|key| (key.topic(), key.partition)));
         // At any isolation level, an offset that an open transaction is about to replace would repeat records.
-        let request = OffsetFetchRequest {
-            group: self.group.clone(),
-            topics: Some(topics.collect()),
-            require_stable: true,
-        };
+        let request =
+            OffsetFetchRequest { group: self.group.clone(), topics: Some(topics), require_stable: true };
         // Such a transaction can hold offsets back for long. The fetcher asks again, after the other commands.
         let deadline = after(dispatcher.now(), (config.session_timeout / 3).min(config.request_timeout));
         self.offsets = Some(OffsetRequest::Fetch(self.send(request, deadline, dispatcher), reply));

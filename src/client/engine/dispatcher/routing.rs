@@ -6,14 +6,18 @@ use std::time::Duration;
 use super::Dispatcher;
 use crate::client::engine::errors::Remedy;
 use crate::client::engine::link::Load;
-use crate::client::engine::request::{Channel, Decoded, Destination, Exchange, Pending, Response};
+use crate::client::engine::request::{
+    Channel, CoordinatorKey, Decoded, Destination, Exchange, Pending, Response,
+};
 use crate::time::after;
 use crate::wire::messages::Endpoint;
-use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse, GROUP_KEY};
 use crate::{Error, ErrorCode, ErrorKind, Node};
 
 /// Enough to connect and log in, however short the session.
 const SHORTEST_LOOKUP: Duration = Duration::from_secs(1);
+/// The first pause before a retry that can come soon. It doubles up to the usual one.
+const SHORT_BACKOFF: Duration = Duration::from_millis(20);
 
 pub(super) enum Coordinator {
     Sought(Pending<FindCoordinatorRequest>),
@@ -46,7 +50,7 @@ impl Dispatcher {
         let now = self.now();
         for exchange in mem::take(&mut self.unrouted) {
             self.wake_by(exchange.deadline);
-            if exchange.is_given_up(now) {
+            if exchange.is_given_up(now) || !exchange.slot.borrow().may_retry {
                 self.give_up(exchange);
             } else if exchange.retry_at.is_some_and(|time| !self.is_due(time)) {
                 self.unrouted.push(exchange);
@@ -65,13 +69,13 @@ impl Dispatcher {
                 Ok(self.least_loaded(others, exchange.channel).or(nodes.first()).cloned())
             }
             Destination::Controller => self.controller(),
-            Destination::GroupCoordinator(group) => Ok(self.coordinator(group)),
+            coordinator => Ok(coordinator.coordinator_key().and_then(|key| self.coordinator(key))),
         };
         match broker {
             Ok(Some(broker)) => self.link(&broker, exchange.channel).queue.push_back(exchange),
             Ok(None) => self.unrouted.push(exchange),
             Err(error) => {
-                self.retry_or_fail(exchange, error);
+                self.retry_or_fail(exchange, error, Remedy::Retry);
                 self.wake_by(self.now());
             }
         }
@@ -85,17 +89,17 @@ impl Dispatcher {
     }
 
     /// `None` while it is being looked for.
-    fn coordinator(&mut self, group: &str) -> Option<Node> {
-        match self.coordinators.get(group) {
+    fn coordinator(&mut self, key: CoordinatorKey) -> Option<Node> {
+        match self.coordinators.get(&key) {
             Some(Coordinator::Known(broker)) => return Some(broker.clone()),
             Some(Coordinator::Sought(_)) => return None,
             None => {}
         }
         // Giving up in time leaves a member room to ask another broker.
         let deadline = after(self.now(), (self.context.config.session_timeout / 3).max(SHORTEST_LOOKUP));
-        let request = FindCoordinatorRequest { key: group.to_owned(), key_type: 0 };
+        let request = FindCoordinatorRequest { key: key.1.clone(), key_type: key.0 };
         let (mut exchange, lookup) = Exchange::new(request, Destination::AnyBroker, deadline, self.now());
-        self.coordinators.insert(group.to_owned(), Coordinator::Sought(lookup));
+        self.coordinators.insert(key, Coordinator::Sought(lookup));
         // The broker that named the last one may be behind the times.
         exchange.last_asked = self.last_informant;
         self.route_one(exchange);
@@ -104,21 +108,19 @@ impl Dispatcher {
 
     /// A lookup that has failed is a failed attempt for each request that waits for it.
     pub(super) fn conclude_lookups(&mut self) {
-        let ended = self.coordinators.iter().filter_map(|(group, coordinator)| match coordinator {
-            Coordinator::Sought(lookup) => Some((group.clone(), lookup.take()?)),
+        let ended = self.coordinators.iter().filter_map(|(key, coordinator)| match coordinator {
+            Coordinator::Sought(lookup) => Some((key.clone(), lookup.take()?)),
             Coordinator::Known(_) => None,
         });
-        for (group, outcome) in ended.collect::<Vec<_>>() {
+        for (key, outcome) in ended.collect::<Vec<_>>() {
             self.last_informant = outcome.as_ref().ok().map(|response| response.broker.id());
-            match outcome.and_then(|response| read_coordinator(&group, response)) {
-                Ok(broker) => drop(self.coordinators.insert(group, Coordinator::Known(broker))),
+            match outcome.and_then(|response| read_coordinator(&key, response)) {
+                Ok(broker) => drop(self.coordinators.insert(key, Coordinator::Known(broker))),
                 Err(error) => {
-                    self.coordinators.remove(&group);
-                    let to = Destination::GroupCoordinator(group);
-                    for exchange in
-                        self.unrouted.extract_if(.., |it| it.destination == to).collect::<Vec<_>>()
-                    {
-                        self.retry_or_fail(exchange, error.clone());
+                    self.coordinators.remove(&key);
+                    let waits = |it: &mut Exchange| it.destination.coordinator_key().as_ref() == Some(&key);
+                    for exchange in self.unrouted.extract_if(.., waits).collect::<Vec<_>>() {
+                        self.retry_or_fail(exchange, error.clone(), Remedy::Retry);
                     }
                 }
             }
@@ -126,8 +128,8 @@ impl Dispatcher {
     }
 
     fn give_up(&mut self, exchange: Exchange) {
-        if let Destination::GroupCoordinator(group) = &exchange.destination
-            && let Some(Coordinator::Sought(lookup)) = self.coordinators.get(group)
+        if let Some(key) = exchange.destination.coordinator_key()
+            && let Some(Coordinator::Sought(lookup)) = self.coordinators.get(&key)
             && let Some(failure) = lookup.last_failure()
         {
             exchange.slot.borrow_mut().last_failure = Some(failure);
@@ -140,7 +142,7 @@ impl Dispatcher {
     /// Gives each attempt's outcome to its caller, or has it repeated.
     pub(super) fn conclude_attempts(&mut self) {
         for (mut exchange, broker, attempt) in mem::take(&mut self.out.attempts) {
-            let (error, has_moved) = match attempt {
+            let (error, remedy) = match attempt {
                 _ if matches!(exchange.destination, Destination::Broker(_)) => {
                     let is_late = self.now() >= exchange.deadline;
                     let outcome = attempt
@@ -149,7 +151,8 @@ impl Dispatcher {
                     continue;
                 }
                 Ok(Decoded {
-                    error: None | Some((_, Remedy::Rejoin | Remedy::Fail | Remedy::End)), ..
+                    error: None | Some((_, Remedy::Rejoin | Remedy::Fail | Remedy::Abort | Remedy::End)),
+                    ..
                 }) => {
                     exchange.finish(Ok(()));
                     continue;
@@ -159,18 +162,18 @@ impl Dispatcher {
                         self.context.metadata.request_update();
                     }
                     let message = format!("{} refused {}: {code}", exchange.destination, exchange.api);
-                    (
-                        Error::new(ErrorKind::Broker, message).with_code(Some(code)),
-                        remedy == Remedy::FindCoordinator,
-                    )
+                    (Error::new(ErrorKind::Broker, message).with_code(Some(code)), remedy)
                 }
-                Err(error) => (error, true),
+                Err(error) => {
+                    exchange.slot.borrow_mut().was_unanswered = true;
+                    (error, Remedy::FindCoordinator)
+                }
             };
-            if let Destination::GroupCoordinator(group) = &exchange.destination
-                && has_moved
-                && matches!(self.coordinators.get(group), Some(Coordinator::Known(known)) if *known == broker)
+            if remedy == Remedy::FindCoordinator
+                && let Some(key) = exchange.destination.coordinator_key()
+                && matches!(self.coordinators.get(&key), Some(Coordinator::Known(known)) if *known == broker)
             {
-                self.coordinators.remove(group);
+                self.coordinators.remove(&key);
                 // What waits for a coordinator that has gone silent must move on too.
                 if error.kind() == ErrorKind::TimedOut
                     && let Some(link) = self.links.get_mut(&(broker.id(), Channel::Group))
@@ -179,11 +182,11 @@ impl Dispatcher {
                 }
             }
             exchange.last_asked = Some(broker.id());
-            self.retry_or_fail(exchange, error.at(&broker));
+            self.retry_or_fail(exchange, error.at(&broker), remedy);
         }
     }
 
-    fn retry_or_fail(&mut self, mut exchange: Exchange, error: Error) {
+    fn retry_or_fail(&mut self, mut exchange: Exchange, error: Error, remedy: Remedy) {
         if !self.may_pass(&error, exchange.failures) {
             return exchange.finish(Err(error));
         }
@@ -192,18 +195,25 @@ impl Dispatcher {
         if self.now() < exchange.deadline || exchange.failures == 0 {
             exchange.slot.borrow_mut().last_failure = Some(error);
         }
-        exchange.retry_at =
-            Some(after(self.now(), self.context.config.retry_delays().delay(exchange.failures)));
+        let mut delay = self.context.config.retry_delays().delay(exchange.failures);
+        if remedy == Remedy::RetrySoon {
+            delay = delay.min(SHORT_BACKOFF.saturating_mul(2_u32.saturating_pow(exchange.failures)));
+        }
+        exchange.retry_at = Some(after(self.now(), delay));
         exchange.failures = exchange.failures.saturating_add(1);
         self.unrouted.push(exchange);
     }
 }
 
-fn read_coordinator(group: &str, response: Response<FindCoordinatorResponse>) -> Result<Node, Error> {
+fn read_coordinator(
+    (key_type, key): &CoordinatorKey,
+    response: Response<FindCoordinatorResponse>,
+) -> Result<Node, Error> {
     let FindCoordinatorResponse { error, id, host, port, .. } = response.body;
     let found = Endpoint { id, host, port, rack: None }.to_node().filter(|_| error == ErrorCode::NONE);
     found.ok_or_else(|| {
         let code = error.unless_none().unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE);
-        Error::from_broker(code, format!("FindCoordinator for group {group:?}: {code}")).at(&response.broker)
+        let what = if *key_type == GROUP_KEY { "group" } else { "transactional id" };
+        Error::from_broker(code, format!("FindCoordinator for {what} {key:?}: {code}")).at(&response.broker)
     })
 }

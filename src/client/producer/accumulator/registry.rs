@@ -80,7 +80,11 @@ impl Accumulator {
     }
 
     /// Drops the topic, if it has no records here and each partition `is_idle`. Gives the partitions' indexes.
-    pub(crate) fn retire(&self, topic: &TopicQueues, is_idle: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+    pub(crate) fn retire(
+        &self,
+        topic: &TopicQueues,
+        mut is_idle: impl FnMut(usize) -> bool,
+    ) -> Option<Vec<usize>> {
         topic.retire_if(|| {
             let mut registry = self.registry.lock();
             let registry = registry.as_mut()?;

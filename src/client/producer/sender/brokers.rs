@@ -56,8 +56,9 @@ impl Sender {
     fn serve(&mut self, node: &Node, cluster: &Cluster, dispatcher: &mut Dispatcher) -> Result<(), Error> {
         let Some(versions) = dispatcher.connect(node, Channel::Leader)? else { return Ok(()) };
         self.has_connected = true;
+        let is_v2 = self.transactions.as_ref().map(|transactions| transactions.is_v2);
         let version =
-            Produce::version(versions, &self.shared.settings.config).map_err(|error| error.at(node));
+            Produce::version(versions, &self.shared.settings.config, is_v2).map_err(|error| error.at(node));
         let max_in_flight = self.shared.settings.config.max_in_flight_requests_per_connection;
         while self.has_producer_id(node, cluster, dispatcher)? {
             self.broker(node.id()).last_error = None;
@@ -70,7 +71,7 @@ impl Sender {
             if batches.is_empty() {
                 continue;
             }
-            let identity = self.producer_id.granted();
+            let identity = self.transactions.as_ref().map_or(self.producer_id.granted(), |it| it.identity);
             let request =
                 Produce::new(batches, version, &mut self.lanes, identity, &self.shared, dispatcher.now());
             self.may_have_freed |= self.sealer.compresses();

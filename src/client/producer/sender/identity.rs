@@ -64,7 +64,7 @@ impl Sender {
         dispatcher: &mut Dispatcher,
     ) -> Result<bool, Error> {
         let ProducerId { granted, asking, failed } = &mut self.producer_id;
-        if granted.is_some() || !self.shared.settings.is_idempotent {
+        if granted.is_some() || !self.shared.settings.is_idempotent || self.transactions.is_some() {
             return Ok(true);
         }
         if failed.as_ref().is_none_or(|(_, retry_at, _)| dispatcher.is_due(*retry_at)) {

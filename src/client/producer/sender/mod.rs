@@ -10,6 +10,7 @@ mod sealed;
 mod slots;
 mod tidying;
 mod topics;
+mod transactions;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use super::accumulator::{Notice, Notices};
 use super::blocking::forbid_blocking;
 use super::shared::Shared;
+use super::transactional::hand_off::HandOff;
 use crate::client::engine::{Dispatcher, Machine, MissingTopics};
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering;
@@ -32,6 +34,7 @@ use planning::Timers;
 use slots::Slots;
 use tidying::Tidying;
 use topics::TopicState;
+use transactions::TransactionManager;
 
 /// However the I/O thread ends, dropping this ends every record that is left, and every wait.
 pub(crate) struct Sender {
@@ -57,7 +60,9 @@ pub(crate) struct Sender {
     has_other_topics: bool,
     sealer: Sealer,
     tidying: Tidying,
+    /// A transactional producer gets its id through its manager instead.
     producer_id: ProducerId,
+    transactions: Option<Box<TransactionManager>>,
     missing: MissingTopics,
     /// Whether any leader has been reached.
     has_connected: bool,
@@ -93,6 +98,7 @@ impl Sender {
             recheck_at: None,
             oldest_held: None,
             producer_id: ProducerId::default(),
+            transactions: None,
             missing: MissingTopics::default(),
             has_connected: false,
             hurry_up_to: None,
@@ -103,10 +109,20 @@ impl Sender {
         }
     }
 
+    pub(super) fn with_transactions(mut self, hand_off: Arc<HandOff>) -> Self {
+        self.transactions = Some(Box::new(TransactionManager::new(self.shared.clone(), hand_off)));
+        self
+    }
+
     /// Reads the answers and the notices, and sends what is due.
     fn advance(&mut self, dispatcher: &mut Dispatcher) {
         self.read_responses(dispatcher);
         self.read_producer_id(dispatcher);
+        if let Some(transactions) = &mut self.transactions
+            && let Err(error) = transactions.read_answer(&mut self.lanes, &mut self.changed, dispatcher)
+        {
+            self.fatal_error.get_or_insert(error);
+        }
         // After the responses, whose hints it has.
         let cluster = dispatcher.cluster();
         self.check_cluster_id(&cluster, dispatcher);
@@ -118,10 +134,38 @@ impl Sender {
         self.recheck_held(&cluster, dispatcher);
         // Those records have made batches of their own.
         self.take_notices();
+        self.fail_if_doomed(dispatcher);
         self.plan_changed(&cluster, dispatcher);
         self.send_to_brokers(&cluster, dispatcher);
+        self.advance_transaction(dispatcher);
         self.sealer.end_turn();
         self.tidy(&cluster, is_new_snapshot, dispatcher);
+    }
+
+    /// Fails the records of a transaction that will not commit. Gives whether there were any.
+    fn fail_if_doomed(&mut self, dispatcher: &Dispatcher) -> bool {
+        let Some(error) = self.transactions.as_mut().and_then(|it| it.why_doomed()) else { return false };
+        let has_records = !self.changed.is_empty() || self.oldest(Some(dispatcher.never())).is_some();
+        if has_records {
+            self.fail_queued(&error, dispatcher.never());
+            self.recheck_at = Some(dispatcher.now());
+        }
+        has_records
+    }
+
+    fn advance_transaction(&mut self, dispatcher: &mut Dispatcher) {
+        if self.transactions.is_none() || self.fatal_error.is_some() {
+            return;
+        }
+        // A record may have failed in this very turn.
+        if self.fail_if_doomed(dispatcher) {
+            dispatcher.wake_by(dispatcher.now());
+        }
+        let is_drained = self.brokers.values().all(|broker| broker.in_flight.is_empty())
+            && self.oldest(Some(dispatcher.never())).is_none();
+        if let Some(transactions) = &mut self.transactions {
+            transactions.send_next(is_drained, &mut self.lanes, dispatcher);
+        }
     }
 
     fn take_notices(&mut self) {
@@ -179,6 +223,9 @@ impl Machine for Sender {
         let (flushed_at, close_by, failed_before) =
             (report.hurry_up_to, report.close_by, report.failures.count);
         drop(report);
+        if let Some(transactions) = &mut self.transactions {
+            transactions.look(close_by.is_some(), now);
+        }
         self.is_hurried = self.is_short_of_room() || close_by.is_some();
         if will_return {
             dispatcher.wake_by(if self.is_hurried { now } else { after(now, linger) });
@@ -211,7 +258,9 @@ impl Machine for Sender {
         if has_advanced {
             self.shared.progress.changed.notify();
         }
-        let is_closed = close_by.is_some_and(|deadline| oldest.is_none() || dispatcher.is_due(deadline));
+        let is_busy =
+            oldest.is_some() || self.transactions.as_ref().is_some_and(|it| it.holds_up_close(dispatcher));
+        let is_closed = close_by.is_some_and(|deadline| !is_busy || dispatcher.is_due(deadline));
         if is_closed || self.fatal_error.is_some() {
             ControlFlow::Break(())
         } else {
@@ -226,7 +275,7 @@ impl Drop for Sender {
         // Further records are refused first, so that callbacks which send again come to an end.
         shared.progress.report.lock().fatal_error.clone_from(&self.fatal_error);
         shared.is_closing.store(true, Ordering::Relaxed);
-        let error = self.fatal_error.take().unwrap_or_else(|| {
+        let error = self.fatal_error.clone().unwrap_or_else(|| {
             Error::new(ErrorKind::Closed, "the producer was closed before the record was acknowledged")
         });
         let never = after((shared.context.clock)(), FAR_FUTURE);
@@ -240,5 +289,8 @@ impl Drop for Sender {
         shared.placers.sweep(u64::MAX, Option::take);
         shared.progress.report.lock().has_ended = true;
         shared.progress.changed.notify();
+        if let Some(transactions) = &self.transactions {
+            transactions.finish(self.fatal_error.take());
+        }
     }
 }

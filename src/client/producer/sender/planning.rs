@@ -120,6 +120,9 @@ impl Sender {
         }
         self.producer_id.forget_if_exhausted(lane);
         let Some(target) = lane.target else { return };
+        if let Some(transactions) = self.transactions.as_mut().filter(|_| !lane.is_idle()) {
+            transactions.enlist(lane);
+        }
         match lane.readiness(target, settings, now) {
             Readiness::No => {}
             Readiness::Backoff(until) => file(&mut self.timers, index, &mut lane.timer, until),

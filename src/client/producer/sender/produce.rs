@@ -11,6 +11,7 @@ use super::slots::Slots;
 use crate::client::engine::{Channel, ClientRequest, Decoded, Request, Sent};
 use crate::client::producer::shared::Shared;
 use crate::wire::messages::produce::{ProduceRequest, ProducedPartition};
+use crate::wire::messages::transactions::FIRST_V2_PRODUCE;
 use crate::wire::messages::{Api, Endpoint};
 use crate::wire::produce_request::ProduceWriter;
 use crate::wire::{ApiVersions, RequestHeader};
@@ -38,11 +39,20 @@ pub(super) struct Produce {
 }
 
 impl Produce {
-    /// The newest that will do.
-    pub(super) fn version(versions: &ApiVersions, config: &Config) -> Result<i16, Error> {
+    /// The newest that will do. In a transaction, `is_v2` says which protocol that has.
+    pub(super) fn version(
+        versions: &ApiVersions,
+        config: &Config,
+        is_v2: Option<bool>,
+    ) -> Result<i16, Error> {
         let (oldest, newest) = ProduceRequest::VERSIONS.into_inner();
         let oldest = if config.compression_type == Compression::Zstd { FIRST_WITH_ZSTD } else { oldest };
-        versions.highest_shared(Api::Produce, Api::Produce.key(), oldest..=newest)
+        let ours = match is_v2 {
+            None => oldest..=newest,
+            Some(false) => oldest..=FIRST_V2_PRODUCE - 1,
+            Some(true) => FIRST_V2_PRODUCE..=newest,
+        };
+        versions.highest_shared(Api::Produce, Api::Produce.key(), ours)
     }
 
     /// Marks the batches, which their lanes have prepared, as in flight.
@@ -60,8 +70,13 @@ impl Produce {
         let version = if has_ids { newest_version } else { newest_version.min(FIRST_WITH_IDS - 1) };
         let header = RequestHeader { version, correlation_id: 0, client_id: &config.client_id };
         let by_topic = batches.chunk_by(|a, b| a.topic == b.topic);
-        let mut writer =
-            ProduceWriter::new(header, config.acks as i16, config.request_timeout, by_topic.clone().count());
+        let mut writer = ProduceWriter::new(
+            header,
+            config.transactional_id.as_deref(),
+            config.acks as i16,
+            config.request_timeout,
+            by_topic.clone().count(),
+        );
         let mut topics = Vec::new();
         let mut figures = shared.figures.lock();
         for of_topic in by_topic {

@@ -3,6 +3,7 @@
 use super::Sender;
 use super::lane::{Answer, Refusal};
 use super::produce::SentBatch;
+use super::transactions::likely_cause;
 use crate::client::engine::{Dispatcher, Remedy, errors};
 use crate::metadata::LeaderHint;
 use crate::wire::messages::produce::{ProducedPartition, RecordError};
@@ -70,9 +71,10 @@ impl Sender {
             code => code,
         };
         let place = self.lanes[batch.lane].to_string();
+        let cause = if self.transactions.is_some() { likely_cause(code) } else { "" };
         let refusal = |what: &str, details: Option<&String>| {
             let details = details.map(|text| format!(": {}", text.escape_debug())).unwrap_or_default();
-            Error::from_broker(code, format!("{place}{what}: {code}{details}")).at(broker)
+            Error::from_broker(code, format!("{place}{what}: {code}{details}{cause}")).at(broker)
         };
         let of_record = |record: &RecordError| {
             let details = record.message.as_ref().or(produced.message.as_ref());

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use super::Sender;
+use super::lane::Lane;
 use super::topics::RECHECK;
 use crate::Cluster;
 use crate::client::engine::Dispatcher;
@@ -62,7 +63,10 @@ impl Sender {
         let mut has_retired = false;
         // `Cluster::topic` would keep them from idling out.
         for topic in accumulator.topics_where(|name| cluster.topics.by_name(name).is_none()) {
-            let is_idle = |index| self.lanes.get(index).is_none_or(|lane| lane.is_idle());
+            let mut may_go = |lane: &Lane| {
+                lane.is_idle() && self.transactions.as_mut().is_none_or(|it| it.may_retire(lane))
+            };
+            let is_idle = |index| self.lanes.get(index).is_none_or(&mut may_go);
             let Some(indexes) = accumulator.retire(&topic, is_idle) else { continue };
             has_retired = true;
             self.topics.remove(topic.index);

@@ -121,6 +121,7 @@ impl Lane {
         let Refusal { error, remedy, has_log_start, record_errors } = refusal;
         let records = self.started[position].batch.promise.len();
         let is_idempotent = shared.settings.is_idempotent;
+        let may_renumber = is_idempotent && !shared.settings.is_transactional;
         // Its own sequence is no guide: the answer for an earlier batch may have taken that away.
         let is_oldest = position == self.probe.as_ref().map_or(0, |probe| probe.passed);
         match error.code().unwrap_or_default() {
@@ -132,13 +133,13 @@ impl Lane {
             {
                 self.excuse(position, error, shared);
             }
-            ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if is_idempotent => {
+            ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if may_renumber => {
                 self.on_out_of_order(position, error, shared, now)
             }
-            ErrorCode::UNKNOWN_PRODUCER_ID if is_idempotent && has_log_start => {
+            ErrorCode::UNKNOWN_PRODUCER_ID if may_renumber && has_log_start => {
                 self.renumber(position, self.started.len(), error, shared, now);
             }
-            ErrorCode::UNKNOWN_PRODUCER_ID if is_idempotent => self.retry(position, error, shared, now),
+            ErrorCode::UNKNOWN_PRODUCER_ID if may_renumber => self.retry(position, error, shared, now),
             code if PRECEDE_THE_APPEND.contains(&code) => self.retry(position, error, shared, now),
             _ if matches!(remedy, Remedy::Retry | Remedy::Refresh) => {
                 self.retry_in_doubt(position, error, shared, now)

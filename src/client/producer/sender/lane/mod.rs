@@ -42,6 +42,14 @@ impl Target {
     }
 }
 
+/// Whether a lane's partition is part of the open transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Enlistment {
+    None,
+    Asked,
+    Added,
+}
+
 struct Started {
     batch: Sealed,
     sequence: Option<i32>,
@@ -76,6 +84,7 @@ pub(super) struct Lane {
     /// that doesn't know the producer would take a later batch without the earlier one.
     is_steady: bool,
     pub(super) identity: Option<Identity>,
+    pub(super) enlistment: Enlistment,
     next_sequence: i32,
     /// Whether the broker may expect another sequence than the next.
     has_gap: bool,
@@ -119,6 +128,7 @@ impl Lane {
             last_error: None,
             is_steady: false,
             identity: None,
+            enlistment: Enlistment::None,
             next_sequence: 0,
             has_gap: false,
             topic_id: None,
@@ -174,7 +184,8 @@ impl Lane {
             && last_route.and_then(Route::leader_id) == route.leader_id()
             && !self.is_recreated(topic_id);
         let has_retry = self.started.len() > self.in_flight;
-        if self.in_flight > 0 && (has_retry || !may_follow) {
+        let is_barred = settings.is_transactional && self.enlistment != Enlistment::Added;
+        if is_barred || (self.in_flight > 0 && (has_retry || !may_follow)) {
             return Readiness::No;
         }
         // A new leader is worth trying at once.
@@ -209,6 +220,26 @@ impl Lane {
         self.probe = None;
     }
 
+    /// For the start of a transaction. Sequences go on from the last one, unless the epoch is new.
+    pub(super) fn adopt(&mut self, identity: Identity) {
+        if self.identity != Some(identity) {
+            self.restart_sequences(identity);
+        }
+    }
+
+    /// For the end of a transaction. Gives whether the next needs a new epoch for this lane.
+    pub(super) fn discharge(&mut self) -> bool {
+        self.enlistment = Enlistment::None;
+        self.has_gap
+    }
+
+    fn restart_sequences(&mut self, identity: Identity) {
+        self.identity = Some(identity);
+        self.next_sequence = 0;
+        self.has_gap = false;
+        self.is_steady = false;
+    }
+
     /// Of the batch that is to go next. A probe sends one at a time.
     fn next_position(&self) -> usize {
         self.probe.as_ref().map_or(self.in_flight, |probe| probe.passed)
@@ -237,19 +268,20 @@ impl Lane {
         started.sequence = sequence;
         started.attempts += 1;
         started.is_in_flight = true;
+        if self.enlistment == Enlistment::Added {
+            started.batch.header.set_transactional();
+        }
         let (producer_id, producer_epoch) = self.identity.filter(|_| granted.is_some()).unwrap_or((-1, -1));
         let header = started.batch.header_with(producer_id, producer_epoch, sequence.unwrap_or(-1));
         (header, &started.batch, started.attempts > 1)
     }
 
     /// The sequence of a batch that has none. A gap is closed by a new epoch, once nothing is in flight.
+    /// In a transaction, only the coordinator gives epochs.
     fn number(&mut self, position: usize, granted: Identity) -> i32 {
-        if self.identity.is_none() || (self.has_gap && position == 0) {
+        if self.identity.is_none() || (self.has_gap && position == 0 && self.enlistment == Enlistment::None) {
             let raised = self.identity.and_then(|(id, epoch)| Some((id, epoch.checked_add(1)?)));
-            self.identity = raised.or(Some(granted));
-            self.next_sequence = 0;
-            self.has_gap = false;
-            self.is_steady = false;
+            self.restart_sequences(raised.unwrap_or(granted));
         }
         let sequence = self.next_sequence;
         self.next_sequence = advance(sequence, self.started[position].batch.header.count);

@@ -1,0 +1,79 @@
+//! The consumer's part in a transaction: giving its offsets, and going back after an abort.
+
+use std::time::Duration;
+
+use super::place::{Place, Start};
+use super::{Consumer, TopicPartition};
+use crate::{Error, GroupOffsets};
+
+/// What a transaction may have made of a partition's records.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// Where the first fetch that the caller reached began.
+    pub(super) first: Option<Place>,
+    has_read: bool,
+    /// The offset that was last given to a transaction.
+    covered: Option<i64>,
+}
+
+impl Progress {
+    pub(super) fn note_fetch(&mut self, from: Place) {
+        self.first.get_or_insert(from);
+        self.has_read = true;
+    }
+}
+
+/// Exactly once, with a `TransactionalProducer`.
+impl Consumer {
+    /// What [`commit`](Self::commit) would commit, for `Transaction::send_offsets`. Call it once the transaction
+    /// has all that the polled records lead to.
+    ///
+    /// If a rebalance has taken partitions away since the last call, and records of theirs had been polled, those will be read again.
+    /// A transaction then refuses these offsets, until the consumer has been [rewound](Self::rewind).
+    ///
+    /// # Errors
+    /// Without a `group.id`, if the consumer is closed, or unless `enable.auto.commit` is false.
+    pub fn group_offsets(&mut self) -> Result<GroupOffsets, Error> {
+        self.ensure_can_commit()?;
+        if self.config().enable_auto_commit {
+            let key = self.config().key("enable.auto.commit");
+            return Err(Error::invalid_input(format!(
+                "{key}: must be false, or offsets are committed for transactions that are aborted"
+            )));
+        }
+        let places = self.places();
+        for (key, place) in &places {
+            self.tracked(key)?.progress.covered = Some(place.offset);
+        }
+        let offsets = places
+            .iter()
+            .map(|(key, place)| ((key.topic().into(), key.partition), (place.offset, place.epoch)));
+        Ok(GroupOffsets {
+            group: self.config().group_id.clone().unwrap_or_default(),
+            membership: self.membership.clone(),
+            offsets: offsets.collect(),
+            is_outdated: self.has_dropped_progress,
+        })
+    }
+
+    /// Goes back to the committed offsets, so that the records of a transaction that was aborted come again.
+    /// A partition that has none goes back to where this consumer began to read it. It doesn't wait.
+    pub fn rewind(&mut self) {
+        self.current = None;
+        self.has_dropped_progress = false;
+        for key in Vec::from_iter(self.partitions.keys().cloned()) {
+            // One that hasn't been read keeps its start, which a seek or `auto.offset.reset` may have chosen.
+            if let Some(tracked) = self.partitions.get_mut(&key).filter(|tracked| tracked.progress.has_read) {
+                tracked.progress = Progress { first: tracked.progress.first, ..Progress::default() };
+                tracked.move_to(Start::Committed, None);
+                self.restart(&key, Duration::ZERO);
+            }
+        }
+    }
+
+    /// Whether records of the partition have been polled that no transaction has the offset for.
+    pub(super) fn has_uncovered_progress(&self, key: &TopicPartition) -> bool {
+        let progress = &self.partitions[key].progress;
+        progress.has_read && self.place(key).map(|place| place.offset) != progress.covered
+    }
+}

@@ -1,0 +1,45 @@
+//! What a consumer hands to a transaction.
+
+use std::collections::BTreeMap;
+
+/// A group's offsets, for a transaction to commit together with its records. `Consumer::group_offsets` gives them
+/// with the member's id and generation, by which the group turns away a member that has lost its partitions (KIP-447).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct GroupOffsets {
+    pub(super) group: String,
+    pub(super) membership: Membership,
+    /// Each partition's offset, and the leader epoch of the record before it.
+    pub(super) offsets: BTreeMap<(String, i32), (i64, i32)>,
+    /// Whether the consumer has given up a partition whose records it had handed out, and whose offset it hadn't.
+    pub(super) is_outdated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Membership {
+    pub(super) generation: i32,
+    pub(super) member: String,
+}
+
+impl Membership {
+    pub(super) const OUTSIDER: Self = Self { generation: -1, member: String::new() };
+}
+
+impl GroupOffsets {
+    /// No offsets yet, from outside the group. Only the transactional id then fences a worker that has been replaced,
+    /// so each input partition must always go with the same one.
+    pub fn new(group: impl Into<String>) -> Self {
+        Self {
+            group: group.into(),
+            membership: Membership::OUTSIDER,
+            offsets: BTreeMap::new(),
+            is_outdated: false,
+        }
+    }
+
+    /// Sets the next offset to read in a partition.
+    pub fn offset(mut self, topic: impl Into<String>, partition: i32, offset: i64) -> Self {
+        self.offsets.insert((topic.into(), partition), (offset, -1));
+        self
+    }
+}
