@@ -105,8 +105,9 @@ fn kafkas_tools_describe_the_transactions_and_read_their_files() {
         ["producerId: 0 firstOffset: 2 lastOffset: 3 lastStableOffset: 4", "firstOffset: 4 lastOffset: 5"];
     assert_in_order(&dump(data.path(), "t", "txnindex", "--print-data-log"), &aborted);
     let states = dump(data.path(), "__transaction_state", "log", "--transaction-log-decoder");
-    let statuses = [0, 1, 2, 4, 1, 3, 5].map(|status| format!("\"transactionStatus\":{status}"));
-    assert_in_order(&states, &statuses.each_ref().map(String::as_str));
+    let statuses =
+        ["Empty", "Ongoing", "PrepareCommit", "CompleteCommit", "Ongoing", "PrepareAbort", "CompleteAbort"];
+    assert_in_order(&states, &statuses);
     assert_in_order(&states, &["\"transactionalId\":\"payments\"", "{\"topic\":\"t\",\"partitionIds\":[0]}"]);
     let offsets = dump(data.path(), "__consumer_offsets", "log", "--offsets-decoder");
     assert_in_order(&offsets, &["isTransactional: true", "\"offset\":77", "endTxnMarker: COMMIT"]);
