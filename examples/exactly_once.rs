@@ -44,13 +44,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let Some(first) = consumer.poll_async(PATIENCE).await? else { continue };
         match copy_some(first, &mut consumer, &mut producer, output).await {
             Ok(count) => println!("committed {count}"),
-            // Only a new producer can go on. Its init settles what this one had begun.
-            Err(error @ TransactionError::Fatal(_)) => return Err(error.into()),
-            // The transaction has been dropped, which aborts it, so its input must be read again.
-            Err(error) => {
-                println!("aborted: {}", error.error());
+            // The transaction is aborted, or has been dropped before its commit, so its input must be read again.
+            Err(TransactionError::Abort(error) | TransactionError::Retry(error)) => {
+                println!("aborted: {error}");
                 consumer.rewind();
+                tokio::time::sleep(COMMIT_EVERY).await;
             }
+            // Only a new producer can go on. Its init settles what this one had begun.
+            Err(TransactionError::Fatal(error)) => return Err(error.into()),
         }
     }
 }
@@ -78,12 +79,7 @@ async fn copy_some(
     }
     transaction.send_offsets(consumer.group_offsets().map_err(TransactionError::Fatal)?)?;
 
-    // From here on there is no way back, so a timeout means only to wait again.
-    let commit = transaction.commit();
-    loop {
-        match commit.wait_async(PATIENCE).await {
-            Err(TransactionError::Retry(error)) => eprintln!("{error}"),
-            outcome => return outcome.map(|()| count),
-        }
-    }
+    // With no timeout, since a commit that is under way may yet succeed, and a rewind would then double its records.
+    transaction.commit().wait_async(Duration::MAX).await?;
+    Ok(count)
 }

@@ -1,10 +1,11 @@
 //! What a consumer hands to a transaction.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 /// A group's offsets, for a transaction to commit together with its records. `Consumer::group_offsets` gives them
 /// with the member's id and generation, by which the group turns away a member that has lost its partitions (KIP-447).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct GroupOffsets {
     pub(super) group: String,
@@ -13,6 +14,8 @@ pub struct GroupOffsets {
     pub(super) offsets: BTreeMap<(String, i32), (i64, i32)>,
     /// Whether the consumer has given up a partition whose records it had handed out, and whose offset it hadn't.
     pub(super) is_outdated: bool,
+    /// Set once a transaction has them.
+    pub(super) receipt: Arc<OnceLock<()>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +37,7 @@ impl GroupOffsets {
             membership: Membership::OUTSIDER,
             offsets: BTreeMap::new(),
             is_outdated: false,
+            receipt: Arc::default(),
         }
     }
 
@@ -41,5 +45,10 @@ impl GroupOffsets {
     pub fn offset(mut self, topic: impl Into<String>, partition: i32, offset: i64) -> Self {
         self.offsets.insert((topic.into(), partition), (offset, -1));
         self
+    }
+
+    /// Each topic, partition and offset, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i32, i64)> {
+        self.offsets.iter().map(|((topic, partition), (offset, _))| (&**topic, *partition, *offset))
     }
 }

@@ -89,6 +89,7 @@ fn a_decided_transaction_is_completed_by_whoever_coordinates_once_its_partition_
     let it = transactor(&cluster, 3);
     let next = it.end(own, true, 5).unwrap();
     assert_eq!((it.try_init(1000, NOBODY, 4), it.add(next), &*it.state()), (Err(51), 51, "PrepareCommit"));
+    assert_eq!(it.end(next, false, 5), Err(51));
 
     cluster.kill_broker(2).unwrap();
     cluster.restart_broker(1).unwrap();

@@ -112,7 +112,7 @@ fn a_refused_record_forbids_the_commit_unless_it_only_lacked_room() {
     }
     let transaction = open(&mut producer, 0);
     assert!(
-        matches!(producer.begin(PATIENCE), Err(Abort(error)) if error.to_string().contains("still open"))
+        matches!(producer.begin(PATIENCE), Err(Retry(error)) if error.to_string().contains("still open"))
     );
     rig.stall();
     let [first, second] =

@@ -582,8 +582,9 @@ fn a_transaction_that_spans_a_rebalance_can_only_be_aborted() {
 
         let transaction = rig.begin();
         send(&transaction, 1, rig.next_number(&mut consumer));
+        let offsets = consumer.group_offsets().unwrap();
         if has_sent_offsets {
-            transaction.send_offsets(consumer.group_offsets().unwrap()).unwrap();
+            transaction.send_offsets(offsets).unwrap();
         }
         consumer.subscribe([TOPIC, "another"]).unwrap();
         assert_eq!(rig.next_number(&mut consumer), 0, "it comes again");

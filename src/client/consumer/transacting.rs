@@ -1,5 +1,6 @@
 //! The consumer's part in a transaction: giving its offsets, and going back after an abort.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::place::{Place, Start};
@@ -12,14 +13,25 @@ pub(super) struct Progress {
     /// Where the first fetch that the caller reached began.
     pub(super) first: Option<Place>,
     has_read: bool,
-    /// The offset that was last given to a transaction.
+    /// The last offset that a transaction is known to have, and a later one that it has once the receipt is set.
     covered: Option<i64>,
+    offered: Option<(i64, Arc<OnceLock<()>>)>,
 }
 
 impl Progress {
     pub(super) fn note_fetch(&mut self, from: Place) {
         self.first.get_or_insert(from);
         self.has_read = true;
+    }
+
+    fn covered(&self) -> Option<i64> {
+        let taken = self.offered.as_ref().filter(|(_, receipt)| receipt.get().is_some());
+        taken.map(|(offset, _)| *offset).or(self.covered)
+    }
+
+    fn offer(&mut self, offset: i64, receipt: &Arc<OnceLock<()>>) {
+        self.covered = self.covered();
+        self.offered = Some((offset, receipt.clone()));
     }
 }
 
@@ -28,7 +40,7 @@ impl Consumer {
     /// What [`commit`](Self::commit) would commit, for `Transaction::send_offsets`. Call it once the transaction
     /// has all that the polled records lead to.
     ///
-    /// If a rebalance has taken partitions away since the last call, and records of theirs had been polled, those will be read again.
+    /// If a rebalance has taken partitions away, and no transaction has the offsets of all their polled records, those will be read again.
     /// A transaction then refuses these offsets, until the consumer has been [rewound](Self::rewind).
     ///
     /// # Errors
@@ -42,8 +54,9 @@ impl Consumer {
             )));
         }
         let places = self.places();
+        let receipt = Arc::default();
         for (key, place) in &places {
-            self.tracked(key)?.progress.covered = Some(place.offset);
+            self.tracked(key)?.progress.offer(place.offset, &receipt);
         }
         let offsets = places
             .iter()
@@ -53,11 +66,14 @@ impl Consumer {
             membership: self.membership.clone(),
             offsets: offsets.collect(),
             is_outdated: self.has_dropped_progress,
+            receipt,
         })
     }
 
     /// Goes back to the committed offsets, so that the records of a transaction that was aborted come again.
     /// A partition that has none goes back to where this consumer began to read it. It doesn't wait.
+    ///
+    /// It undoes a seek that no transaction has committed. Don't call it while a commit is under way.
     pub fn rewind(&mut self) {
         self.current = None;
         self.has_dropped_progress = false;
@@ -74,6 +90,6 @@ impl Consumer {
     /// Whether records of the partition have been polled that no transaction has the offset for.
     pub(super) fn has_uncovered_progress(&self, key: &TopicPartition) -> bool {
         let progress = &self.partitions[key].progress;
-        progress.has_read && self.place(key).map(|place| place.offset) != progress.covered
+        progress.has_read && self.place(key).map(|place| place.offset) != progress.covered()
     }
 }

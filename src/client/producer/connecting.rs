@@ -110,6 +110,18 @@ impl TransactionalProducer {
         Self::start(config, None, Some(Box::new(move || Box::new(new()))))
     }
 
+    /// As [`from_client`](Self::from_client), with a [partitioner of your own](Producer::connect_with_partitioner).
+    ///
+    /// # Errors
+    /// As [`from_client`](Self::from_client).
+    pub fn from_client_with_partitioner<P: Partitioner + Send + 'static>(
+        client: &Client,
+        config: Config,
+        new: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::start(config, Some(client), Some(Box::new(move || Box::new(new()))))
+    }
+
     fn start(
         config: Config,
         client: Option<&Client>,

@@ -30,6 +30,8 @@ const JVM: [&str; 6] = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 ];
 
+const MAX_HANGS: usize = 3;
+
 fn built(name: &str) -> PathBuf {
     env::current_exe().unwrap().with_file_name(name)
 }
@@ -88,35 +90,41 @@ pub struct Run {
 pub struct Process<'a> {
     pub who: Who,
     topics: &'a Topics,
+    command: Command,
     child: Child,
     lines: Receiver<String>,
     /// Not the child's, if that is a wrapper.
     id: libc::pid_t,
+    hangs: usize,
+}
+
+/// Gives the child, its lines, and the id that it prints.
+fn spawn(command: &mut Command) -> (Child, Receiver<String>, libc::pid_t) {
+    let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let stdout = BufReader::new(child.stdout.take().unwrap());
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    let id = lines.recv_timeout(PATIENCE).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    (child, lines, id.parse().unwrap())
 }
 
 impl<'a> Process<'a> {
     pub fn start(who: Who, topics: &'a Topics, case: Case, options: &Options) -> Self {
         let words = [options.wrapper.clone(), who.command_line()].concat();
-        let spawned = Command::new(&words[0])
-            .args(&words[1..])
-            .arg(&topics.bootstrap)
-            .args(case.to_args())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn();
-        let mut child = spawned.unwrap_or_else(|error| panic!("{}: {error}", words[0]));
-        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
-        thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut process = Self { who, topics, child, lines, id: 0 };
-        process.id = process.next_line(PATIENCE).parse().unwrap();
-        process
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).arg(&topics.bootstrap).args(case.to_args());
+        let (child, lines, id) = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
+        Self { who, topics, command, child, lines, id, hangs: 0 }
     }
 
-    fn next_line(&mut self, patience: Duration) -> String {
-        self.lines.recv_timeout(patience).unwrap_or_else(|error| {
-            let _ = self.child.kill();
-            panic!("{} gave no answer: {error}", self.who.label())
-        })
+    /// kacrab hangs now and then. For any other contender, that ends the benchmark.
+    fn restart_after_hang(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        self.hangs += 1;
+        assert!(self.who == Who::Kacrab && self.hangs <= MAX_HANGS, "{} gave no answer", self.who.label());
+        eprintln!("kacrab gave no answer, so it is started again");
+        (self.child, self.lines, self.id) = spawn(&mut self.command);
     }
 
     pub fn saturate(&mut self, time: Duration) -> Run {
@@ -128,7 +136,10 @@ impl<'a> Process<'a> {
         let (cpu, start) = (self.cpu_time(), Instant::now());
         let order = format!("{} {per_milli}\n", time.as_millis());
         self.child.stdin.as_mut().unwrap().write_all(order.as_bytes()).unwrap();
-        let line = self.next_line(time + PATIENCE);
+        let Ok(line) = self.lines.recv_timeout(time + PATIENCE) else {
+            self.restart_after_hang();
+            return self.pace(time, per_milli);
+        };
         let (cpu, wall) = (self.cpu_time() - cpu, start.elapsed());
 
         let figures: Vec<f64> = line.split(' ').map(|word| word.parse().unwrap()).collect();

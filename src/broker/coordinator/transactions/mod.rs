@@ -129,8 +129,19 @@ impl Transactions {
         self.store(id, next, outside).map(|()| identity)
     }
 
+    /// A producer that has been told its next identity must wait for the last transaction's markers.
+    fn check_not_early(&self, id: &str, identity: Identity) -> Result<(), Code> {
+        let known = self.by_id.get(id).filter(|known| known.is_v2 && known.state.is_preparing());
+        if known.is_some_and(|known| known.next_identity() == identity) {
+            Err(Code::CONCURRENT_TRANSACTIONS)
+        } else {
+            Ok(())
+        }
+    }
+
     /// The transaction to which this producer may add.
     fn addable(&self, id: &str, (producer_id, epoch): Identity) -> Result<&Transaction, Code> {
+        self.check_not_early(id, (producer_id, epoch))?;
         let known = self.by_id.get(id).filter(|known| known.producer_id == producer_id);
         match known.ok_or(Code::INVALID_PRODUCER_ID_MAPPING)? {
             known if known.epoch != epoch => Err(Code::PRODUCER_FENCED),
@@ -184,6 +195,7 @@ impl Transactions {
         is_v2: bool,
         outside: &mut Surroundings<'_>,
     ) -> Result<Identity, Code> {
+        self.check_not_early(id, (producer_id, epoch))?;
         let known = self.by_id.get(id).ok_or(Code::INVALID_PRODUCER_ID_MAPPING)?;
         let has_overflowed =
             is_v2 && known.previous_id == Some(producer_id) && epoch == i16::MAX - 1 && known.epoch == 0;
@@ -213,7 +225,7 @@ impl Transactions {
             next.last_epoch = Some(epoch);
             next.epoch = epoch.saturating_add(1);
         }
-        let identity = next.next_id.map_or(next.identity(), |next_id| (next_id, 0));
+        let identity = next.next_identity();
         self.store(id, next, outside).map(|()| identity)
     }
 
@@ -224,6 +236,10 @@ impl Transactions {
         };
         let next = Transaction {
             state: State::PrepareAbort,
+            // Under the second protocol, the producer may go on after its own abort.
+            next_id: (outside.allows_v2 && known.is_exhausted())
+                .then(|| outside.producer_ids.next())
+                .flatten(),
             epoch: known.epoch.saturating_add(1),
             last_epoch: outside.allows_v2.then_some(known.epoch),
             is_v2: outside.allows_v2,

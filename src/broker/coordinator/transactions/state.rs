@@ -89,6 +89,11 @@ impl Transaction {
         (self.producer_id, self.epoch)
     }
 
+    /// What it has once the transaction that is decided is complete.
+    pub(super) fn next_identity(&self) -> Identity {
+        self.next_id.map_or(self.identity(), |next_id| (next_id, 0))
+    }
+
     /// The greatest epoch is kept for the markers that fence a producer.
     pub(super) fn is_exhausted(&self) -> bool {
         self.epoch >= i16::MAX - 1

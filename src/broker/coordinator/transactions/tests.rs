@@ -77,6 +77,8 @@ fn a_commit_in_the_last_epoch_gives_a_new_id_also_from_another_coordinator() {
     assert_eq!(fixture.commit(), Ok((1, 0)));
     fixture.move_coordinator();
     assert_eq!(fixture.commit(), Err(Code::CONCURRENT_TRANSACTIONS));
+    let early = fixture.with(|all, outside| all.admit("x", (1, 0), ("t".into(), 0), true, outside));
+    assert_eq!(early, Err(Code::CONCURRENT_TRANSACTIONS));
     assert_eq!(fixture.write_markers(), [(0, i16::MAX, true)]);
     fixture.move_coordinator();
     assert_eq!(fixture.commit(), Ok((1, 0)));
@@ -88,5 +90,5 @@ fn the_greatest_epoch_only_fences() {
     fixture.open();
     assert_eq!(fixture.init(None), Err(Code::CONCURRENT_TRANSACTIONS));
     assert_eq!(fixture.write_markers(), [(0, i16::MAX, false)]);
-    assert_eq!(fixture.init(None), Ok((1, 0)));
+    assert_eq!(fixture.init(None), Ok((1, 1)));
 }

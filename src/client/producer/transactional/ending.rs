@@ -19,11 +19,11 @@ impl Ending {
     /// Blocks until the coordinator has taken the commit or the abort. Readers see its effect a moment later.
     ///
     /// # Errors
-    /// - [`Retry`](TransactionError::Retry) after `timeout`: wait again.
+    /// - [`Retry`](TransactionError::Retry) after `timeout`: wait again, and don't rewind, since it may yet commit. With `Duration::MAX` it never comes.
     /// - [`Abort`](TransactionError::Abort) if a record or an offset has failed. The transaction has been aborted instead.
     /// - [`Fatal`](TransactionError::Fatal) if the producer has been fenced or closed.
     pub fn wait(&self, timeout: Duration) -> Result<(), TransactionError> {
-        may_block().map_err(TransactionError::Retry)?;
+        may_block().map_err(TransactionError::Fatal)?;
         self.hand_off.changed.wait(timeout, || self.check()).unwrap_or_else(|| Err(self.timed_out(timeout)))
     }
 

@@ -14,6 +14,8 @@ pub enum TransactionError {
     Abort(Error),
     /// This producer is finished, as when it has been fenced or closed. A commit that ends so may or may not have
     /// happened. The next producer with the same `transactional.id` settles that, and the committed offsets then tell.
+    ///
+    /// A call that waits gives this too if it is made in a callback or a listener, where no retry could help.
     Fatal(Error),
 }
 

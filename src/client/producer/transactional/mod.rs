@@ -34,7 +34,7 @@ pub use transaction::Transaction;
 /// let transaction = producer.begin(timeout)?;
 /// transaction.send(Record::new("ledger").key("ann").value("-5"))?;
 /// transaction.send(Record::new("ledger").key("bob").value("+5"))?;
-/// transaction.commit().wait(timeout)?;
+/// transaction.commit().wait(Duration::MAX)?;
 /// # }
 /// # Ok::<(), kmeta::Error>(())
 /// ```
@@ -64,7 +64,7 @@ impl TransactionalProducer {
     /// the next call asks again.
     pub fn init(&mut self, timeout: Duration) -> Result<(), TransactionError> {
         self.start_init();
-        may_block().map_err(TransactionError::Retry)?;
+        may_block().map_err(TransactionError::Fatal)?;
         self.hand_off
             .changed
             .wait(timeout, || self.check_ready())
@@ -81,8 +81,8 @@ impl TransactionalProducer {
     /// Opens a transaction. It sends nothing, and waits only for the init, or for the last transaction to end.
     ///
     /// # Errors
-    /// As [`init`](Self::init). Also [`Abort`](TransactionError::Abort) while another transaction is open, and once
-    /// if the last commit has failed without any [`Ending`] having said so.
+    /// As [`init`](Self::init). Also [`Retry`](TransactionError::Retry) while another transaction is open, and
+    /// [`Abort`](TransactionError::Abort) once if the last commit has failed without any [`Ending`] having said so.
     pub fn begin(&mut self, timeout: Duration) -> Result<Transaction, TransactionError> {
         self.init(timeout)?;
         self.open()
@@ -122,7 +122,7 @@ impl TransactionalProducer {
             Phase::Ready => {}
             Phase::Finished => return Err(self.finished()),
             _ => {
-                return Err(TransactionError::Abort(Error::invalid_input(
+                return Err(TransactionError::Retry(Error::invalid_input(
                     "another transaction is still open",
                 )));
             }

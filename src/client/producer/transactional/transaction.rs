@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::hand_off::{HandOff, Phase, Verdict};
 use super::{Ending, TransactionError};
 use crate::client::producer::accumulator::Urgency;
+use crate::client::producer::blocking::may_block;
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering;
 use crate::wire::metadata_request::check_topic_name;
 use crate::{Deliveries, Delivery, Error, ErrorKind, GroupOffsets, Producer, Record};
 
 /// An open transaction, from [`begin`](crate::TransactionalProducer::begin). Any number of threads and tasks may send
-/// through a reference to it. **Dropping it aborts it.**
+/// through a reference to it. **Dropping it aborts it**, and after any abort its input must be rewound or sent again.
 ///
 /// Its sends work as a [`Producer`]'s do. One record that fails forbids the commit, so no [`Delivery`] needs looking at.
 #[must_use = "a transaction that is dropped is aborted"]
@@ -93,6 +94,7 @@ impl Transaction {
     pub fn send_offsets(&self, mut offsets: GroupOffsets) -> Result<(), TransactionError> {
         self.check()?;
         check_offsets(&offsets).map_err(|error| self.fail(error))?;
+        offsets.receipt.get_or_init(|| ());
         let mut state = self.hand_off.state.lock();
         // Those of another generation stay apart, so that the group judges each by its own.
         let is_alike =
@@ -110,6 +112,7 @@ impl Transaction {
     /// # Errors
     /// [`Retry`](TransactionError::Retry) after `timeout`, and [`Abort`](TransactionError::Abort) if any has failed.
     pub fn flush(&self, timeout: Duration) -> Result<(), TransactionError> {
+        may_block().map_err(TransactionError::Fatal)?;
         self.after_flush(self.producer.flush(timeout))
     }
 

@@ -57,7 +57,7 @@ impl TransactionManager {
         self.identity.unwrap_or((-1, -1))
     }
 
-    /// With the epoch that it has, if any: then it fences nobody but its own late requests (KIP-360).
+    /// With the epoch that it has, if any: then a producer that has been fenced is refused (KIP-360).
     pub(super) fn init(&self, dispatcher: &mut Dispatcher) -> InFlight {
         let (producer_id, producer_epoch) = self.id_and_epoch();
         let request = InitProducerIdRequest {
