@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::{ApiVersionsRequest, FindCoordinatorRequest};
+use kafka_protocol::messages::{ApiVersionsRequest, FindCoordinatorRequest, GroupId, OffsetFetchRequest};
 use kmeta::Record;
 
 use crate::cluster::{Kafka, fresh_name};
@@ -167,14 +167,10 @@ fn copy_through_faults(kafka: &Kafka) -> (usize, usize) {
     });
 
     let committed = || {
-        let described = run_tool(
-            crate::java::GROUPS,
-            &["--bootstrap-server", bootstrap, "--describe", "--group", &group],
-        );
-        described
-            .lines()
-            .filter_map(|line| line.split_whitespace().nth(3)?.parse::<usize>().ok())
-            .sum::<usize>()
+        let request = OffsetFetchRequest::default().with_group_id(GroupId(text(&group))).with_topics(None);
+        let response = kafka.brokers().call(coordinator(kafka, &group, 0).parse().unwrap(), &request, 7);
+        let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
+        partitions.map(|partition| partition.committed_offset as usize).sum::<usize>()
     };
     workers.run_until("all the input is committed", |_| committed() == RECORDS);
     workers.run_until("no transaction is open", |all| {
