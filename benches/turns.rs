@@ -52,7 +52,7 @@ fn config(cluster: &EmbeddedCluster) -> Config {
     Config::new(cluster.bootstrap_servers()).linger(Duration::ZERO).delivery_timeout(PATIENCE)
 }
 
-/// All are on one broker, so each Fetch lists them all.
+/// All are on one broker, and so in one fetch session.
 fn consumer(c: &mut Criterion) {
     for others in OTHERS {
         let cluster = EmbeddedCluster::builder().brokers(1).topic("t", others + 1, 1).start().unwrap();

@@ -74,6 +74,9 @@ pub mod driver;
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 mod records;
 
+#[cfg(any(feature = "consumer", feature = "embedded"))]
+mod assignors;
+
 #[cfg(feature = "client")]
 mod client;
 
@@ -153,7 +156,10 @@ pub use client::Client;
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use client::GroupOffsets;
 #[cfg(feature = "consumer")]
-pub use client::consumer::{ConsumedRecord, Consumer, Position, Rebalance, TopicPartition};
+pub use client::consumer::{
+    ConsumedRecord, Consumer, ConsumerEvent, ConsumerHandle, ConsumerStats, PartitionStats, PartitionStream,
+    Position, Rebalance, TopicPartition,
+};
 #[cfg(feature = "producer")]
 pub use client::producer::{
     BatchStats, Delivered, Deliveries, Delivery, Ending, Producer, ProducerStats, Record, Transaction,
@@ -166,8 +172,8 @@ pub use cluster::{
     TopicSpec, Version,
 };
 pub use config::{
-    Acks, Compression, Config, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy, SaslMechanism,
-    SecurityProtocol, TlsVersions,
+    Acks, Compression, Config, GroupProtocol, IsolationLevel, OAuthToken, OffsetReset, RecoveryStrategy,
+    SaslMechanism, SecurityProtocol, TlsVersions,
 };
 pub use error::{Error, ErrorKind, LookupError};
 pub use error_code::ErrorCode;

@@ -37,11 +37,16 @@ impl Backoff {
     }
 
     pub(crate) fn delay(self, doublings: u32) -> Duration {
+        self.delay_by(doublings, fastrand::f64())
+    }
+
+    /// `chance` is from 0 to 1.
+    pub(crate) fn delay_by(self, doublings: u32, chance: f64) -> Duration {
         if self.cap <= self.base {
             return self.cap;
         }
         let grown = self.base.saturating_mul(2_u32.saturating_pow(doublings));
-        let jitter = 0.8 + 0.4 * fastrand::f64();
+        let jitter = 0.8 + 0.4 * chance;
         grown.min(self.cap).mul_f64(jitter).min(self.cap)
     }
 }

@@ -13,6 +13,9 @@ pub(crate) mod controller;
 pub(crate) mod log;
 
 #[cfg(feature = "embedded")]
+pub(crate) mod fetch_session;
+
+#[cfg(feature = "embedded")]
 pub(crate) mod coordinator;
 
 #[cfg(feature = "controller")]

@@ -20,12 +20,14 @@ pub struct GroupOffsets {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Membership {
+    /// Under KIP-848, the member's epoch.
     pub(super) generation: i32,
     pub(super) member: String,
+    pub(super) instance: Option<String>,
 }
 
 impl Membership {
-    pub(super) const OUTSIDER: Self = Self { generation: -1, member: String::new() };
+    pub(super) const OUTSIDER: Self = Self { generation: -1, member: String::new(), instance: None };
 }
 
 impl GroupOffsets {

@@ -17,6 +17,9 @@ mod query;
 
 mod asking;
 
+#[cfg(feature = "consumer")]
+mod offset_lookup;
+
 #[cfg(not(loom))]
 mod handle;
 

@@ -24,7 +24,8 @@ pub(super) fn check_value(key: Key, value: &str) -> Result<(), String> {
     match key.setting {
         _ if must_be_positive && value.parse() == Ok(0_u64) => Err(NOT_POSITIVE.into()),
         "bootstrap.servers" if !value.is_empty() => seeds::split(value).map(drop),
-        "client.id" => check_client_id(value),
+        "client.id" | "group.instance.id" | "group.remote.assignor" => check_length(value),
+        "max.poll.records" if value.parse() == Ok(0_u64) => Err(NOT_POSITIVE.into()),
         // A producer would refuse these, and a lenient key must not lead to that.
         "partitioner" if key.is_lenient() => PartitionerScheme::parse(value).map(drop),
         "compression.type" if key.is_lenient() && !Compression::parse(value)?.is_built() => {
@@ -34,7 +35,7 @@ pub(super) fn check_value(key: Key, value: &str) -> Result<(), String> {
     }
 }
 
-fn check_client_id(id: &str) -> Result<(), String> {
+fn check_length(id: &str) -> Result<(), String> {
     if id.len() > i16::MAX as usize { Err("longer than 32767 bytes".into()) } else { Ok(()) }
 }
 
@@ -44,7 +45,7 @@ impl Config {
         self.check_references()?;
         let invalid =
             |setting, problem: &str| Error::invalid_input(format!("{}: {problem}", self.key(setting)));
-        check_client_id(&self.client_id).map_err(|problem| invalid("client.id", &problem))?;
+        check_length(&self.client_id).map_err(|problem| invalid("client.id", &problem))?;
         if let Some((setting, _)) = MUST_BE_POSITIVE.into_iter().find(|(_, is_zero)| is_zero(self)) {
             return Err(invalid(setting, NOT_POSITIVE));
         }

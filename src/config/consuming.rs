@@ -45,3 +45,20 @@ impl Value for IsolationLevel {
         one_of(text, &[("read_uncommitted", Self::ReadUncommitted), ("read_committed", Self::ReadCommitted)])
     }
 }
+
+/// How a consumer's group shares out its partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GroupProtocol {
+    /// All members join, and one of them assigns.
+    Classic,
+    /// The broker assigns, and no member waits for the whole group (KIP-848). Where the broker or the group
+    /// doesn't allow that, the consumer logs a warning and uses the classic protocol.
+    Consumer,
+}
+
+impl Value for GroupProtocol {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("classic", Self::Classic), ("consumer", Self::Consumer)])
+    }
+}

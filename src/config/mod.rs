@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use crate::time::Backoff;
 use by_key::{Given, Warning};
-pub use consuming::{IsolationLevel, OffsetReset};
+pub use consuming::{GroupProtocol, IsolationLevel, OffsetReset};
 pub(crate) use producing::PartitionerScheme;
 pub use producing::{Acks, Compression};
 use providers::Providers;

@@ -19,8 +19,6 @@ pub(super) enum Unused {
 const LOGS: &str = "kmeta logs through the tracing crate, whose subscriber chooses what is shown";
 const NO_PLUGINS: &str = "kmeta runs no interceptors or plugins";
 const NO_REPORTS: &str = "kmeta reports metrics nowhere by itself; read Metadata::stats and Producer::stats";
-const CLASSIC_GROUPS: &str =
-    "kmeta's consumer uses the classic group protocol, with partition.assignment.strategy";
 const LEGACY_COMMITS: &str =
     "it is for librdkafka's legacy consumer; kmeta goes by enable.auto.commit and auto.commit.interval.ms";
 
@@ -42,24 +40,12 @@ const JAVA: &[(&str, Unused)] = &[
     ("transaction.two.phase.commit.enable", WarnUnless("false", "kmeta's transactions commit in one phase")),
     ("check.crcs", WarnUnless("true", "kmeta checks the CRC of every batch")),
     (
-        "group.instance.id",
-        WarnUnless("", "kmeta's consumer is no static member, so its restart causes a rebalance"),
-    ),
-    ("group.protocol", WarnUnless("classic", CLASSIC_GROUPS)),
-    ("group.remote.assignor", WarnUnless("", CLASSIC_GROUPS)),
-    (
-        "max.poll.records",
-        WarnUnless("1", "kmeta's poll gives one record; prefetch.max.bytes bounds what is fetched"),
-    ),
-    (
         "internal.throw.on.fetch.stable.offset.unsupported",
         WarnUnless(
             "false",
             "kmeta reads committed offsets also from a broker that can't say if they are stable",
         ),
     ),
-    // It bears only on subscriptions by pattern.
-    ("exclude.internal.topics", NoEffect),
     ("share.acknowledgement.mode share.acquire.mode", NoEffect),
     ("auto.register.schemas use.latest.version specific.avro.reader", NoEffect),
     ("sasl.login.connect.timeout.ms sasl.login.read.timeout.ms ssl.client.auth", NoEffect),
@@ -122,10 +108,6 @@ const LIBRDKAFKA: &[(&str, Unused)] = &[
     ("offset.store.method", WarnUnless("broker", "kmeta commits offsets only to the group's coordinator")),
     ("group.protocol.type", WarnUnless("consumer", "kmeta joins groups only as a consumer")),
     ("coordinator.query.interval.ms", Warn("kmeta looks for the coordinator only when it has lost it")),
-    (
-        "enable.partition.eof",
-        WarnUnless("false", "kmeta's poll doesn't report a partition's end; it gives no record"),
-    ),
     ("queued.min.messages", Warn("kmeta fetches ahead by bytes, up to prefetch.max.bytes")),
     (
         "fetch.queue.backoff.ms",

@@ -7,8 +7,8 @@ use super::jaas::Jaas;
 use super::network::{AddressFamily, BufferSize, SoftwareLabel};
 use super::value::{HostNameCheck, Value, Within};
 use super::{
-    Acks, Compression, Extras, IsolationLevel, OffsetReset, RecoveryStrategy, SaslMechanism, Secret,
-    SecurityProtocol, TlsVersions,
+    Acks, Compression, Extras, GroupProtocol, IsolationLevel, OffsetReset, RecoveryStrategy, SaslMechanism,
+    Secret, SecurityProtocol, TlsVersions,
 };
 
 /// Declares each setting once: its field, the argument of its builder method, its default, and the
@@ -207,7 +207,7 @@ settings! {
     partitioner_availability_timeout(Duration): Duration = "0", "partitioner.availability.timeout.ms";
     /// Whether records without a key prefer the partitions that are led from the client's rack.
     partitioner_rack_aware(bool): bool = "false", "partitioner.rack.aware";
-    /// The rack that the client is in.
+    /// The rack that the client is in. Brokers may then send a consumer to a follower in that rack.
     client_rack(impl Into<String>): String = "", "client.rack";
     /// The name of a `TransactionalProducer`, which stays the same across its restarts. No other producer takes it.
     transactional_id(impl Into<String>): Option<String> = "", "transactional.id";
@@ -216,6 +216,14 @@ settings! {
 
     /// The consumer's group. Subscribing and committing need one.
     group_id(impl Into<String>): Option<String> = "", "group.id";
+    /// Makes a member static: one that restarts within its session keeps its partitions, with no rebalance.
+    group_instance_id(impl Into<String>): Option<String> = "", "group.instance.id";
+    /// Whether a group's leader shares out the partitions, or the broker.
+    group_protocol(GroupProtocol): GroupProtocol = "classic", "group.protocol";
+    /// The assignor that the broker is to use, such as `uniform` or `range`, under [`GroupProtocol::Consumer`].
+    group_remote_assignor(impl Into<String>): Option<String> = "", "group.remote.assignor";
+    /// Whether a pattern leaves out Kafka's own topics, under the classic protocol.
+    exclude_internal_topics(bool): bool = "true", "exclude.internal.topics";
     /// Where a consumer starts without a committed offset, or goes on if its offset isn't in the log.
     auto_offset_reset(OffsetReset): OffsetReset = "latest", "auto.offset.reset";
     /// Whether a consumer in a group commits by itself.
@@ -233,8 +241,13 @@ settings! {
     heartbeat_interval(Duration): Duration = "3000", "heartbeat.interval.ms";
     /// How long a member may go without polling before it leaves its group.
     max_poll_interval(Duration): Duration = "300000", "max.poll.interval.ms";
-    /// The assignors that a member offers, with commas, the preferred one first: `range` and `roundrobin`.
+    /// The assignors that a member offers, with commas, the preferred one first: `range`, `roundrobin` and
+    /// `cooperative-sticky`. With the last alone, partitions that stay aren't given up in a rebalance.
     partition_assignment_strategy(impl Into<String>): String = "range,roundrobin", "partition.assignment.strategy";
+    /// The most records in a batch that a poll gives.
+    max_poll_records(usize): usize = "500", "max.poll.records";
+    /// Whether `poll_event` says when a partition has been read to its end.
+    enable_partition_eof(bool): bool = "false", "enable.partition.eof";
     /// How many bytes a broker waits for before it answers a fetch.
     fetch_min_bytes(usize): usize = "1", "fetch.min.bytes";
     /// How long it waits for them.

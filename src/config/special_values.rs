@@ -48,8 +48,8 @@ pub(super) fn caveat(key: Key, value: &str) -> Option<String> {
         "auto.commit.interval.ms" if value == "0" => {
             "with 0, kmeta commits all the time, as Java does; for librdkafka's \"never\", set enable.auto.commit=false"
         }
-        "partition.assignment.strategy" if value.to_ascii_lowercase().contains("sticky") => {
-            "kmeta has no sticky assignor; its consumer offers only range and roundrobin, and needs one of them here"
+        "partition.assignment.strategy" if value.to_ascii_lowercase().split(',').any(is_eager_sticky) => {
+            "kmeta has no eager sticky assignor; its consumer needs range, roundrobin or cooperative-sticky here"
         }
         "ssl.protocol" if value.eq_ignore_ascii_case("TLSv1.2") => {
             "kmeta may use TLS 1.3 too, unless ssl.enabled.protocols is TLSv1.2"
@@ -57,4 +57,8 @@ pub(super) fn caveat(key: Key, value: &str) -> Option<String> {
         _ => return None,
     };
     Some(caveat.to_owned())
+}
+
+fn is_eager_sticky(name: &str) -> bool {
+    name.contains("sticky") && !name.contains("cooperative")
 }

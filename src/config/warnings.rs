@@ -1,6 +1,6 @@
 //! What the settings, taken together, give reason to warn of.
 
-use super::{Config, TlsVersions};
+use super::{Config, GroupProtocol, TlsVersions};
 
 impl Config {
     /// What doesn't keep the settings from being used, but may not do what was meant: unknown keys, keys
@@ -58,11 +58,14 @@ impl Config {
         if let Some((_, setting)) = self.slow_lz4_level().filter(|_| !cfg!(feature = "lz4-levels")) {
             warn(setting, "passed over: LZ4's slower levels need kmeta's cargo feature `lz4-levels`");
         }
-        if !self.client_rack.is_empty() && !self.partitioner_rack_aware {
-            warn(
-                "client.rack",
-                "kmeta's consumer fetches from leaders; only partitioner.rack.aware uses the rack",
-            );
+        let is_classic = self.group_protocol == GroupProtocol::Classic;
+        if is_classic && self.group_remote_assignor.is_some() {
+            warn("group.remote.assignor", "passed over: it needs group.protocol=consumer");
+        }
+        for setting in ["heartbeat.interval.ms", "partition.assignment.strategy", "exclude.internal.topics"] {
+            if !is_classic && self.given_key(setting).is_some() {
+                warn(setting, "passed over: with group.protocol=consumer, the broker decides");
+            }
         }
         warnings
     }

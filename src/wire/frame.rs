@@ -49,6 +49,19 @@ impl FrameDecoder {
         &mut self.buffer
     }
 
+    /// Of the frame that has begun.
+    #[cfg(feature = "client")]
+    pub(crate) fn claimed_size(&self) -> Option<usize> {
+        self.buffer.first_chunk().map(|prefix| u32::from_be_bytes(*prefix) as usize)
+    }
+
+    /// As [`spare`](Self::spare), if the frame that has begun can be trusted with its `size`. It then never moves.
+    #[cfg(feature = "client")]
+    pub(crate) fn spare_for_whole(&mut self, size: usize) -> &mut BytesMut {
+        self.buffer.reserve(4 + size - self.buffer.len());
+        &mut self.buffer
+    }
+
     /// The next whole frame, without its size prefix, or `None` until more bytes come.
     ///
     /// # Errors

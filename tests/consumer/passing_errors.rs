@@ -14,7 +14,7 @@ const CODES: std::ops::RangeInclusive<i16> = -1..=140;
 /// The codes with which one such failed request comes out of `poll`. `provoke` brings that request about.
 fn reported(api: Api, prepare: impl Fn(&mut Consumer), provoke: impl Fn(&mut Consumer)) -> Vec<i16> {
     let rig = Rig::filled(2);
-    let mut consumer = rig.reader(rig.config().fetch_max_wait(ms(1)));
+    let mut consumer = rig.reader(rig.grouped().fetch_max_wait(ms(1)));
     let is_reported = |code: &i16| {
         consumer.seek(T0, Position::Offset(0)).unwrap();
         next(&mut consumer);
@@ -34,8 +34,11 @@ fn a_failed_lookup_is_retried_unless_it_is_denied_or_the_format_has_no_timestamp
 
 #[test]
 fn a_failed_check_for_truncation_is_retried_unless_it_is_denied() {
-    let pause = |consumer: &mut Consumer| consumer.pause(T0).unwrap();
-    assert_eq!(reported(Api::OffsetForLeaderEpoch, pause, |consumer| consumer.resume(T0).unwrap()), [29]);
+    let commit_and_stop = |consumer: &mut Consumer| consumer.assign([T0; 0]).unwrap();
+    assert_eq!(
+        reported(Api::OffsetForLeaderEpoch, commit_and_stop, |consumer| consumer.assign([T0]).unwrap()),
+        [29]
+    );
 }
 
 #[test]

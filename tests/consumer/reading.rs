@@ -202,7 +202,7 @@ fn mistakes_are_refused() {
         consumer.seek(T0, Position::Offset(-1)),
         consumer.seek(T0, Position::Timestamp(-2)),
         consumer.pause(T1),
-        Consumer::connect(rig.config().partition_assignment_strategy("cooperative-sticky")).map(drop),
+        Consumer::connect(rig.config().partition_assignment_strategy("sticky")).map(drop),
         Consumer::connect(rig.config().partition_assignment_strategy("range,lottery")).map(drop),
     ];
     assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::InvalidInput; 9]);

@@ -23,6 +23,9 @@ fn the_coordinator_is_sent_nothing_while_it_throttles() {
     let (mut consumer, _) = rig.member(config);
     expect(&mut consumer, 0..3);
     consumer.commit(PATIENCE).unwrap();
+    // So that a request follows the sync on its connection.
+    consumer.subscribe(["t"]).unwrap();
+    reach_end(&mut consumer);
     consumer.close(PATIENCE).unwrap();
     assert_eq!(rig.committed(0), 3);
 

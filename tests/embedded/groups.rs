@@ -1,12 +1,17 @@
 //! The group coordinator.
 
+mod consumer_protocol;
+mod static_members;
+
 use bytes::Bytes;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
-use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopic};
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
+use kafka_protocol::protocol::StrBytes;
 use kmeta::embedded::EmbeddedClusterBuilder;
 
 use crate::requests::*;
@@ -125,6 +130,25 @@ impl RawClient {
         self.call(&offset_fetch(), 7).topics[0].partitions[0].committed_offset
     }
 
+    fn leave_as(&mut self, member: &str, instance: Option<&str>, version: i16) -> i16 {
+        let leaving =
+            MemberIdentity::default().with_member_id(text(member)).with_group_instance_id(instance.map(text));
+        let request = LeaveGroupRequest::default().with_group_id(group()).with_members(vec![leaving]);
+        self.call(&request, version).members[0].error_code
+    }
+
+    /// With its leader epoch and metadata.
+    fn fetch_offset(&mut self, version: i16) -> (i64, i32, Option<StrBytes>) {
+        if version < 8 {
+            let found = self.call(&offset_fetch(), version).topics.remove(0).partitions.remove(0);
+            return (found.committed_offset, found.committed_leader_epoch, found.metadata);
+        }
+        let wanted = OffsetFetchRequestGroup::default().with_group_id(group()).with_topics(None);
+        let mut response = self.call(&OffsetFetchRequest::default().with_groups(vec![wanted]), version);
+        let found = response.groups.remove(0).topics.remove(0).partitions.remove(0);
+        (found.committed_offset, found.committed_leader_epoch, found.metadata)
+    }
+
     fn state(&mut self) -> String {
         self.call(&describe(), 5).groups[0].group_state.to_string()
     }
@@ -160,7 +184,11 @@ fn a_member_joins_syncs_beats_and_leaves_at_every_version() {
             assert_eq!(client.call(&member.heartbeat(), version).error_code, 0);
         }
         let version = version.min(*versions::<LeaveGroupRequest>(&mut client).end());
-        assert_eq!([(); 2].map(|()| client.call(&member.leave(), version).error_code), [0, 25]);
+        let mut leave = || match version {
+            ..3 => client.call(&member.leave(), version).error_code,
+            _ => client.leave_as(member.0, None, version),
+        };
+        assert_eq!([leave(), leave()], [0, 25]);
         assert_eq!(client.state(), "Empty");
     }
 }
@@ -208,20 +236,16 @@ fn offsets_are_committed_and_fetched_at_every_version() {
             0
         );
         for version in versions::<OffsetFetchRequest>(&mut client) {
-            let fetched = client.call(&offset_fetch(), version).topics.remove(0).partitions.remove(0);
             let epoch = if committing >= 6 && version >= 5 { 4 } else { -1 };
-            assert_eq!(
-                (fetched.committed_offset, fetched.committed_leader_epoch, fetched.metadata),
-                (committing.into(), epoch, Some(text("note")))
-            );
+            assert_eq!(client.fetch_offset(version), (committing.into(), epoch, Some(text("note"))));
         }
     }
-    assert_eq!(client.call(&offset_fetch().with_topics(None), 7).topics[0].partitions[0].committed_offset, 6);
+    assert_eq!(client.call(&offset_fetch().with_topics(None), 7).topics[0].partitions[0].committed_offset, 9);
 
-    let (mut unknown, mut wordy) = (OUTSIDER.commit(9), OUTSIDER.commit(9));
+    let (mut unknown, mut wordy) = (OUTSIDER.commit(99), OUTSIDER.commit(99));
     unknown.topics[0].partitions[0].partition_index = 1;
     wordy.topics[0].partitions[0].committed_metadata = Some(text(&"x".repeat(4097)));
-    assert_eq!((client.commit(&unknown), client.commit(&wordy), client.committed()), (3, 12, 6));
+    assert_eq!((client.commit(&unknown), client.commit(&wordy), client.committed()), (3, 12, 9));
 }
 
 #[test]
@@ -229,7 +253,10 @@ fn a_commit_with_a_generation_is_illegal_in_an_unknown_group_and_from_a_stranger
     let cluster = three();
     let (mut client, ghost) = (coordinator(&cluster), Who("ghost", 1));
     for version in versions::<OffsetCommitRequest>(&mut client) {
-        assert_eq!(client.call(&ghost.commit(5), version).topics[0].partitions[0].error_code, 22);
+        assert_eq!(
+            client.call(&ghost.commit(5), version).topics[0].partitions[0].error_code,
+            if version < 9 { 22 } else { 69 }
+        );
     }
     assert_eq!((client.beat(ghost), client.committed(), &*client.state()), (25, -1, "Dead"));
     assert_eq!((client.commit(&OUTSIDER.commit(1)), client.commit(&ghost.commit(5))), (0, 25));
@@ -393,4 +420,37 @@ fn offsets_go_with_their_topic() {
     assert_eq!(client.committed(), -1);
     cluster.kill_broker(cluster.leader_id(OFFSETS, PARTITION).unwrap().unwrap()).unwrap();
     assert_eq!(coordinator(&cluster).committed(), -1);
+}
+
+#[test]
+fn offsets_expire_only_if_a_retention_is_set_and_their_group_has_long_been_empty() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |minutes: Option<&str>| {
+        let builder = builder().data_dir(folder.path()).set("offsets.retention.check.interval.ms", "5");
+        minutes
+            .into_iter()
+            .fold(builder, |builder, minutes| builder.set("offsets.retention.minutes", minutes))
+            .start()
+            .unwrap()
+    };
+    assert_eq!(coordinator(&start(None)).commit(&OUTSIDER.commit(7)), 0);
+
+    // The commit's time is the last field of its record, before the count of headers.
+    let segment = folder.path().join(format!("logs/{OFFSETS}-{PARTITION}/00000000000000000000.log"));
+    let mut batch = std::fs::read(&segment).unwrap();
+    let time = batch.last_chunk_mut::<9>().unwrap().first_chunk_mut().unwrap();
+    *time = (i64::from_be_bytes(*time) - 30 * 24 * 3_600_000).to_be_bytes();
+    let checksum = crc_fast::crc32_iscsi(&batch[21..]);
+    batch[17..21].copy_from_slice(&checksum.to_be_bytes());
+    std::fs::write(&segment, batch).unwrap();
+
+    for minutes in [None, Some("44000")] {
+        let cluster = start(minutes);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        assert_eq!(coordinator(&cluster).committed(), 7);
+    }
+    let cluster = start(Some("43000"));
+    let mut client = coordinator(&cluster);
+    eventually("the offset expires", || client.committed() == -1);
+    assert_eq!(cluster.records(OFFSETS, PARTITION).unwrap()[1].value(), None);
 }

@@ -11,6 +11,7 @@ mod controls;
 mod data_folder;
 mod faults;
 mod fetch;
+mod fetch_sessions;
 mod groups;
 mod produce;
 mod requests;

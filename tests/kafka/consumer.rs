@@ -1,14 +1,11 @@
 //! The consumer on Kafka, beside Java's clients.
 
-use std::sync::mpsc::{self, Sender, TryRecvError};
-use std::thread::{self, JoinHandle};
-
 use kafka_protocol::messages::FindCoordinatorRequest;
 use kmeta::{Config, Consumer, Position};
 
 use crate::cluster::{Kafka, fresh_name};
 use crate::java::Java;
-use crate::members::{Numbers, PARTITIONS, Printed, Process, await_commits, settings};
+use crate::members::{Numbers, PARTITIONS, Polling, Process, await_commits, settings};
 use crate::requests::{Place, Topic, assigned, counted};
 use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::raw_client::text;
@@ -16,37 +13,6 @@ use crate::support::sim::ms;
 
 /// In the order of their ids.
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
-
-/// A `Consumer` with automatic commits, which must never return an error.
-struct Polling {
-    printed: Printed,
-    alive: Sender<()>,
-    thread: JoinHandle<()>,
-}
-
-impl Polling {
-    fn start(kafka: &Kafka, group: &str, topic: &str) -> Self {
-        let config = Config::default().properties(settings(&kafka.bootstrap, group, "kmeta")).unwrap();
-        let mut consumer = Consumer::connect(config).unwrap();
-        consumer.subscribe([topic]).unwrap();
-        let (printed, (alive, owner)) = (Printed::default(), mpsc::channel());
-        let sink = printed.clone();
-        let thread = thread::spawn(move || {
-            while owner.try_recv() == Err(TryRecvError::Empty) {
-                if let Some(record) = consumer.poll(ms(100)).unwrap() {
-                    sink.push(str::from_utf8(record.value().unwrap()).unwrap().into());
-                }
-            }
-            consumer.close(PATIENCE).unwrap();
-        });
-        Self { printed, alive, thread }
-    }
-
-    fn close(self) {
-        drop(self.alive);
-        self.thread.join().unwrap();
-    }
-}
 
 fn coordinator(kafka: &Kafka, group: &str) -> i32 {
     let found = kafka.brokers().call(1, &FindCoordinatorRequest::default().with_key(text(group)), 3);
@@ -61,7 +27,7 @@ fn kmeta_and_java_share_a_group_through_joins_a_killed_member_and_a_killed_coord
     let java = Process::java(&kafka.bootstrap, &group, &topic);
     assert_eq!(kafka.brokers().create(&[counted(&topic, PARTITIONS as i32, 3)], false)[0].0, 0);
     let mut numbers = Numbers::new(&kafka.bootstrap, &topic);
-    let other = Polling::start(&kafka, &other_group, &topic);
+    let other = Polling::start(&settings(&kafka.bootstrap, &other_group, "kmeta"), &topic);
 
     // The oldest member leads.
     let doomed = Process::kmeta(&kafka.bootstrap, &group, &topic);
@@ -79,7 +45,8 @@ fn kmeta_and_java_share_a_group_through_joins_a_killed_member_and_a_killed_coord
     numbers.write_until_shared("Java takes over", &[&java.printed]);
     numbers.await_read("no record dies with the member", &[&first, &java.printed]);
 
-    let (before_second, second) = (numbers.written, Polling::start(&kafka, &group, &topic));
+    let (before_second, second) =
+        (numbers.written, Polling::start(&settings(&kafka.bootstrap, &group, "kmeta"), &topic));
     let (pair, all) = ([&java.printed, &second.printed], [&first, &java.printed, &second.printed]);
     numbers.write_until_shared("Java gives kmeta a share", &pair);
     assert!(java.printed.has("leads with 3"));
@@ -181,4 +148,84 @@ fn javas_aborted_and_open_transactions_show_only_under_read_uncommitted_in_each_
         assert_next(consumer, committed().skip(1).chain([&behind]));
     }
     assert_eq!(brokers.delete(Topic::Name(&topic), None), 0);
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn a_client_with_a_rack_reads_from_the_follower_there_and_from_the_leader_once_that_is_dead() {
+    let (kafka, topic) = (Kafka::take(), fresh_name("racks"));
+    assert_eq!(
+        kafka.brokers().create(&[assigned(&topic, &[&[1, 2, 3][..]; PARTITIONS], &[])], false)[0].0,
+        0
+    );
+    let mut numbers = Numbers::new(&kafka.bootstrap, &topic);
+    let config =
+        Config::new(&kafka.bootstrap).client_rack("rack-3").set("auto.offset.reset", "earliest").unwrap();
+    let mut consumer = Consumer::connect(config).unwrap();
+    consumer.assign((0..PARTITIONS as i32).map(|partition| (&*topic, partition))).unwrap();
+    // By broker.
+    let mut bytes_of_next_records = || {
+        let received = |consumer: &Consumer, id: i32| {
+            consumer
+                .broker_stats()
+                .iter()
+                .find(|it| it.broker().id() == id.into())
+                .map_or(0, |it| it.bytes_received())
+        };
+        let before = [1, 3].map(|id| received(&consumer, id));
+        let written = numbers.write(5000);
+        let mut read = Vec::from_iter(written.clone().map(|_| {
+            str::from_utf8(consumer.poll(PATIENCE).unwrap().unwrap().value().unwrap())
+                .unwrap()
+                .parse::<usize>()
+                .unwrap()
+        }));
+        read.sort_unstable();
+        assert!(read.into_iter().eq(written));
+        [received(&consumer, 1) - before[0], received(&consumer, 3).saturating_sub(before[1])]
+    };
+    // A follower is named only once the leader has heard from it.
+    bytes_of_next_records();
+    let [leader, follower] = bytes_of_next_records();
+    assert!(follower > 10 * leader, "{follower} bytes from the follower, {leader} from the leader");
+    kafka.kill(3);
+    let [leader, follower] = bytes_of_next_records();
+    assert!(leader > 10 * follower, "{follower} bytes from the follower, {leader} from the leader");
+    assert_eq!(kafka.brokers().delete(Topic::Name(&topic), None), 0);
+}
+
+#[test]
+#[ignore = "needs real Kafka: scripts/kafka/cluster start"]
+fn kafka_keeps_a_fetch_session_through_seeks_pauses_and_a_smaller_assignment() {
+    let (kafka, topic) = (Kafka::take(), fresh_name("sessions"));
+    assert_eq!(kafka.brokers().create(&[assigned(&topic, &[&[1][..]; 60], &[])], false)[0].0, 0);
+    let mut numbers = Numbers::new(&kafka.bootstrap, &topic);
+    let mut consumer = Consumer::connect(Config::new(&kafka.bootstrap).fetch_max_wait(ms(100))).unwrap();
+    let key = |partition| (&*topic, partition);
+    consumer.assign((0..60).map(key)).unwrap();
+    eventually("all are fetched", || (0..60).all(|partition| consumer.lag(key(partition)) == Some(0)));
+    let read = |consumer: &mut Consumer| {
+        let records = std::iter::from_fn(|| consumer.poll(ms(1000)).unwrap());
+        let mut read = Vec::from_iter(records.map(|record| (record.partition(), record.offset())));
+        read.sort_unstable();
+        read
+    };
+    let traffic = |consumer: &Consumer| {
+        consumer.broker_stats().iter().map(|it| it.bytes_sent() + it.bytes_received()).sum::<u64>()
+    };
+    consumer.assign((2..60).map(key)).unwrap();
+    consumer.pause(key(2)).unwrap();
+    numbers.write(1);
+    numbers.flush();
+    assert_eq!(read(&mut consumer), [(3, 0), (4, 0), (5, 0)]);
+    consumer.resume(key(2)).unwrap();
+    consumer.seek(key(4), Position::Beginning).unwrap();
+    assert_eq!(read(&mut consumer), [(2, 0), (4, 0)]);
+    // Ten idle fetches take less than one that names all partitions.
+    let before = traffic(&consumer);
+    assert_eq!(read(&mut consumer), []);
+    assert!(traffic(&consumer) - before < 60 * 33, "{} bytes", traffic(&consumer) - before);
+    let watermarks = consumer.handle().watermarks([key(0), key(6)], PATIENCE).unwrap();
+    assert_eq!(Vec::from_iter(watermarks.into_values()), [0..1, 0..0]);
+    assert_eq!(kafka.brokers().delete(Topic::Name(&topic), None), 0);
 }

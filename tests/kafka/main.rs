@@ -18,6 +18,7 @@ mod failover;
 mod java;
 mod kcat_flags;
 mod members;
+mod mixed_groups;
 mod producer;
 mod protocol;
 mod requests;

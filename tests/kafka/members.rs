@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
+use std::time::UNIX_EPOCH;
 
-use kmeta::{Config, Producer, Record};
+use kmeta::{Config, Consumer, Producer, Rebalance, Record};
 
 use crate::java::{GROUPS, java_command, run_tool};
 use crate::support::fake_broker::{PATIENCE, eventually};
@@ -37,6 +39,15 @@ impl Printed {
         self.0.lock().unwrap().iter().any(|it| it == line)
     }
 
+    pub fn lines(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+
+    /// As Java's member prints it.
+    pub fn note(&self, verb: &str, partition: impl std::fmt::Display) {
+        self.push(format!("{verb} {partition} {}", UNIX_EPOCH.elapsed().unwrap().as_millis()));
+    }
+
     pub fn clear(&self) {
         self.0.lock().unwrap().clear();
     }
@@ -49,6 +60,59 @@ impl Printed {
     }
 }
 
+/// A `Consumer` with automatic commits, which must never return an error.
+pub struct Polling {
+    pub printed: Printed,
+    kill: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Polling {
+    /// A topic that ends in `*` is a pattern.
+    pub fn start(settings: &str, topic: &str) -> Self {
+        let mut consumer = Consumer::connect(Config::default().properties(settings).unwrap()).unwrap();
+        let printed = Printed::default();
+        let sink = printed.clone();
+        consumer.on_rebalance(move |_, change| match change {
+            Rebalance::Assigned { partitions, .. } => {
+                partitions.iter().for_each(|it| sink.note("takes", it.partition()))
+            }
+            Rebalance::Revoked { partitions, .. } | Rebalance::Lost { partitions, .. } => {
+                partitions.iter().for_each(|it| sink.note("drops", it.partition()))
+            }
+            other => panic!("{other:?}"),
+        });
+        if topic.ends_with('*') { consumer.subscribe_pattern(topic) } else { consumer.subscribe([topic]) }
+            .unwrap();
+        let (kill, orders) = mpsc::channel();
+        let sink = printed.clone();
+        let thread = thread::spawn(move || {
+            loop {
+                match orders.try_recv() {
+                    Ok(()) => return consumer.metadata().close(),
+                    Err(TryRecvError::Disconnected) => return consumer.close(PATIENCE).unwrap(),
+                    Err(TryRecvError::Empty) => {}
+                }
+                if let Some(record) = consumer.poll(ms(100)).unwrap() {
+                    sink.push(str::from_utf8(record.value().unwrap()).unwrap().into());
+                }
+            }
+        });
+        Self { printed, kill, thread }
+    }
+
+    pub fn close(self) {
+        drop(self.kill);
+        self.thread.join().unwrap();
+    }
+
+    /// Its connections end, with no commit and no farewell.
+    pub fn kill(self) {
+        self.kill.send(()).unwrap();
+        self.thread.join().unwrap();
+    }
+}
+
 /// A member in a process of its own. Dropping it sends SIGKILL.
 pub struct Process {
     child: Child,
@@ -56,7 +120,7 @@ pub struct Process {
 }
 
 impl Process {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let (stdout, printed) = (BufReader::new(child.stdout.take().unwrap()), Printed::default());
@@ -67,7 +131,29 @@ impl Process {
 
     /// It stays out of the group until told to `join`.
     pub fn java(bootstrap: &str, group: &str, topic: &str) -> Self {
-        Self::start(&mut java_command("GroupMember", &[topic, &settings(bootstrap, group, "java")]))
+        Self::java_with(&settings(bootstrap, group, "java"), topic)
+    }
+
+    pub fn java_with(settings: &str, topic: &str) -> Self {
+        Self::start(&mut java_command("GroupMember", &[topic, settings]))
+    }
+
+    /// It tells of the partitions that it takes and drops.
+    pub fn cooperative_kcat(settings: &str, group: &str, topic: &str) -> Self {
+        let mut command = Command::new("kcat");
+        command.args(["-E", "-u"]).args(settings.lines().flat_map(|it| ["-X", it]));
+        let mut kcat = Self::start(command.args(["-G", group, topic]).stderr(Stdio::piped()));
+        let messages = BufReader::new(kcat.child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let printed = kcat.printed.clone();
+        thread::spawn(move || {
+            for line in messages.filter(|line| line.contains("rebalanced: incremental")) {
+                let verb = if line.contains("incremental assignment") { "takes" } else { "drops" };
+                line.split('[')
+                    .filter_map(|rest| rest.split_once(']'))
+                    .for_each(|(number, _)| printed.note(verb, number));
+            }
+        });
+        kcat
     }
 
     pub fn kmeta(bootstrap: &str, group: &str, topic: &str) -> Self {

@@ -56,6 +56,21 @@ fn consumer_futures(consumer: &mut Consumer, partition: TopicPartition) {
     send(consumer.commit_async(WAIT));
     send(consumer.commit_offsets_async([(partition, 0)], WAIT));
     send(consumer.close_async(WAIT));
+    send(consumer.poll_batch_async(WAIT));
+    send(consumer.poll_event_async(WAIT));
+}
+
+fn consumer_handle_futures(
+    handle: &ConsumerHandle,
+    stream: &mut PartitionStream,
+    partition: &TopicPartition,
+) {
+    send(handle.commit_async(WAIT));
+    send(handle.commit_offsets_async([(partition, 0)], WAIT));
+    send(handle.committed_async([partition], WAIT));
+    send(handle.watermarks_async([partition], WAIT));
+    send(handle.offsets_for_times_async([(partition, 0)], WAIT));
+    send(stream.poll_event_async(WAIT));
 }
 
 fn cluster_iterators(cluster: &Cluster, topic: &Topic) {

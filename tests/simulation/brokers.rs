@@ -7,16 +7,13 @@ use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::api_versions_response::{ApiVersion, ApiVersionsResponse, FinalizedFeatureKey};
 use kafka_protocol::protocol::Encodable;
 
+use super::fetches::{Fetches, fetch};
 use super::transactions::Coordinator;
-use super::world::now;
 use super::{OUTPUT, TOPIC};
 use crate::broker_side::coordinator::Shard;
 use crate::broker_side::log::Marker;
 use crate::records::{Batch, BatchHeader};
-use crate::time::from_millis;
-use crate::wire::messages::fetch::{
-    AbortedTransaction, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
-};
+use crate::wire::messages::fetch::{AbortedTransaction, FetchedPartition, PartitionToFetch};
 use crate::wire::messages::leader_epoch::{
     CheckedEpoch, CheckedTopic, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
@@ -89,6 +86,10 @@ pub(super) struct Brokers {
     pub(super) coordinator: i32,
     pub(super) controller: i32,
     pub(super) groups: Shard,
+    pub(super) fetches: Fetches,
+    pub(super) topic_id: [u8; 16],
+    /// Whether Metadata responses deny `TOPIC`, which the coordinator knows all the same.
+    pub(super) hides_topic: bool,
     pub(super) has_timers: bool,
     /// Each broker's view of `transaction.version`: its epoch and its level.
     pub(super) features: [(i64, i16); 3],
@@ -112,6 +113,9 @@ impl Brokers {
             coordinator: 1,
             controller: 1,
             groups: Shard::default(),
+            fetches: Fetches::default(),
+            topic_id: [7; 16],
+            hides_topic: false,
             has_timers: false,
             features: [(-1, 0); 3],
             last_id: 0,
@@ -130,6 +134,7 @@ impl Brokers {
 
     pub(super) fn set_health(&mut self, broker: i32, health: Health) {
         self.health[broker as usize - 1] = health;
+        self.fetches.sessions.retain(|(owner, _), _| *owner != broker || health != Health::Down);
         let heir = BROKERS.into_iter().find(|other| self.health(*other) == Health::Up);
         let Some(heir) = heir.filter(|_| health != Health::Up) else { return };
         for partition in 0..self.partitions.len() {
@@ -203,7 +208,7 @@ impl Brokers {
         match *Api::ALL.iter().find(|api| api.key() == call.incoming.api_key).unwrap() {
             Api::Metadata => self.metadata(&call),
             Api::Produce => self.produce(&call),
-            Api::Fetch => fetch(call),
+            Api::Fetch => fetch(self, call),
             Api::ListOffsets => self.list_offsets(&call),
             Api::OffsetForLeaderEpoch => self.end_of_epoch(&call),
             Api::InitProducerId => self.init_producer_id(&call),
@@ -215,21 +220,32 @@ impl Brokers {
         }
     }
 
-    fn metadata(&self, call: &Call) -> Reply {
+    pub(super) fn cluster(&self) -> Cluster {
+        self.cluster_with(true)
+    }
+
+    fn cluster_with(&self, has_input: bool) -> Cluster {
         let topic = |name, id, partitions: &[Partition]| {
-            let specs = (0..)
-                .zip(partitions)
-                .map(|(number, it)| PartitionSpec::new(number).leader(it.leader).leader_epoch(it.epoch));
+            let specs = (0..).zip(partitions).map(|(number, it)| {
+                PartitionSpec::new(number).leader(it.leader).leader_epoch(it.epoch).replicas(BROKERS)
+            });
             specs.fold(TopicSpec::new(name).id(TopicId::from_bytes(id).unwrap()), TopicSpec::partition)
         };
         let (inputs, outputs) = self.partitions.split_at(self.first_output);
         let brokers = BROKERS.filter(|broker| self.health(*broker) == Health::Up).map(node);
         let cluster = brokers.fold(Cluster::builder().id("model"), |builder, broker| builder.broker(broker));
-        let mut cluster = cluster.controller(self.controller).topic(topic(TOPIC, [7; 16], inputs));
+        let mut cluster = cluster.controller(self.controller);
+        if has_input {
+            cluster = cluster.topic(topic(TOPIC, self.topic_id, inputs));
+        }
         if !outputs.is_empty() {
             cluster = cluster.topic(topic(OUTPUT, OUTPUT_ID, outputs));
         }
-        let cluster = cluster.build().unwrap();
+        cluster.build().unwrap()
+    }
+
+    fn metadata(&self, call: &Call) -> Reply {
+        let cluster = self.cluster_with(!self.hides_topic);
         let mut frame = vec![0; 4];
         frame.put_i32(call.incoming.correlation_id);
         frame.put_u8(0);
@@ -320,9 +336,19 @@ impl Brokers {
         call.reply::<OffsetForLeaderEpochRequest>(&response)
     }
 
-    fn read(&mut self, call: &Call, wanted: &PartitionToFetch, is_committed_only: bool) -> FetchedPartition {
+    pub(super) fn read(
+        &mut self,
+        call: &Call,
+        wanted: &PartitionToFetch,
+        is_committed_only: bool,
+        is_follower: bool,
+    ) -> FetchedPartition {
         let blank = FetchedPartition { partition: wanted.partition, ..Default::default() };
-        match self.led(call, wanted.partition, wanted.current_leader_epoch) {
+        let found = match call.refusal {
+            None if is_follower => Ok(&mut self.partitions[wanted.partition as usize]),
+            _ => self.led(call, wanted.partition, wanted.current_leader_epoch),
+        };
+        match found {
             Ok(partition) => {
                 let first =
                     partition.batches.partition_point(|(header, _)| header.last_offset() < wanted.offset);
@@ -346,28 +372,6 @@ impl Brokers {
             }
         }
     }
-}
-
-fn fetch(call: Call) -> Reply {
-    let request: FetchRequest = call.request();
-    let deadline = now() + from_millis(request.max_wait_ms);
-    Box::new(move |brokers| {
-        let topic = &request.topics[0];
-        let partitions: Vec<_> = topic
-            .partitions
-            .iter()
-            .map(|wanted| brokers.read(&call, wanted, request.isolation_level == 1))
-            .collect();
-        let has_news = partitions.iter().any(|it| !it.records.is_empty() || it.error != ErrorCode::NONE);
-        (has_news || now() >= deadline).then(|| {
-            let topics = vec![FetchedTopic { name: topic.name.clone(), id: topic.id, partitions }];
-            call.frame::<FetchRequest>(&FetchResponse {
-                throttle_ms: call.throttle_ms,
-                topics,
-                ..Default::default()
-            })
-        })
-    })
 }
 
 impl Partition {

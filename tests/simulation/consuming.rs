@@ -1,18 +1,15 @@
 //! The fetcher and the member, through faults and time.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use super::brokers::{Brokers, Health};
-use super::groups::GROUP;
-use super::world::{Fault, World, config};
+use super::brokers::Health;
+use super::members::{Group, Member, Protocol, append, grouped};
+use super::world::{Fault, World};
 use super::{TOPIC, for_each_seed, ms, secs};
-use crate::records::{BatchHeader, HEADER_BYTES};
 use crate::wire::messages::Api;
-use crate::{Compression, Config, Consumer, ErrorCode, OffsetReset, Rebalance};
+use crate::{Config, ErrorCode, Position};
 
-const APIS: [Api; 11] = [
+const APIS: [Api; 13] = [
     Api::Fetch,
     Api::Fetch,
     Api::ListOffsets,
@@ -22,6 +19,8 @@ const APIS: [Api; 11] = [
     Api::JoinGroup,
     Api::SyncGroup,
     Api::Heartbeat,
+    Api::ConsumerGroupHeartbeat,
+    Api::ConsumerGroupHeartbeat,
     Api::OffsetCommit,
     Api::OffsetFetch,
 ];
@@ -34,136 +33,34 @@ const PASSING_CODES: [ErrorCode; 3] = [
 
 type Reached = BTreeMap<&'static str, usize>;
 
-fn append(brokers: &mut Brokers, partition: usize) {
-    // Two records, with the values "a" and "b".
-    let mut batch = [&[0; HEADER_BYTES][..], b"\x0e\0\0\0\x01\x02a\0\x0e\0\0\x02\x01\x02b\0"].concat();
-    BatchHeader::unsent(2, 0, Compression::None, 0, 0).seal(&mut batch);
-    brokers.partitions[partition].append(&batch).unwrap();
-}
-
-fn grouped() -> Config {
-    config()
-        .group_id(GROUP)
-        .auto_offset_reset(OffsetReset::Earliest)
-        .session_timeout(secs(9))
-        .max_poll_interval(secs(60))
-}
-
-struct Member {
-    consumer: Consumer,
-    client: usize,
-    /// What its callback has been told.
-    events: Arc<Mutex<Vec<Rebalance>>>,
-    /// For each partition, the offset that must come next, once one has come since the assignment.
-    next: BTreeMap<i32, i64>,
-    told: usize,
-}
-
-impl Member {
-    fn join(world: &mut World, config: Config) -> Self {
-        let mut consumer = world.consumer(config);
-        let events = Arc::<Mutex<Vec<_>>>::default();
-        let log = events.clone();
-        consumer.on_rebalance(move |_, event| log.lock().unwrap().push(event.clone()));
-        consumer.subscribe([TOPIC]).unwrap();
-        Self { consumer, client: world.clients.len() - 1, events, next: BTreeMap::new(), told: 0 }
-    }
-
-    /// Takes all that has come, and checks that nothing is skipped or repeated within an assignment.
-    fn poll(&mut self, seen: &mut BTreeSet<(i32, i64)>) {
-        while let Some(record) = self.consumer.poll(Duration::ZERO).unwrap() {
-            let told = self.events.lock().unwrap().len();
-            if std::mem::replace(&mut self.told, told) != told {
-                self.next.clear();
-            }
-            let (partition, offset) = (record.partition(), record.offset());
-            let expected = self.next.insert(partition, offset + 1);
-            assert!(
-                expected.is_none_or(|expected| expected == offset),
-                "{offset} came in place of {expected:?}"
-            );
-            assert!(
-                offset == 0 || seen.contains(&(partition, offset - 1)),
-                "a record before {offset} is missed"
-            );
-            seen.insert((partition, offset));
-        }
-    }
-
-    fn count(&self, is_counted: fn(&Rebalance) -> bool) -> usize {
-        self.events.lock().unwrap().iter().filter(|event| is_counted(event)).count()
-    }
-
-    fn losses(&self) -> usize {
-        self.count(|event| matches!(event, Rebalance::Lost { .. }))
-    }
-}
-
-struct Group {
-    world: World,
-    members: Vec<Member>,
-    seen: BTreeSet<(i32, i64)>,
-}
-
-impl Group {
-    fn of(members: usize, config: Config, mut world: World) -> Self {
-        let members = (0..members).map(|_| Member::join(&mut world, config.clone())).collect();
-        Self { world, members, seen: BTreeSet::new() }
-    }
-
-    fn poll_for(&mut self, time: Duration) {
-        let end = self.world.elapsed() + time;
-        while self.world.elapsed() < end {
-            self.world.run_for(time.min(ms(250)));
-            self.members.iter_mut().for_each(|member| member.poll(&mut self.seen));
-            let owned = Vec::from_iter(self.members.iter().flat_map(|member| member.consumer.assignment()));
-            assert_eq!(
-                BTreeSet::from_iter(&owned).len(),
-                owned.len(),
-                "a partition has two owners: {owned:?}"
-            );
-            for partition in 0..self.world.brokers.partitions.len() as i32 {
-                let committed = self.world.brokers.committed(partition).unwrap_or(0);
-                assert!(
-                    committed == 0 || self.seen.contains(&(partition, committed - 1)),
-                    "{committed} is ahead"
-                );
-            }
-        }
-    }
-
-    /// Polls until all is read and each partition has an owner.
-    fn catch_up(&mut self) {
-        for _ in 0..300 {
-            self.poll_for(secs(1));
-            let partitions = &self.world.brokers.partitions;
-            let owned: usize = self.members.iter().map(|member| member.consumer.assignment().count()).sum();
-            if owned == partitions.len()
-                && self.seen.len() as i64 == partitions.iter().map(|it| it.end).sum::<i64>()
-            {
-                return;
-            }
-        }
-        panic!("the group is stuck, with {} records", self.seen.len());
-    }
-}
-
 fn history(seed: u64, reached: &mut Reached) {
-    let partitions = 1 + seed as usize % 5;
+    // With the most, each broker has a fetch session.
+    let partitions = [1, 2, 3, 5, 27][seed as usize % 5];
     let mut world = World::new(seed, partitions as i32);
     world.has_jitter = true;
-    let config =
-        grouped().auto_commit_interval(secs(1)).prefetch_max_bytes(world.rng.choice([200, 1 << 20]).unwrap());
-    let mut group = Group::of(2, config.clone(), world);
+    world.brokers.fetches.follower = Some(2);
+    let config = Protocol::ALL[seed as usize % 3]
+        .config()
+        .auto_commit_interval(secs(1))
+        .prefetch_max_bytes(world.rng.choice([200, 1 << 20]).unwrap())
+        .client_rack(world.rng.choice(["", "", "r"]).unwrap());
+    let join = |world: &mut World| {
+        let instance = format!("i{}", world.clients.len());
+        let config =
+            if world.rng.u8(..4) == 0 { config.clone().group_instance_id(instance) } else { config.clone() };
+        Member::join(world, config)
+    };
+    let mut group = Group::of(0, config.clone(), world);
+    group.members = vec![join(&mut group.world), join(&mut group.world)];
     for _ in 0..15 {
         let Group { world, members, .. } = &mut group;
         for _ in 0..world.rng.u8(..4) {
             append(&mut world.brokers, world.rng.usize(..partitions));
         }
         let chosen = world.rng.usize(..members.len());
-        let name = match world.rng.u8(..12) {
+        let name = match world.rng.u8(..13) {
             0 if members.len() < 4 => {
-                members.push(Member::join(world, config.clone()));
+                members.push(join(world));
                 "joins"
             }
             1 if members.len() > 1 => {
@@ -178,14 +75,21 @@ fn history(seed: u64, reached: &mut Reached) {
                 let consumer = &mut members[chosen].consumer;
                 for key in Vec::from_iter(consumer.assignment().cloned()) {
                     consumer.pause(&key).and_then(|()| consumer.resume(&key)).unwrap();
+                    if let Some(position) = consumer.position(&key).filter(|_| world.rng.bool()) {
+                        consumer.seek(&key, Position::Offset(position)).unwrap();
+                    }
                 }
-                "pauses"
+                "pauses and seeks"
             }
             4 => {
                 world.cut_off = Some(members[chosen].client);
                 group.poll_for(secs(12));
                 group.world.cut_off = None;
                 "members cut off"
+            }
+            5 => {
+                members[chosen].consumer.subscribe([TOPIC]).unwrap();
+                "subscriptions"
             }
             _ => world.disturb(&APIS, &PASSING_CODES),
         };
@@ -205,18 +109,13 @@ fn history(seed: u64, reached: &mut Reached) {
 fn no_history_misses_a_record_commits_ahead_or_gives_a_partition_two_owners() {
     let mut reached = Reached::new();
     if for_each_seed(150, 10_000, |seed| history(seed, &mut reached)) {
-        assert!(reached.len() == 18 && reached.values().all(|count| *count >= 3), "{reached:#?}");
+        assert!(reached.len() == 19 && reached.values().all(|count| *count >= 3), "{reached:#?}");
     }
 }
 
 /// One member, which has read a batch of each of three partitions.
 fn settled(config: Config) -> Group {
-    let mut world = World::new(1, 3);
-    (0..3).for_each(|partition| append(&mut world.brokers, partition));
-    let mut group = Group::of(1, config, world);
-    group.catch_up();
-    group.world.log.clear();
-    group
+    Group::settled(1, config, 3)
 }
 
 fn assert_undisturbed(group: &Group) {

@@ -2,25 +2,32 @@
 
 use super::brokers::{Brokers, Call, Reply};
 use super::world::{UNIX_MS, now};
-use super::{TOPIC, ms};
+use super::{TOPIC, ms, secs};
 use crate::ErrorCode;
-use crate::broker_side::coordinator::{Group, Joiner, Moment, Rules, Shard};
+use crate::broker_side::coordinator::{Group, Joiner, Moment, Rules, Sender, Shard};
 use crate::wire::messages::Api;
+use crate::wire::messages::consumer_group::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::wire::messages::membership::{
     HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
     LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
 use crate::wire::messages::offsets::{
-    CommittedPartition, CommittedTopic, FetchedOffset, OffsetCommitRequest, OffsetCommitResponse,
-    OffsetFetchRequest, OffsetFetchResponse, TopicOffsets,
+    CommittedPartition, CommittedTopic, FetchedGroup, FetchedOffset, OffsetCommitRequest,
+    OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, TopicOffsets,
 };
 use crate::wire::messages::payloads::OffsetValue;
 
 pub(super) const GROUP: &str = "g";
 
 fn at_this_moment<T>(shard: &mut Shard, work: impl FnOnce(&mut Shard, &mut Moment<'_>) -> T) -> T {
-    let rules = Rules { initial_delay: ms(100), min_session_ms: 1, max_session_ms: i64::MAX };
+    let rules = Rules {
+        initial_delay: ms(100),
+        min_session_ms: 1,
+        max_session_ms: i64::MAX,
+        consumer_heartbeat_ms: 1000,
+        consumer_session: secs(9),
+    };
     work(shard, &mut Moment { now: now(), unix_ms: UNIX_MS, rules, write: &mut |_, _| Ok(()) })
 }
 
@@ -71,32 +78,47 @@ impl Brokers {
             Api::JoinGroup => self.join(call),
             Api::SyncGroup => {
                 let mut synced =
-                    self.with_group(&call, |group, moment| Ok(group.sync(&call.request(), moment)));
+                    self.with_group(&call, |group, moment| Ok(group.classic.sync(&call.request(), moment)));
                 Box::new(move |_| {
                     let outcome = held(&mut synced)?.and_then(|outcome| outcome);
-                    let error = outcome.clone().err().unwrap_or_default();
-                    let assignment = outcome.unwrap_or_default();
-                    Some(call.frame::<SyncGroupRequest>(&SyncGroupResponse {
-                        throttle_ms,
-                        error,
-                        assignment,
-                    }))
+                    let response =
+                        outcome.unwrap_or_else(|error| SyncGroupResponse { error, ..Default::default() });
+                    Some(call.frame::<SyncGroupRequest>(&SyncGroupResponse { throttle_ms, ..response }))
                 })
             }
             Api::Heartbeat => {
-                let HeartbeatRequest { member, generation, .. } = call.request();
-                let outcome = self.with_group(&call, |group, _| group.heartbeat(&member, generation, now()));
+                let HeartbeatRequest { member, generation, instance, .. } = call.request();
+                let sender = Sender { member: &member, instance: instance.as_deref(), generation };
+                let outcome = self.with_group(&call, |group, _| group.classic.heartbeat(sender, now()));
                 call.reply::<HeartbeatRequest>(&HeartbeatResponse {
                     throttle_ms,
                     error: outcome.err().unwrap_or_default(),
                 })
             }
             Api::LeaveGroup => {
-                let LeaveGroupRequest { member, .. } = call.request();
-                let outcome = self.with_group(&call, |group, moment| group.leave(&member, moment));
+                let leaving = call.request::<LeaveGroupRequest>().members.remove(0);
+                let outcome = self.with_group(&call, |group, moment| {
+                    group.classic.leave(&leaving.member, leaving.instance.as_deref(), moment)
+                });
+                let error = outcome.err().unwrap_or_default();
                 call.reply::<LeaveGroupRequest>(&LeaveGroupResponse {
                     throttle_ms,
-                    error: outcome.err().unwrap_or_default(),
+                    error,
+                    members: Vec::new(),
+                })
+            }
+            Api::ConsumerGroupHeartbeat => {
+                let request: ConsumerGroupHeartbeatRequest = call.request();
+                let joiner = self.joiner(&call);
+                let cluster = self.cluster();
+                let outcome = self.with_group(&call, |group, moment| {
+                    group.consumer_heartbeat(&request, joiner, &cluster, moment)
+                });
+                let response = outcome
+                    .unwrap_or_else(|error| ConsumerGroupHeartbeatResponse { error, ..Default::default() });
+                call.reply::<ConsumerGroupHeartbeatRequest>(&ConsumerGroupHeartbeatResponse {
+                    throttle_ms,
+                    ..response
                 })
             }
             Api::OffsetCommit => self.commit(&call),
@@ -105,16 +127,21 @@ impl Brokers {
         }
     }
 
-    fn join(&mut self, call: Call) -> Reply {
-        let request: JoinGroupRequest = call.request();
+    fn joiner(&mut self, call: &Call) -> Joiner<'static> {
         self.last_id += 1;
-        let joiner = Joiner {
+        Joiner {
             client_id: "",
             host: String::new(),
             fresh_id: format!("m{}", self.last_id),
-            must_echo_id: true,
-        };
-        let mut joined = self.with_group(&call, |group, moment| Ok(group.join(&request, joiner, moment)));
+            version: call.incoming.version,
+        }
+    }
+
+    fn join(&mut self, call: Call) -> Reply {
+        let request: JoinGroupRequest = call.request();
+        let joiner = self.joiner(&call);
+        let mut joined = self
+            .with_group(&call, |group, moment| Ok(group.as_classic(moment)?.join(&request, joiner, moment)));
         Box::new(move |_| {
             let response =
                 held(&mut joined)?.unwrap_or_else(|error| JoinGroupResponse { error, ..Default::default() });
@@ -131,7 +158,12 @@ impl Brokers {
         let request: OffsetCommitRequest = call.request();
         let offsets = &request.topics[0].partitions;
         let outcome = self.with_group(call, |group, _| {
-            group.may_commit(&request.member, request.generation, now())?;
+            let sender = Sender {
+                member: &request.member,
+                instance: request.instance.as_deref(),
+                generation: request.generation,
+            };
+            group.may_commit(sender, call.incoming.version, now())?;
             for it in offsets {
                 let value =
                     OffsetValue { offset: it.offset, leader_epoch: it.leader_epoch, ..Default::default() };
@@ -148,9 +180,11 @@ impl Brokers {
 
     fn fetch_offsets(&mut self, call: &Call) -> Reply {
         let request: OffsetFetchRequest = call.request();
+        let wanted = &request.groups[0];
         let found = self.with_group(call, |group, _| {
+            group.may_fetch(wanted.member.as_deref(), wanted.member_epoch)?;
             let partitions =
-                request.topics.iter().flatten().flat_map(|topic| &topic.partitions).map(|&partition| {
+                wanted.topics.iter().flatten().flat_map(|topic| &topic.partitions).map(|&partition| {
                     let key = (TOPIC.into(), partition);
                     if request.require_stable && group.pending.has(&key) {
                         return FetchedOffset {
@@ -167,8 +201,8 @@ impl Brokers {
             Ok(vec![TopicOffsets { name: TOPIC.into(), partitions: partitions.collect() }])
         });
         let error = found.clone().err().unwrap_or_default();
-        let response =
-            OffsetFetchResponse { throttle_ms: call.throttle_ms, topics: found.unwrap_or_default(), error };
+        let groups = vec![FetchedGroup { group: GROUP.into(), topics: found.unwrap_or_default(), error }];
+        let response = OffsetFetchResponse { throttle_ms: call.throttle_ms, groups, ..Default::default() };
         call.reply::<OffsetFetchRequest>(&response)
     }
 }

@@ -213,7 +213,12 @@ impl Brokers {
                 self.verify(&request.transactional_id, identity, (OFFSETS, 0), call.incoming.version >= 5)?;
             }
             self.with_group(call, |group, moment| {
-                group.may_commit_in_transaction(&request.member, request.generation)?;
+                let sender = crate::broker_side::coordinator::Sender {
+                    member: &request.member,
+                    instance: request.instance.as_deref(),
+                    generation: request.generation,
+                };
+                group.may_commit_in_transaction(sender)?;
                 let changes = offsets.iter().map(|it| {
                     let value = OffsetValue {
                         offset: it.offset,

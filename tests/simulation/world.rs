@@ -16,7 +16,7 @@ use super::{TOPIC, ms, secs};
 use crate::client::engine::transport::{Command, ConnectionId, Event};
 use crate::client::engine::{Channel, Context, Engine, Machine};
 use crate::client::producer::Settings;
-use crate::wire::messages::{Api, Incoming};
+use crate::wire::messages::{Api, Incoming, Request};
 use crate::{Config, Consumer, Error, ErrorCode, ErrorKind, Producer, TransactionalProducer};
 
 /// The wall clock, which stands still.
@@ -55,7 +55,14 @@ pub(super) struct Logged {
     pub(super) version: i16,
     pub(super) client: usize,
     pub(super) connection: ConnectionId,
+    pub(super) frame: Bytes,
     pub(super) bytes: usize,
+}
+
+impl Logged {
+    pub(super) fn request<R: Request>(&self) -> R {
+        Incoming::decode(&self.frame.slice(4..)).unwrap().request().unwrap()
+    }
 }
 
 struct Woken(AtomicBool);
@@ -80,6 +87,8 @@ struct Wire {
     /// A broker serves one request of a connection at a time.
     serving: Option<(Reply, Option<Fault>)>,
     events: VecDeque<(Instant, Event)>,
+    allowance: usize,
+    has_announced: bool,
     is_closed: bool,
 }
 
@@ -87,6 +96,21 @@ impl Wire {
     fn tell(&mut self, delay: Duration, event: Event) {
         let last = self.events.back().map(|(time, _)| *time);
         self.events.push_back((last.map_or(now() + delay, |last| last.max(now() + delay)), event));
+    }
+
+    /// When the client is next told anything.
+    fn next_event_at(&self) -> Option<Instant> {
+        self.events.front().filter(|_| !self.has_announced).map(|(time, _)| *time)
+    }
+
+    fn take_event(&mut self) -> Event {
+        match self.events.front() {
+            Some((_, Event::Received(frame))) if frame.len() > self.allowance => {
+                self.has_announced = true;
+                Event::Announced(frame.len())
+            }
+            _ => self.events.pop_front().unwrap().1,
+        }
     }
 
     fn sever(&mut self, kind: ErrorKind, delay: Duration) {
@@ -185,6 +209,10 @@ impl World {
         self.log.iter().filter(|logged| logged.api == api).collect()
     }
 
+    pub(super) fn requests<R: Request>(&self) -> Vec<R> {
+        self.sent(R::API).into_iter().map(Logged::request).collect()
+    }
+
     pub(super) fn open_connections(&self) -> usize {
         self.wires.values().filter(|wire| !wire.is_closed).count()
     }
@@ -230,7 +258,9 @@ impl World {
                         return "leader moves";
                     }
                     _ => {
-                        for channel in [Channel::Leader, Channel::Fetch, Channel::Coordinator] {
+                        for channel in
+                            [Channel::Leader, Channel::Fetch, Channel::PromptFetch, Channel::Coordinator]
+                        {
                             self.expire_logins(channel);
                         }
                         self.brokers.move_coordinator(broker);
@@ -287,7 +317,7 @@ impl World {
             let is_read = !wire.is_closed && !self.frozen.contains(client);
             let is_free = wire.serving.is_none() && self.brokers.health(wire.broker) == Health::Up;
             let request = wire.requests.front().filter(|_| is_free).map(|(time, ..)| *time);
-            [request, wire.events.front().filter(|_| is_read).map(|(time, _)| *time)]
+            [request, wire.next_event_at().filter(|_| is_read)]
         });
         let running = self.clients.iter().enumerate().filter(|(index, _)| !self.frozen.contains(index));
         let of_clients = running.filter_map(|(_, client)| Some(client.as_ref()?.wake_at));
@@ -366,8 +396,8 @@ impl World {
         };
         let mut is_woken = client.woken.0.swap(false, Relaxed) || client.wake_at <= now();
         for ((_, id), wire) in self.wires.iter_mut().filter(|((owner, _), _)| *owner == index) {
-            while wire.events.front().is_some_and(|(time, _)| *time <= now()) {
-                client.engine.dispatcher.on_event(*id, wire.events.pop_front().unwrap().1, now());
+            while wire.next_event_at().is_some_and(|time| time <= now()) {
+                client.engine.dispatcher.on_event(*id, wire.take_event(), now());
                 is_woken = true;
             }
         }
@@ -401,8 +431,18 @@ impl World {
         if let Command::Dial(dial) = &command {
             let broker = dial.broker.host()[1..].parse().unwrap();
             let (requests, events) = Default::default();
-            self.wires
-                .insert((client, id), Wire { broker, requests, serving: None, events, is_closed: false });
+            self.wires.insert(
+                (client, id),
+                Wire {
+                    broker,
+                    requests,
+                    serving: None,
+                    events,
+                    allowance: usize::MAX,
+                    has_announced: false,
+                    is_closed: false,
+                },
+            );
         }
         let wire = self.wires.get_mut(&(client, id)).expect("a command for a connection that is closed");
         match command {
@@ -423,6 +463,7 @@ impl World {
                     client,
                     connection: id,
                     bytes: frame.len(),
+                    frame,
                 });
                 if let Some(correlation_id) = unanswered {
                     wire.tell(Duration::ZERO, Event::Written(correlation_id));
@@ -436,6 +477,10 @@ impl World {
                 let fault = if self.cut_off == Some(client) { Some(Fault::LoseRequest) } else { fault };
                 let delay = if let Some(Fault::DelayRequest(delay)) = fault { delay } else { latency };
                 wire.requests.push_back((now() + delay, incoming, fault));
+            }
+            Command::Allow(bytes) => {
+                wire.allowance = bytes;
+                wire.has_announced = false;
             }
             Command::Close => wire.is_closed = true,
         }

@@ -89,7 +89,7 @@ fn special_values_mean_what_they_mean_to_their_client() {
 fn a_value_that_kmeta_takes_otherwise_than_its_client_is_warned_of() {
     for (settings, key) in [
         ("auto.commit.interval.ms=0", "auto.commit.interval.ms"),
-        ("partition.assignment.strategy=cooperative-sticky,range", "partition.assignment.strategy"),
+        ("partition.assignment.strategy=sticky,range", "partition.assignment.strategy"),
         ("metadata.recovery.rebootstrap.trigger.ms=0", "metadata.recovery.rebootstrap.trigger.ms"),
         #[cfg(not(feature = "lz4-levels"))]
         ("compression.level=9 compression.codec=lz4", "compression.level"),

@@ -171,7 +171,11 @@ fn subscribe(
     let timeout = args.connect.timeout;
     consumer.on_rebalance(move |consumer, rebalance| {
         let mut reading = lock(&reading);
-        reading.is_assigned = matches!(rebalance, Rebalance::Assigned { .. });
+        // After an incremental revocation, no `Assigned` need follow.
+        reading.is_assigned = match rebalance {
+            Rebalance::Revoked { partitions, .. } => partitions.len() < consumer.assignment().count(),
+            other => matches!(other, Rebalance::Assigned { .. }),
+        };
         match rebalance {
             Rebalance::Assigned { partitions, .. } => {
                 for key in partitions {

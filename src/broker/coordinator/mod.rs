@@ -1,5 +1,7 @@
-//! The coordinators: of consumer groups under the classic protocol, and of transactions. They have no socket and no clock.
+//! The coordinators: of consumer groups under both protocols, and of transactions. They have no socket and no clock.
 
+mod classic;
+mod consumers;
 mod group;
 mod pending;
 mod stored;
@@ -11,7 +13,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use crate::ErrorCode;
-pub(crate) use group::{Group, Joiner};
+pub(crate) use classic::Joiner;
+pub(crate) use group::{Group, Sender};
 
 /// A key, and a value or a tombstone.
 pub(crate) type Entry = (Bytes, Option<Bytes>);
@@ -28,6 +31,9 @@ pub(crate) struct Rules {
     pub(crate) initial_delay: Duration,
     pub(crate) min_session_ms: i64,
     pub(crate) max_session_ms: i64,
+    /// These two are for KIP-848's groups, whose members don't choose them.
+    pub(crate) consumer_heartbeat_ms: i32,
+    pub(crate) consumer_session: Duration,
 }
 
 /// What a group needs from outside.

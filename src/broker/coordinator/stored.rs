@@ -16,6 +16,7 @@ impl Shard {
         key: &[u8],
         value: Option<&[u8]>,
         producer_id: Option<i64>,
+        timestamp: i64,
         now: Instant,
     ) {
         let (key, value) = (Bytes::copy_from_slice(key), value.map(Bytes::copy_from_slice));
@@ -28,9 +29,16 @@ impl Shard {
                 }
                 Some(2) => {
                     let stored = value.as_ref().map(GroupValue::decode).transpose()?;
-                    self.group(&GroupKey::decode(&key)?.group).restore(stored.unwrap_or_default(), now);
+                    self.group(&GroupKey::decode(&key)?.group)
+                        .classic
+                        .restore(stored.unwrap_or_default(), now);
                 }
-                // Of newer protocols.
+                Some(3 | 5..=8) => self.group(&GroupKey::decode(&key)?.group).consumers.replay(
+                    &key,
+                    value.as_ref(),
+                    timestamp,
+                )?,
+                // Of what kmeta doesn't serve.
                 _ => {}
             }
             Ok(())

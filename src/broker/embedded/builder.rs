@@ -49,7 +49,11 @@ pub struct EmbeddedClusterBuilder {
 impl EmbeddedClusterBuilder {
     pub(super) fn new() -> Self {
         // Otherwise leaders that a test has moved would go back by themselves, and each new group would take seconds.
-        let settings = [("auto.leader.rebalance.enable", "false"), ("group.initial.rebalance.delay.ms", "0")];
+        let settings = [
+            ("auto.leader.rebalance.enable", "false"),
+            ("group.consumer.heartbeat.interval.ms", "500"),
+            ("group.initial.rebalance.delay.ms", "0"),
+        ];
         let settings = settings.map(|(key, value)| (key.into(), value.into())).into();
         Self {
             brokers: 3,

@@ -43,5 +43,10 @@ pub(super) trait Handler {
         Vec::new()
     }
 
+    /// The topics that it is about without naming them.
+    fn implied_topics(&self, _: &Server) -> Vec<String> {
+        Vec::new()
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction;
 }

@@ -38,7 +38,10 @@ impl Server {
             }
         };
         #[cfg(feature = "embedded")]
-        let accept = async { tokio::join!(accept, self.keep_group_time(), self.keep_transaction_time()).1 };
+        let accept = async {
+            tokio::join!(accept, self.keep_group_time(), self.expire_offsets(), self.keep_transaction_time())
+                .1
+        };
         tokio::select! {
             () = stop => {}
             () = accept => {}

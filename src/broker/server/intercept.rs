@@ -38,7 +38,8 @@ pub(super) async fn run<R: Request + Handler>(call: Call<'_>) -> Result<Reaction
 
 pub(super) async fn intercept(api: Api, request: &impl Handler, mut call: Call<'_>) -> Reaction {
     let Some(interceptor) = &call.server.interceptor else { return request.handle(&call).await };
-    let topics = request.topics(call.server.cache.view().cluster());
+    let mut topics = request.topics(call.server.cache.view().cluster());
+    topics.extend(request.implied_topics(call.server));
     let arrival = Arrival {
         broker: call.server.id,
         api,

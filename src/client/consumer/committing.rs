@@ -1,16 +1,17 @@
-//! Committing positions, and closing.
+//! Committing positions.
 
-use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::mailbox::{MemberCommand, Places, closed};
-use super::partitions::Tracked;
+use super::feed::Feed;
+use super::mailbox::{Commit, MemberCommand, closed};
 use super::place::Place;
-use super::stored::Run;
-use super::{Consumer, TopicPartition};
-use crate::publish::{Awaited, reply};
-use crate::time::after;
+use super::{Consumer, ConsumerHandle, Feeds, TopicPartition};
+use crate::publish::{Awaited, Reply, reply};
 use crate::{Error, ErrorKind};
+
+type Offsets = Vec<(Arc<Feed>, Place)>;
 
 /// Committing. What is committed is the next offset to read, and never lies past the position.
 impl Consumer {
@@ -20,21 +21,14 @@ impl Consumer {
     /// # Errors
     /// Without a `group.id`, after `timeout`, or [`Rejected`](ErrorKind::Rejected) if the group has moved on.
     pub fn commit(&mut self, timeout: Duration) -> Result<(), Error> {
-        self.ensure_can_commit()?;
-        let started = Instant::now();
-        // Half, so that the other partitions are committed in any case.
-        let sought = self.await_seeks(timeout / 2);
-        let left = timeout.saturating_sub(started.elapsed());
-        finish(self.commit_places(left).wait(left), timeout).and(sought)
+        self.start_new_feeds();
+        self.handle.commit(timeout)
     }
 
     /// See [`commit`](Self::commit).
     pub async fn commit_async(&mut self, timeout: Duration) -> Result<(), Error> {
-        self.ensure_can_commit()?;
-        let started = Instant::now();
-        let sought = self.await_seeks_async(timeout / 2).await;
-        let left = timeout.saturating_sub(started.elapsed());
-        finish(self.commit_places(left).wait_async(left).await, timeout).and(sought)
+        self.start_new_feeds();
+        self.handle.commit_async(timeout).await
     }
 
     /// Commits these offsets, for a caller whose work lags behind its polling.
@@ -46,7 +40,7 @@ impl Consumer {
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
         timeout: Duration,
     ) -> Result<(), Error> {
-        finish(self.begin_commit(self.checked(offsets)?, timeout)?.wait(timeout), timeout)
+        self.handle.commit_offsets(offsets, timeout)
     }
 
     /// See [`commit_offsets`](Self::commit_offsets).
@@ -55,166 +49,193 @@ impl Consumer {
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
         timeout: Duration,
     ) -> Result<(), Error> {
-        finish(self.begin_commit(self.checked(offsets)?, timeout)?.wait_async(timeout).await, timeout)
+        self.handle.commit_offsets_async(offsets, timeout).await
     }
 
-    /// Gives up its partitions, commits if `enable.auto.commit` is on, leaves the group and ends the I/O thread.
-    /// Closing twice is harmless.
-    ///
-    /// # Errors
-    /// If that commit fails, or takes longer than `timeout`. The consumer is closed all the same.
-    pub fn close(&mut self, timeout: Duration) -> Result<(), Error> {
-        let started = Instant::now();
-        let time_left = || timeout.saturating_sub(started.elapsed());
-        let sought = if self.commits_itself() { self.await_seeks(timeout / 2) } else { Ok(()) };
-        let Some([committed, left]) = self.begin_close(time_left())? else { return Ok(()) };
-        let outcome = finish(committed.wait(time_left()), timeout);
-        // If leaving fails, the session expires.
-        left.wait(time_left());
-        outcome.and(sought)
-    }
-
-    /// See [`close`](Self::close).
-    pub async fn close_async(&mut self, timeout: Duration) -> Result<(), Error> {
-        let started = Instant::now();
-        let time_left = || timeout.saturating_sub(started.elapsed());
-        let sought = if self.commits_itself() { self.await_seeks_async(timeout / 2).await } else { Ok(()) };
-        let Some([committed, left]) = self.begin_close(time_left())? else { return Ok(()) };
-        let outcome = finish(committed.wait_async(time_left()).await, timeout);
-        left.wait_async(time_left()).await;
-        outcome.and(sought)
-    }
-
-    /// Stored offsets don't depend on where a seek leads.
-    fn check_seeks(&mut self) -> Option<Result<(), Error>> {
-        if self.config().enable_auto_offset_store { self.finish_seeks() } else { Some(Ok(())) }
-    }
-
-    fn await_seeks(&mut self, timeout: Duration) -> Result<(), Error> {
-        let mailbox = self.mailbox.clone();
-        mailbox.signal.wait(timeout, || self.check_seeks()).unwrap_or_else(|| Err(seek_timed_out(timeout)))
-    }
-
-    async fn await_seeks_async(&mut self, timeout: Duration) -> Result<(), Error> {
-        let mailbox = self.mailbox.clone();
-        let outcome = mailbox.signal.wait_async(timeout, || self.check_seeks()).await;
-        outcome.unwrap_or_else(|| Err(seek_timed_out(timeout)))
-    }
-
-    /// What a commit covers. A position in a topic that has been recreated would make the next reader
-    /// skip the new topic's records.
-    pub(super) fn places(&self) -> Places {
-        let cluster = self.metadata().snapshot();
-        let current = self.partitions.iter().filter(|(key, tracked)| {
-            let id = cluster.topic(key.topic()).and_then(|topic| topic.id());
-            tracked.topic_id.zip(id).is_none_or(|(read, current)| read == current)
-        });
-        let place =
-            |key, tracked: &Tracked| tracked.stored.as_ref().map_or_else(|| self.place(key), Run::place);
-        current.filter_map(|(key, tracked)| Some((key.clone(), place(key, tracked)?))).collect()
-    }
-
-    fn commit_places(&mut self, timeout: Duration) -> Awaited<()> {
-        let places = self.places();
-        let has_read = self.partitions.values().any(|tracked| tracked.end.is_some());
-        if has_read
-            && mem::take(&mut self.doubts_storing)
-            && places.is_empty()
-            && !self.config().enable_auto_offset_store
-        {
-            tracing::warn!(
-                group = self.config().group_id,
-                "a commit covers nothing: enable.auto.offset.store is false, and store_offset has not been called"
-            );
-        }
-        self.send_commit(places, timeout)
-    }
-
-    fn checked(
-        &self,
-        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
-    ) -> Result<Places, Error> {
-        let check = |(key, offset): (TopicPartition, i64)| match self.place(&key) {
-            Some(place) if place.offset == offset => Ok((key, place)),
-            Some(place) if (0..place.offset).contains(&offset) => Ok((key, Place { offset, epoch: -1 })),
-            Some(place) => Err(Error::invalid_input(format!(
-                "offset {offset} of {key} is not from 0 to the position, {}",
-                place.offset
-            ))),
-            None => Err(Error::invalid_input(format!(
-                "{key} is not assigned to this consumer, or has no position yet"
-            ))),
-        };
-        let mut places: Places =
-            offsets.into_iter().map(|(key, offset)| check((key.into(), offset))).collect::<Result<_, _>>()?;
-        places.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(places)
-    }
-
-    pub(super) fn ensure_can_commit(&self) -> Result<(), Error> {
-        self.ensure_group().and(if self.is_closed { Err(closed()) } else { Ok(()) })
-    }
-
-    fn begin_commit(&self, places: Places, timeout: Duration) -> Result<Awaited<()>, Error> {
-        self.ensure_can_commit()?;
-        // Otherwise the next commit would go back to an older stored offset.
-        for (key, place) in &places {
-            if let Some(stored) = self.partitions.get(key).and_then(|tracked| tracked.stored.as_ref()) {
-                stored.for_records().raise(*place);
-            }
-        }
-        Ok(self.send_commit(places, timeout))
-    }
-
-    fn send_commit(&self, places: Places, timeout: Duration) -> Awaited<()> {
-        let (reply, awaited) = reply();
-        // With nothing to commit, a coordinator that is out of reach is no failure.
-        if places.is_empty() {
-            reply.give(Ok(()));
-        } else {
-            self.member.send(MemberCommand::Commit(places, self.deadline(timeout), Some(reply)));
-        }
-        awaited
-    }
-
-    fn deadline(&self, timeout: Duration) -> Instant {
-        after((self.context.clock)(), timeout)
-    }
-
-    fn commits_itself(&self) -> bool {
+    pub(super) fn commits_itself(&self) -> bool {
         self.config().enable_auto_commit && self.config().group_id.is_some() && !self.is_closed
     }
 
     /// It doesn't wait. A failure is logged, and the next commit makes up for it.
     pub(super) fn auto_commit(&self) {
-        if self.commits_itself() && !self.partitions.is_empty() {
-            self.member.send(MemberCommand::Commit(
-                self.places(),
-                self.deadline(self.config().request_timeout),
-                None,
-            ));
+        if self.commits_itself() {
+            // It is open, and has a group.
+            let _ = self.handle.commit_positions(self.config().request_timeout, None);
         }
-    }
-
-    /// Gives what waits for the last commit, and for leaving. `None` if it is closed already.
-    fn begin_close(&mut self, timeout: Duration) -> Result<Option<[Awaited<()>; 2]>, Error> {
-        if self.is_closed {
-            return Ok(None);
-        }
-        self.ensure_free()?;
-        // If the partitions are lost, the commit fails and says so.
-        self.tell_of_revocation();
-        let committed =
-            self.send_commit(if self.commits_itself() { self.places() } else { Vec::new() }, timeout);
-        let (on_leaving, left) = reply();
-        self.member.send(MemberCommand::Close(self.deadline(timeout), on_leaving));
-        self.drop_partitions(|_| true);
-        self.is_closed = true;
-        Ok(Some([committed, left]))
     }
 }
 
-fn finish(outcome: Option<Result<(), Error>>, timeout: Duration) -> Result<(), Error> {
+/// Committing, while the consumer is being polled elsewhere. Commits take effect in the order of these calls.
+impl ConsumerHandle {
+    /// As [`Consumer::commit`]. Unless `enable.auto.offset.store` is false, that covers a record that the polling
+    /// thread is still working on.
+    ///
+    /// # Errors
+    /// As [`Consumer::commit`].
+    pub fn commit(&self, timeout: Duration) -> Result<(), Error> {
+        self.group().and(self.ensure_open())?;
+        let started = Instant::now();
+        // Half, so that the other partitions are committed in any case.
+        let sought = self.await_seeks(timeout / 2);
+        let left = timeout.saturating_sub(started.elapsed());
+        finish(self.begin_commit(left)?.wait(left), timeout).and(sought)
+    }
+
+    /// See [`commit`](Self::commit).
+    pub async fn commit_async(&self, timeout: Duration) -> Result<(), Error> {
+        self.group().and(self.ensure_open())?;
+        let started = Instant::now();
+        let sought = self.await_seeks_async(timeout / 2).await;
+        let left = timeout.saturating_sub(started.elapsed());
+        finish(self.begin_commit(left)?.wait_async(left).await, timeout).and(sought)
+    }
+
+    /// Starts a [`commit`](Self::commit), and waits for nothing. Those that have to queue are merged, so it may be
+    /// called for each record. A failure is logged, and counted in [`stats`](Self::stats).
+    ///
+    /// # Errors
+    /// Without a `group.id`, or if the consumer is closed.
+    pub fn commit_in_background(&self) -> Result<(), Error> {
+        self.commit_positions(self.config().request_timeout, None)
+    }
+
+    /// As [`Consumer::commit_offsets`].
+    ///
+    /// # Errors
+    /// As [`Consumer::commit_offsets`].
+    pub fn commit_offsets(
+        &self,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        finish(self.begin_commit_of(offsets, timeout)?.wait(timeout), timeout)
+    }
+
+    /// See [`commit_offsets`](Self::commit_offsets).
+    pub async fn commit_offsets_async(
+        &self,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        finish(self.begin_commit_of(offsets, timeout)?.wait_async(timeout).await, timeout)
+    }
+
+    /// Whether seeks to the beginning, the end or a time have led somewhere. Stored offsets don't depend on that.
+    fn check_seeks(&self) -> Option<Result<(), Error>> {
+        let mut outcome = Some(Ok(()));
+        if self.config().enable_auto_offset_store {
+            for (_, feed) in self.0.feeds.lock().iter().flatten() {
+                match feed.seek_outcome() {
+                    Some(Ok(())) => {}
+                    None => outcome = None,
+                    failure => return failure,
+                }
+            }
+        }
+        outcome
+    }
+
+    pub(super) fn await_seeks(&self, timeout: Duration) -> Result<(), Error> {
+        let outcome = self.0.mailbox.signal.wait(timeout, || self.check_seeks());
+        outcome.unwrap_or_else(|| Err(seek_timed_out(timeout)))
+    }
+
+    pub(super) async fn await_seeks_async(&self, timeout: Duration) -> Result<(), Error> {
+        let outcome = self.0.mailbox.signal.wait_async(timeout, || self.check_seeks()).await;
+        outcome.unwrap_or_else(|| Err(seek_timed_out(timeout)))
+    }
+
+    /// What a commit covers.
+    pub(super) fn places(&self, feeds: &Feeds) -> Offsets {
+        let cluster = self.0.mailbox.context.metadata.snapshot();
+        feeds.values().filter_map(|feed| Some((feed.clone(), feed.place_to_commit(&cluster)?))).collect()
+    }
+
+    pub(super) fn begin_commit(&self, timeout: Duration) -> Result<Awaited<()>, Error> {
+        let (reply, awaited) = reply();
+        self.commit_positions(timeout, Some(reply))?;
+        Ok(awaited)
+    }
+
+    fn commit_positions(&self, timeout: Duration, reply: Option<Reply<()>>) -> Result<(), Error> {
+        let is_asked_for = reply.is_some();
+        self.send_commit(timeout, reply, |feeds| {
+            let places = self.places(feeds);
+            // Relaxed: it guards no data.
+            if is_asked_for
+                && !self.config().enable_auto_offset_store
+                && feeds.values().any(|feed| feed.with_progress(|progress| progress.has_read))
+                && self.0.doubts_storing.swap(false, Ordering::Relaxed)
+                && places.is_empty()
+            {
+                tracing::warn!(
+                    group = self.config().group_id,
+                    "a commit covers nothing: enable.auto.offset.store is false, and store_offset has not been called"
+                );
+            }
+            Ok(places)
+        })
+    }
+
+    fn begin_commit_of(
+        &self,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
+        timeout: Duration,
+    ) -> Result<Awaited<()>, Error> {
+        let mut offsets = Vec::from_iter(offsets.into_iter().map(|(key, offset)| (key.into(), offset)));
+        offsets.sort_by(|a, b| a.0.cmp(&b.0));
+        let (reply, awaited) = reply();
+        self.send_commit(timeout, Some(reply), |feeds| {
+            let places: Offsets =
+                offsets.iter().map(|(key, offset)| checked(feeds, key, *offset)).collect::<Result<_, _>>()?;
+            // Otherwise the next commit would go back to an older stored offset.
+            for (feed, place) in &places {
+                feed.run().store(*place);
+            }
+            Ok(places)
+        })?;
+        Ok(awaited)
+    }
+
+    fn send_commit(
+        &self,
+        timeout: Duration,
+        reply: Option<Reply<()>>,
+        gather: impl FnOnce(&Feeds) -> Result<Offsets, Error>,
+    ) -> Result<(), Error> {
+        self.group()?;
+        let feeds = self.0.feeds.lock();
+        let places = gather(feeds.as_ref().ok_or_else(closed)?)?;
+        if !places.is_empty() {
+            self.0.mailbox.member.send(MemberCommand::Commit(Commit {
+                places,
+                deadline: self.deadline(timeout),
+                reply,
+            }));
+        } else if let Some(reply) = reply {
+            // With nothing to commit, a coordinator that is out of reach is no failure.
+            reply.give(Ok(()));
+        }
+        Ok(())
+    }
+}
+
+fn checked(feeds: &Feeds, key: &TopicPartition, offset: i64) -> Result<(Arc<Feed>, Place), Error> {
+    let Some((feed, position)) = feeds.get(key).and_then(|feed| Some((feed, feed.run().place()?))) else {
+        return Err(Error::invalid_input(format!(
+            "{key} is not assigned to this consumer, or has no position yet"
+        )));
+    };
+    let place = position.back_to(offset).ok_or_else(|| {
+        Error::invalid_input(format!(
+            "offset {offset} of {key} is not from 0 to the position, {}",
+            position.offset
+        ))
+    })?;
+    Ok((feed.clone(), place))
+}
+
+pub(super) fn finish(outcome: Option<Result<(), Error>>, timeout: Duration) -> Result<(), Error> {
     outcome.unwrap_or_else(|| {
         Err(Error::new(
             ErrorKind::TimedOut,
@@ -228,10 +249,4 @@ fn seek_timed_out(timeout: Duration) -> Error {
         ErrorKind::TimedOut,
         format!("no leader said within {timeout:?} where a seek leads, so that can't be committed"),
     )
-}
-
-impl Drop for Consumer {
-    fn drop(&mut self) {
-        self.member.send(MemberCommand::Close(self.deadline(self.config().request_timeout), reply().0));
-    }
 }

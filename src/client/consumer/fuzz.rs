@@ -10,8 +10,8 @@ use crate::records::BatchHeader;
 use crate::wire::messages::fetch::{AbortedTransaction, FetchRequest};
 use crate::wire::messages::payloads::{Assignment, Payload, Subscription};
 use crate::wire::messages::{
-    find_coordinator, init_producer_id, leader_epoch, list_offsets, membership, offsets, produce,
-    read_response, transactions,
+    consumer_group, find_coordinator, init_producer_id, leader_epoch, list_offsets, membership, offsets,
+    produce, read_response, transactions,
 };
 
 const INFLATE_LIMIT: usize = 1 << 20;
@@ -37,6 +37,11 @@ fn unpack(bytes: Bytes, aborted: Vec<AbortedTransaction>, from: i64) -> usize {
         match unpacker.next() {
             Ok(Some(record)) => {
                 assert!(record.offset() >= next && unpacker.place.offset == record.offset() + 1);
+                let copy = record.detached();
+                assert!(
+                    (copy.key(), copy.value()) == (record.key(), record.value())
+                        && copy.headers().eq(record.headers())
+                );
                 let fields =
                     record.headers().map(|header| header.value()).chain([record.key(), record.value()]);
                 assert!(fields.flatten().map(<[u8]>::len).sum::<usize>() <= INFLATE_LIMIT);
@@ -82,6 +87,9 @@ pub fn fuzz_fetch(input: &[u8]) -> usize {
     drop(decode::<list_offsets::ListOffsetsRequest>(body, choice));
     drop(decode::<leader_epoch::OffsetForLeaderEpochRequest>(body, choice));
     drop(decode::<membership::JoinGroupRequest>(body, choice));
+    drop(decode::<membership::SyncGroupRequest>(body, choice));
+    drop(decode::<membership::LeaveGroupRequest>(body, choice));
+    drop(decode::<consumer_group::ConsumerGroupHeartbeatRequest>(body, choice));
     drop(decode::<offsets::OffsetFetchRequest>(body, choice));
     drop(decode::<find_coordinator::FindCoordinatorRequest>(body, choice));
     decode::<init_producer_id::InitProducerIdRequest>(body, choice);

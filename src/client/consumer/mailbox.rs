@@ -1,48 +1,57 @@
-//! What passes between the caller's thread and the I/O thread.
+//! What passes between the caller's threads and the I/O thread, apart from each partition's feed.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-
+use super::feed::Feed;
+use super::member::Topics;
 use super::place::{Place, Start};
-use super::prefetch::Held;
+use super::stats::Counts;
 use super::types::TopicPartition;
+use crate::client::engine::{Commands, Context};
 use crate::client::group_offsets::Membership;
 use crate::publish::{Reply, Signal};
 use crate::sync::Mutex;
-use crate::wire::messages::fetch::AbortedTransaction;
 use crate::{Error, ErrorKind, TopicId};
 
-/// Rises each time the caller starts a partition anew, so that what was fetched before is known as stale.
+/// Rises each time a partition is started anew, so that what was fetched before is known as stale.
 pub(super) type Token = u64;
 pub(super) type Places = Vec<(TopicPartition, Place)>;
 
 pub(super) enum FetcherCommand {
     /// It replaces any earlier reading of the partition.
     Start(Reading),
+    /// Its feed wants records again.
+    Resume(TopicPartition),
     Stop(TopicPartition),
 }
 
 pub(super) struct Reading {
-    pub(super) key: TopicPartition,
+    pub(super) feed: Arc<Feed>,
     pub(super) token: Token,
     pub(super) start: Start,
     /// Where to start if no offset is committed, in place of `auto.offset.reset`.
     pub(super) first: Option<Place>,
     pub(super) topic_id: Option<TopicId>,
     pub(super) delay: Duration,
-    pub(super) is_paused: bool,
+}
+
+pub(super) struct Commit {
+    /// In order.
+    pub(super) places: Vec<(Arc<Feed>, Place)>,
+    pub(super) deadline: Instant,
+    /// `None` if nobody waits for it.
+    pub(super) reply: Option<Reply<()>>,
 }
 
 pub(super) enum MemberCommand {
-    /// With no topics, it leaves the group.
-    Subscribe(Vec<String>),
-    /// The caller has given up its partitions, as it was told.
+    /// With the partitions that the caller keeps meanwhile. With no topics, it leaves the group.
+    Subscribe(Option<Topics>, Vec<TopicPartition>),
+    /// The caller has given up partitions, as it was told.
     Revoked,
-    Commit(Places, Instant, Option<Reply<()>>),
+    Commit(Commit),
     /// From the fetcher: the group's offsets, where it has any.
     FetchOffsets(Vec<TopicPartition>, Reply<Places>),
     Close(Instant, Reply<()>),
@@ -51,30 +60,23 @@ pub(super) enum MemberCommand {
 /// From the member. The caller takes these before any further record.
 pub(super) enum GroupEvent {
     /// With how many subscriptions the member had been given by then.
-    Assigned(Vec<TopicPartition>, Membership, u64),
-    Revoke(u64),
+    Changed(Change, u64),
     CommitDue,
     Failed(Error),
 }
 
-/// From the fetcher, about one partition, in order.
-pub(super) enum PartitionEvent {
-    /// Where reading starts, or goes on after a reset or a truncation.
-    Moved(Place),
-    Fetched {
-        bytes: Bytes,
-        aborted: Vec<AbortedTransaction>,
-        end: i64,
-        topic_id: Option<TopicId>,
-        held: Arc<Held>,
-    },
-    Failed(Error),
+pub(super) enum Change {
+    Membership(Membership),
+    /// These come on top of what the caller has.
+    Assigned(Vec<TopicPartition>),
+    Revoke(Vec<TopicPartition>),
 }
 
 #[derive(Default)]
 struct Queues {
     of_group: VecDeque<GroupEvent>,
-    of_partitions: VecDeque<(TopicPartition, Token, PartitionEvent)>,
+    /// The feeds that may have something for the consumer's own reader, in their turns.
+    scheduled: VecDeque<Arc<Feed>>,
     has_ended: bool,
     /// No part of `Revoke`, since partitions can be lost while that waits for the caller.
     is_lost: bool,
@@ -87,15 +89,28 @@ pub(super) struct Mailbox {
     /// Counts the caller's polls, so that the member can tell that it is alive. Relaxed: it guards no data.
     polls: AtomicU64,
     pub(super) signal: Signal,
+    /// If the I/O thread has ended, the next poll says so.
+    pub(super) fetcher: Commands<FetcherCommand>,
+    pub(super) member: Commands<MemberCommand>,
+    pub(super) counts: Mutex<Counts>,
+    pub(super) context: Arc<Context>,
 }
 
 impl Mailbox {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(
+        context: Arc<Context>,
+        fetcher: Commands<FetcherCommand>,
+        member: Commands<MemberCommand>,
+    ) -> Self {
         Self {
             queues: Mutex::default(),
             has_group_events: AtomicBool::new(false),
             polls: AtomicU64::new(0),
             signal: Signal::new(),
+            fetcher,
+            member,
+            counts: Mutex::default(),
+            context,
         }
     }
 
@@ -103,9 +118,7 @@ impl Mailbox {
         let mut queues = self.queues.lock();
         // A caller that isn't polling must not pile these up.
         let repeats = |queued: &GroupEvent| std::mem::discriminant(queued) == std::mem::discriminant(&event);
-        if !(matches!(event, GroupEvent::CommitDue | GroupEvent::Failed(_))
-            && queues.of_group.iter().any(repeats))
-        {
+        if matches!(event, GroupEvent::Changed(..)) || !queues.of_group.iter().any(repeats) {
             queues.of_group.push_back(event);
         }
         self.has_group_events.store(true, Ordering::Relaxed);
@@ -113,29 +126,26 @@ impl Mailbox {
         self.signal.notify();
     }
 
-    /// Call `signal.notify` after it.
-    pub(super) fn post(&self, key: &TopicPartition, token: Token, event: PartitionEvent) {
-        let mut queues = self.queues.lock();
-        let is_same_failure = |(queued, its_token, earlier): &(TopicPartition, Token, PartitionEvent)| {
-            queued == key && *its_token == token && matches!(earlier, PartitionEvent::Failed(_))
-        };
-        if !(matches!(event, PartitionEvent::Failed(_)) && queues.of_partitions.iter().any(is_same_failure)) {
-            queues.of_partitions.push_back((key.clone(), token, event));
-        }
-    }
-
     pub(super) fn set_lost(&self, is_lost: bool) {
         self.queues.lock().is_lost = is_lost;
     }
 
-    /// Whether the group's last assignment may be another member's by now.
+    /// Whether the caller's partitions may be another member's by now.
     pub(super) fn is_lost(&self) -> bool {
         self.queues.lock().is_lost
     }
 
+    /// Each feed refers to the mailbox, so none stays in it from now on.
     pub(super) fn end(&self) {
-        self.queues.lock().has_ended = true;
+        let mut queues = self.queues.lock();
+        queues.has_ended = true;
+        queues.scheduled.clear();
+        drop(queues);
         self.signal.notify();
+    }
+
+    pub(super) fn ensure_running(&self) -> Result<(), Error> {
+        if self.queues.lock().has_ended { Err(closed()) } else { Ok(()) }
     }
 
     /// Counts a poll, and says whether the member has something for it. Only the caller's thread may call it.
@@ -155,28 +165,22 @@ impl Mailbox {
         queues.of_group.pop_front()
     }
 
-    /// An error once the I/O thread has ended and nothing is left.
-    pub(super) fn take_partition_event(
-        &self,
-    ) -> Result<Option<(TopicPartition, Token, PartitionEvent)>, Error> {
+    pub(super) fn schedule(&self, feed: Arc<Feed>) {
         let mut queues = self.queues.lock();
-        let next = queues.of_partitions.pop_front();
-        if next.is_none() && queues.has_ended { Err(closed()) } else { Ok(next) }
+        if !queues.has_ended {
+            queues.scheduled.push_back(feed);
+        }
     }
 
-    /// Shows `take` all of them in order, and removes those for which it gives true. An error once the I/O thread has ended.
-    pub(super) fn take_partition_events_if(
-        &self,
-        mut take: impl FnMut(&TopicPartition, Token, &PartitionEvent) -> bool,
-    ) -> Result<(), Error> {
+    pub(super) fn schedule_first(&self, feed: Arc<Feed>) {
         let mut queues = self.queues.lock();
-        queues.of_partitions.retain(|(key, token, event)| !take(key, *token, event));
-        if queues.has_ended { Err(closed()) } else { Ok(()) }
+        if !queues.has_ended {
+            queues.scheduled.push_front(feed);
+        }
     }
 
-    /// Frees what was fetched for these partitions.
-    pub(super) fn discard(&self, is_stale: impl Fn(&TopicPartition) -> bool) {
-        self.queues.lock().of_partitions.retain(|(key, ..)| !is_stale(key));
+    pub(super) fn next_scheduled(&self) -> Option<Arc<Feed>> {
+        self.queues.lock().scheduled.pop_front()
     }
 }
 

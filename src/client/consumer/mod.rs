@@ -1,18 +1,26 @@
 //! The consumer. Its I/O thread fetches and keeps it in its group; the caller's thread unpacks records,
-//! keeps the positions, and decides what is committed.
+//! keeps the positions, and decides what is committed. Each partition has a `Feed` between the two.
 
+mod closing;
 mod committing;
+mod feed;
 mod fetcher;
 #[cfg(any(fuzzing, test))]
 pub(crate) mod fuzz;
+mod handle;
 mod mailbox;
 mod member;
 mod partitions;
 mod place;
 mod polling;
 mod prefetch;
+mod queries;
+mod reader;
+mod rebalancing;
 mod record;
-mod stored;
+mod run;
+mod stats;
+mod stream;
 mod transacting;
 mod types;
 mod unpack;
@@ -24,20 +32,24 @@ use std::sync::Arc;
 
 use event_listener::EventListener;
 
-use crate::client::engine::{Commands, Context, Dispatcher, IoThread, Machine};
+use crate::client::engine::{Caller, Calls, Context, Dispatcher, IoThread, Machine};
 use crate::client::group_offsets::Membership;
 use crate::sync::Mutex;
-use crate::{BrokerStats, Client, Config, Error, Metadata};
+use crate::{BrokerStats, Client, Config, Error, GroupProtocol, Metadata};
+use feed::Feed;
 use fetcher::Fetcher;
-use mailbox::{FetcherCommand, Mailbox, MemberCommand, Token, closed};
-use member::Member;
-use member::assignor::Assignor;
-use partitions::Tracked;
-use prefetch::{Held, Prefetch};
+pub use handle::ConsumerHandle;
+use mailbox::{Mailbox, closed};
+use member::{Assignor, Member};
+use prefetch::Prefetch;
+use reader::Reader;
+use rebalancing::Unsettled;
 pub use record::ConsumedRecord;
-pub use types::{Position, Rebalance, TopicPartition};
-use unpack::Unpacker;
+pub use stats::{ConsumerStats, PartitionStats};
+pub use stream::PartitionStream;
+pub use types::{ConsumerEvent, Position, Rebalance, TopicPartition};
 
+type Feeds = BTreeMap<TopicPartition, Arc<Feed>>;
 type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;
 
 /// Reads records, from partitions that you [`assign`](Self::assign) or that its group gives it once
@@ -64,27 +76,26 @@ type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;
 /// Dropping it leaves the group in the background and commits nothing, since a panic may have cut
 /// the work on the last record short. [`close`](Self::close) commits.
 pub struct Consumer {
-    /// The records that are being given out, and the memory that they hold.
-    current: Option<(Unpacker, Arc<Held>)>,
+    reader: Reader,
     mailbox: Arc<Mailbox>,
-    partitions: BTreeMap<TopicPartition, Tracked>,
-    context: Arc<Context>,
-    /// If the I/O thread has ended, the next poll says so.
-    fetcher: Commands<FetcherCommand>,
-    member: Commands<MemberCommand>,
-    last_token: Token,
-    /// How many subscriptions have been sent, and whether the last has topics.
-    subscription: (u64, bool),
+    handle: ConsumerHandle,
+    /// As the handle has them.
+    feeds: Feeds,
+    /// How many have been sent to the member.
+    subscriptions: u64,
+    is_subscribed: bool,
+    /// Whether a rebalance leaves it the partitions that stay.
+    is_incremental: bool,
     /// As of the assignment that the caller has. The member's own may be newer.
     membership: Membership,
+    /// A rebalance that the caller has been told of, and that takes effect when it comes back.
+    unsettled: Option<Unsettled>,
     /// Whether a partition has gone with uncovered progress, since the last rewind.
     has_dropped_progress: bool,
     /// The mutex keeps the consumer `Sync` without asking that of the callback.
     on_rebalance: Option<Mutex<OnRebalance>>,
     is_in_callback: bool,
     is_closed: bool,
-    /// Whether to warn of a commit that finds no stored offset, until one has.
-    doubts_storing: bool,
     /// While a stream is pending.
     listener: Option<EventListener>,
 }
@@ -93,21 +104,22 @@ pub struct Consumer {
 pub(crate) struct Machines {
     member: Member,
     fetcher: Fetcher,
-    mailbox: Arc<Mailbox>,
+    queries: Calls,
+    handle: ConsumerHandle,
 }
 
 impl Machine for Machines {
     fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
         self.member.turn(dispatcher)?;
         self.fetcher.turn(dispatcher);
-        ControlFlow::Continue(())
+        self.queries.turn(dispatcher)
     }
 }
 
 /// However the I/O thread ends, the caller is told.
 impl Drop for Machines {
     fn drop(&mut self) {
-        self.mailbox.end();
+        self.handle.end();
     }
 }
 
@@ -139,58 +151,70 @@ impl Consumer {
     /// Also gives what makes its state machines, on the thread that is to run those.
     pub(crate) fn new(context: Arc<Context>) -> Result<(Self, impl FnOnce() -> Machines + Send), Error> {
         let assignors = Assignor::parse_list(&context.config.partition_assignment_strategy)?;
-        if context.config.group_id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
-            return Err(Error::invalid_input("group.id: must have 1 to 32767 bytes"));
+        let config = &context.config;
+        let ids = [
+            ("group.id", &config.group_id),
+            ("group.instance.id", &config.group_instance_id),
+            ("group.remote.assignor", &config.group_remote_assignor),
+        ];
+        for (key, id) in ids {
+            if id.as_ref().is_some_and(|id| id.is_empty() || id.len() > i16::MAX as usize) {
+                return Err(Error::invalid_input(format!("{key}: must have 1 to 32767 bytes")));
+            }
         }
-        let mailbox = Arc::new(Mailbox::new());
+        if config.max_poll_records == 0 {
+            return Err(Error::invalid_input("max.poll.records: must be above 0"));
+        }
         let (fetcher, fetcher_commands) = context.commands();
         let (member, member_commands) = context.commands();
+        let (caller, queries) = Caller::new(&context);
+        let mailbox = Arc::new(Mailbox::new(context.clone(), fetcher, member));
+        let prefetch = Prefetch::new(context.waker.clone());
+        let handle = ConsumerHandle::new(mailbox.clone(), caller, prefetch.clone());
         let consumer = Self {
-            current: None,
+            reader: Reader::new(mailbox.clone(), None),
             mailbox: mailbox.clone(),
-            partitions: BTreeMap::new(),
-            context: context.clone(),
-            fetcher,
-            member: member.clone(),
-            last_token: 0,
-            subscription: (0, false),
+            handle: handle.clone(),
+            feeds: Feeds::new(),
+            subscriptions: 0,
+            is_subscribed: false,
+            is_incremental: config.group_protocol == GroupProtocol::Consumer
+                || Assignor::are_cooperative(&assignors),
             membership: Membership::OUTSIDER,
+            unsettled: None,
             has_dropped_progress: false,
             on_rebalance: None,
             is_in_callback: false,
             is_closed: false,
-            doubts_storing: true,
             listener: None,
         };
-        let machines = move || {
-            let now = (context.clock)();
-            Machines {
-                fetcher: Fetcher::new(
-                    fetcher_commands,
-                    member,
-                    mailbox.clone(),
-                    Prefetch::new(context.waker.clone()),
-                ),
-                member: Member::new(context, member_commands, mailbox.clone(), assignors, now),
-                mailbox,
-            }
+        let machines = move || Machines {
+            fetcher: Fetcher::new(fetcher_commands, mailbox.clone(), prefetch),
+            member: Member::new(member_commands, mailbox, assignors),
+            queries: Calls::new(queries),
+            handle,
         };
         Ok((consumer, machines))
+    }
+
+    /// For any thread or task: to commit, pause and resume, and to ask for offsets and figures. Clones are cheap.
+    pub fn handle(&self) -> &ConsumerHandle {
+        &self.handle
     }
 
     /// The metadata by which it finds leaders. Closing that ends the consumer at once, without a commit,
     /// and all who share it.
     pub fn metadata(&self) -> &Metadata {
-        &self.context.metadata
+        &self.mailbox.context.metadata
     }
 
     /// As [`Client::broker_stats`], for this consumer's own connections.
     pub fn broker_stats(&self) -> Vec<BrokerStats> {
-        self.context.broker_stats()
+        self.mailbox.context.broker_stats()
     }
 
     fn config(&self) -> &Config {
-        &self.context.config
+        &self.mailbox.context.config
     }
 
     fn ensure_free(&self) -> Result<(), Error> {
@@ -202,17 +226,13 @@ impl Consumer {
             _ => Ok(()),
         }
     }
-
-    fn ensure_group(&self) -> Result<(), Error> {
-        self.config().group_id.as_ref().map(drop).ok_or_else(|| Error::invalid_input("this needs a group.id"))
-    }
 }
 
 impl fmt::Debug for Consumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Consumer")
             .field("group", &self.config().group_id)
-            .field("partitions", &self.partitions.keys())
+            .field("partitions", &self.feeds.keys())
             .finish_non_exhaustive()
     }
 }

@@ -15,6 +15,12 @@ impl Place {
         let after = Self { offset: batch.last_offset() + 1, epoch: batch.leader_epoch };
         if after.offset > self.offset { after } else { self }
     }
+
+    /// `None` unless `offset` is from 0 to this one.
+    pub(super) fn back_to(self, offset: i64) -> Option<Self> {
+        let epoch = if offset == self.offset { self.epoch } else { -1 };
+        (0..=self.offset).contains(&offset).then_some(Self { offset, epoch })
+    }
 }
 
 /// Where the fetcher starts on a partition.
@@ -24,4 +30,10 @@ pub(super) enum Start {
     /// A timestamp, or one of the values of ListOffsets that stand for the two ends.
     Lookup(i64),
     At(Place),
+}
+
+impl Start {
+    pub(super) fn place(self) -> Option<Place> {
+        if let Self::At(place) = self { Some(place) } else { None }
+    }
 }

@@ -1,24 +1,27 @@
-//! Giving records to the caller: blocking, async, or as a stream.
+//! Giving records to the caller: one or many, blocking, async, or as a stream.
 
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use event_listener::EventListener;
 use futures_core::Stream;
 
-use super::mailbox::{GroupEvent, MemberCommand, PartitionEvent};
-use super::place::Start;
-use super::stored::Run;
-use super::unpack::Unpacker;
-use super::{ConsumedRecord, Consumer};
+use super::feed::Wanted;
+use super::reader::Item;
+use super::{ConsumedRecord, Consumer, ConsumerEvent, Rebalance};
+use crate::publish::Signal;
 use crate::publish::yielding::poll_proceed;
 use crate::{Error, ErrorKind};
 
-/// A damaged batch is fetched again after this long, and fails again, until the caller seeks past it.
-const DAMAGE_BACKOFF: Duration = Duration::from_secs(1);
+/// `None` if there is nothing yet.
+pub(super) type Polled<T> = Option<Result<T, Error>>;
 
-type Polled = Option<Result<ConsumedRecord, Error>>;
+enum Next {
+    Item(Item),
+    Rebalance(Rebalance),
+}
 
 impl Consumer {
     /// The next record, or `None` if none comes within `timeout`. Polling also runs rebalances and
@@ -32,7 +35,7 @@ impl Consumer {
         if let Some(record) = self.next_in_batch() {
             return Ok(Some(record));
         }
-        self.mailbox.clone().signal.wait(timeout, || self.try_next()).transpose()
+        self.mailbox.clone().signal.wait(timeout, || self.try_record()).transpose()
     }
 
     /// See [`poll`](Self::poll). Dropping the future loses nothing.
@@ -41,80 +44,83 @@ impl Consumer {
         if let Some(record) = self.next_in_batch() {
             return Ok(Some(record));
         }
-        self.mailbox.clone().signal.wait_async(timeout, || self.try_next()).await.transpose()
+        self.mailbox.clone().signal.wait_async(timeout, || self.try_record()).await.transpose()
+    }
+
+    /// As [`poll`](Self::poll), with up to `max.poll.records` records. It waits only for the first, and gives
+    /// none after `timeout`. No rebalance, automatic commit or error falls among them.
+    ///
+    /// # Errors
+    /// As [`poll`](Self::poll).
+    pub fn poll_batch(&mut self, timeout: Duration) -> Result<Vec<ConsumedRecord>, Error> {
+        Ok(self.poll(timeout)?.map(|first| self.fill(first)).unwrap_or_default())
+    }
+
+    /// See [`poll_batch`](Self::poll_batch). Dropping the future loses nothing.
+    pub async fn poll_batch_async(&mut self, timeout: Duration) -> Result<Vec<ConsumedRecord>, Error> {
+        Ok(self.poll_async(timeout).await?.map(|first| self.fill(first)).unwrap_or_default())
+    }
+
+    /// As [`poll_batch`](Self::poll_batch), and it also gives the ends of partitions, and rebalances.
+    ///
+    /// A rebalance takes effect only with the next poll. Until then, `Assigned` partitions can be sought, paused or
+    /// [split](Self::split) off. `Revoked` ones are still ours, so work on them can be awaited and committed, within
+    /// `max.poll.interval.ms`. `subscribe`, `assign` and `close` give partitions up without an event.
+    ///
+    /// # Errors
+    /// As [`poll`](Self::poll).
+    pub fn poll_event(&mut self, timeout: Duration) -> Result<Option<ConsumerEvent>, Error> {
+        self.mailbox.clone().signal.wait(timeout, || self.try_event()).transpose()
+    }
+
+    /// See [`poll_event`](Self::poll_event). Dropping the future loses nothing.
+    pub async fn poll_event_async(&mut self, timeout: Duration) -> Result<Option<ConsumerEvent>, Error> {
+        self.mailbox.clone().signal.wait_async(timeout, || self.try_event()).await.transpose()
     }
 
     #[inline(always)]
     fn next_in_batch(&mut self) -> Option<ConsumedRecord> {
-        if self.mailbox.check_in() || self.is_in_callback {
-            None
-        } else {
-            self.current.as_mut()?.0.next_in_batch()
-        }
+        if self.mailbox.check_in() { None } else { self.reader.next_in_batch() }
+    }
+
+    fn fill(&mut self, first: ConsumedRecord) -> Vec<ConsumedRecord> {
+        self.reader.fill(first, || self.mailbox.check_in())
     }
 
     #[inline(never)]
-    fn try_next(&mut self) -> Polled {
-        self.advance().transpose()
-    }
-
-    fn advance(&mut self) -> Result<Option<ConsumedRecord>, Error> {
-        self.ensure_free()?;
+    fn try_record(&mut self) -> Polled<ConsumedRecord> {
         loop {
-            while self.mailbox.check_in()
-                && let Some(event) = self.mailbox.take_group_event()
-            {
-                self.on_group_event(event)?;
-            }
-            if let Some((unpacker, _)) = &mut self.current {
-                match unpacker.next() {
-                    Ok(Some(record)) => return Ok(Some(record)),
-                    Ok(None) => self.put_down_current(),
-                    Err(error) => {
-                        let key = unpacker.key.clone();
-                        self.restart(&key, DAMAGE_BACKOFF);
-                        return Err(error);
-                    }
-                }
-            }
-            let Some((key, token, event)) = self.mailbox.take_partition_event()? else { return Ok(None) };
-            let limit = self.config().fetch_max_inflated_bytes;
-            let Some(tracked) = self.partitions.get_mut(&key).filter(|tracked| tracked.token == token) else {
-                continue;
-            };
-            match (event, tracked.start) {
-                (PartitionEvent::Failed(error), _) => return Err(error),
-                (PartitionEvent::Moved(place), _) => tracked.move_to(Start::At(place), None),
-                (PartitionEvent::Fetched { bytes, aborted, end, topic_id, held }, Start::At(place)) => {
-                    tracked.progress.note_fetch(place);
-                    tracked.end = Some(end);
-                    tracked.topic_id = topic_id;
-                    let stored = tracked.stored.as_ref().map(Run::for_records);
-                    self.current =
-                        Some((Unpacker::new(key, place, bytes, aborted, limit).storing_in(stored), held));
-                }
-                // The fetcher says where it starts before it fetches.
-                (PartitionEvent::Fetched { .. }, _) => {}
+            match self.advance(Wanted::AlsoErrors).transpose()? {
+                Ok(Next::Item(Item::Record(record))) => return Some(Ok(record)),
+                Ok(_) => {}
+                Err(error) => return Some(Err(error)),
             }
         }
     }
 
-    /// The caller is back for more, so it is done with all that it has been given.
-    fn on_group_event(&mut self, event: GroupEvent) -> Result<(), Error> {
-        match event {
-            GroupEvent::Assigned(keys, membership, subscription) if subscription == self.subscription.0 => {
-                self.membership = membership;
-                self.take_up(keys, true)
+    fn try_event(&mut self) -> Polled<ConsumerEvent> {
+        Some(self.advance(Wanted::AlsoEnds).transpose()?.map(|next| match next {
+            Next::Item(Item::Record(first)) => ConsumerEvent::Records(self.fill(first)),
+            Next::Item(Item::End(partition, offset)) => ConsumerEvent::EndOfPartition { partition, offset },
+            Next::Rebalance(rebalance) => ConsumerEvent::Rebalance(rebalance),
+        }))
+    }
+
+    fn advance(&mut self, wanted: Wanted) -> Result<Option<Next>, Error> {
+        self.ensure_free()?;
+        self.settle();
+        while self.mailbox.check_in()
+            && let Some(event) = self.mailbox.take_group_event()
+        {
+            if let Some(rebalance) = self.on_group_event(event)? {
+                return Ok(Some(Next::Rebalance(rebalance)));
             }
-            GroupEvent::Revoke(subscription) if subscription == self.subscription.0 => {
-                self.give_up_partitions();
-                self.member.send(MemberCommand::Revoked);
-            }
-            GroupEvent::Assigned(..) | GroupEvent::Revoke(_) => {}
-            GroupEvent::CommitDue => self.auto_commit(),
-            GroupEvent::Failed(error) => return Err(error),
+            self.settle();
         }
-        Ok(())
+        match self.reader.next(wanted)? {
+            Some(item) => Ok(Some(Next::Item(item))),
+            None => self.mailbox.ensure_running().map(|()| None),
+        }
     }
 }
 
@@ -122,25 +128,36 @@ impl Consumer {
 impl Stream for Consumer {
     type Item = Result<ConsumedRecord, Error>;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Polled> {
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Polled<ConsumedRecord>> {
         ready!(poll_proceed(context));
         if let Some(record) = self.next_in_batch() {
             return Poll::Ready(Some(Ok(record)));
         }
-        loop {
-            if let Some(polled) = self.try_next() {
-                return Poll::Ready(Some(polled).filter(|polled| {
-                    !polled.as_ref().is_err_and(|error| error.kind() == ErrorKind::Closed)
-                }));
+        let mailbox = self.mailbox.clone();
+        let mut listener = self.listener.take();
+        let polled = poll_until_closed(&mailbox.signal, &mut listener, context, || self.try_record());
+        self.listener = listener;
+        polled
+    }
+}
+
+/// The next item of a stream, which ends with [`Closed`](ErrorKind::Closed).
+pub(super) fn poll_until_closed(
+    signal: &Signal,
+    listener: &mut Option<EventListener>,
+    context: &mut Context<'_>,
+    mut try_next: impl FnMut() -> Polled<ConsumedRecord>,
+) -> Poll<Polled<ConsumedRecord>> {
+    loop {
+        match (try_next(), &mut *listener) {
+            (Some(Err(error)), _) if error.kind() == ErrorKind::Closed => return Poll::Ready(None),
+            (Some(polled), _) => return Poll::Ready(Some(polled)),
+            (None, Some(waiting)) => {
+                ready!(Pin::new(waiting).poll(context));
+                *listener = None;
             }
-            match &mut self.listener {
-                Some(listener) => {
-                    ready!(Pin::new(listener).poll(context));
-                    self.listener = None;
-                }
-                // It checks once more after listening, so nothing falls in between.
-                None => self.listener = Some(self.mailbox.signal.listen()),
-            }
+            // It checks once more after listening, so nothing falls in between.
+            (None, None) => *listener = Some(signal.listen()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The count of the memory that fetched responses take.
+//! The count of the memory that fetched responses take. The fetcher keeps that and its reservations within the limit.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::place::Place;
-use super::stored::StoredOffset;
+use super::run::Run;
 use super::types::TopicPartition;
 use crate::records::RawRecord;
 use crate::{Error, Header};
@@ -19,11 +19,11 @@ pub(super) struct BatchData {
     /// A part of the fetched response, unless the batch was compressed.
     pub(super) payload: Bytes,
     /// `None` if offsets are stored automatically.
-    pub(super) stored: Option<Arc<StoredOffset>>,
+    pub(super) stored: Option<Arc<Run>>,
 }
 
 /// A record that shares the buffer in which it was fetched. Clones are cheap, and each keeps that
-/// whole buffer alive, so copy what is to be kept for long.
+/// whole buffer alive, so keep a [`detached`](Self::detached) one for long.
 #[derive(Clone)]
 pub struct ConsumedRecord {
     batch: Arc<BatchData>,
@@ -112,6 +112,27 @@ impl ConsumedRecord {
         record.headers().map(|(key, value)| Header { key, value })
     }
 
+    /// A copy that keeps nothing alive but its own key, value and headers. It can still store its offset.
+    pub fn detached(&self) -> Self {
+        let BatchData { key, leader_epoch, payload, stored } = &*self.batch;
+        let start = self.key.iter().chain(&self.value).next().unwrap_or(&self.headers).start;
+        let payload = Bytes::copy_from_slice(&payload[start..self.headers.end]);
+        let moved = |span: &Range<usize>| span.start - start..span.end - start;
+        Self {
+            batch: Arc::new(BatchData {
+                key: key.clone(),
+                leader_epoch: *leader_epoch,
+                payload,
+                stored: stored.clone(),
+            }),
+            offset: self.offset,
+            timestamp: self.timestamp,
+            key: self.key.as_ref().map(moved),
+            value: self.value.as_ref().map(moved),
+            headers: moved(&self.headers),
+        }
+    }
+
     /// A record for `topic` with this one's key, value, headers and timestamp. Its partition is chosen anew.
     ///
     /// ```
@@ -143,7 +164,7 @@ impl ConsumedRecord {
         let Some(stored) = &self.batch.stored else {
             return Err(Error::invalid_input("store_offset needs enable.auto.offset.store=false"));
         };
-        Ok(stored.raise(Place { offset: self.offset + 1, epoch: self.batch.leader_epoch }))
+        Ok(stored.store(Place { offset: self.offset + 1, epoch: self.batch.leader_epoch }))
     }
 }
 

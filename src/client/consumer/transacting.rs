@@ -1,10 +1,9 @@
 //! The consumer's part in a transaction: giving its offsets, and going back after an abort.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use super::place::{Place, Start};
-use super::{Consumer, TopicPartition};
+use super::Consumer;
+use super::place::Place;
 use crate::{Error, GroupOffsets};
 
 /// What a transaction may have made of a partition's records.
@@ -12,7 +11,7 @@ use crate::{Error, GroupOffsets};
 pub(super) struct Progress {
     /// Where the first fetch that the caller reached began.
     pub(super) first: Option<Place>,
-    has_read: bool,
+    pub(super) has_read: bool,
     /// The last offset that a transaction is known to have, and a later one that it has once the receipt is set.
     covered: Option<i64>,
     offered: Option<(i64, Arc<OnceLock<()>>)>,
@@ -22,6 +21,16 @@ impl Progress {
     pub(super) fn note_fetch(&mut self, from: Place) {
         self.first.get_or_insert(from);
         self.has_read = true;
+    }
+
+    /// Whether there was any.
+    pub(super) fn rewind(&mut self) -> bool {
+        std::mem::replace(self, Self { first: self.first, ..Self::default() }).has_read
+    }
+
+    /// Whether records have been polled that no transaction has the offset for.
+    pub(super) fn is_uncovered(&self, position: Option<i64>) -> bool {
+        self.has_read && position != self.covered()
     }
 
     fn covered(&self) -> Option<i64> {
@@ -46,21 +55,21 @@ impl Consumer {
     /// # Errors
     /// Without a `group.id`, if the consumer is closed, or unless `enable.auto.commit` is false.
     pub fn group_offsets(&mut self) -> Result<GroupOffsets, Error> {
-        self.ensure_can_commit()?;
+        self.handle.group().and(self.handle.ensure_open())?;
         if self.config().enable_auto_commit {
             let key = self.config().key("enable.auto.commit");
             return Err(Error::invalid_input(format!(
                 "{key}: must be false, or offsets are committed for transactions that are aborted"
             )));
         }
-        let places = self.places();
+        let places = self.handle.places(&self.feeds);
         let receipt = Arc::default();
-        for (key, place) in &places {
-            self.tracked(key)?.progress.offer(place.offset, &receipt);
+        for (feed, place) in &places {
+            feed.with_progress(|progress| progress.offer(place.offset, &receipt));
         }
-        let offsets = places
-            .iter()
-            .map(|(key, place)| ((key.topic().into(), key.partition), (place.offset, place.epoch)));
+        let offsets = places.iter().map(|(feed, place)| {
+            ((feed.key.topic().into(), feed.key.partition), (place.offset, place.epoch))
+        });
         Ok(GroupOffsets {
             group: self.config().group_id.clone().unwrap_or_default(),
             membership: self.membership.clone(),
@@ -75,21 +84,8 @@ impl Consumer {
     ///
     /// It undoes a seek that no transaction has committed. Don't call it while a commit is under way.
     pub fn rewind(&mut self) {
-        self.current = None;
         self.has_dropped_progress = false;
-        for key in Vec::from_iter(self.partitions.keys().cloned()) {
-            // One that hasn't been read keeps its start, which a seek or `auto.offset.reset` may have chosen.
-            if let Some(tracked) = self.partitions.get_mut(&key).filter(|tracked| tracked.progress.has_read) {
-                tracked.progress = Progress { first: tracked.progress.first, ..Progress::default() };
-                tracked.move_to(Start::Committed, None);
-                self.restart(&key, Duration::ZERO);
-            }
-        }
-    }
-
-    /// Whether records of the partition have been polled that no transaction has the offset for.
-    pub(super) fn has_uncovered_progress(&self, key: &TopicPartition) -> bool {
-        let progress = &self.partitions[key].progress;
-        progress.has_read && self.place(key).map(|place| place.offset) != progress.covered()
+        self.feeds.values().for_each(|feed| feed.rewind());
+        self.reader.put_down();
     }
 }

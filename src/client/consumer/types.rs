@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::ConsumedRecord;
+
 /// One partition of one topic. `("orders", 3)` converts into it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
@@ -59,7 +61,8 @@ pub enum Position {
     Timestamp(i64),
 }
 
-/// A change of the partitions that the group has given to this member.
+/// A change of the partitions that the group has given to this member. Under `cooperative-sticky` or
+/// `group.protocol=consumer`, it lists only those that come or go.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its field")]
@@ -73,4 +76,22 @@ pub enum Rebalance {
     /// These may be another member's already, so committing is too late.
     #[non_exhaustive]
     Lost { partitions: Vec<TopicPartition> },
+}
+
+/// What [`poll_event`](super::Consumer::poll_event) gives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ConsumerEvent {
+    /// At least one, and at most `max.poll.records`. Those of one partition are in order.
+    Records(Vec<ConsumedRecord>),
+    /// With `enable.partition.eof`: all that the partition had at its last fetch has been given out.
+    #[non_exhaustive]
+    EndOfPartition {
+        /// The partition.
+        partition: TopicPartition,
+        /// The offset that its next record will have.
+        offset: i64,
+    },
+    /// It takes effect with the next poll, so there is time to seek, or to finish work and commit.
+    Rebalance(Rebalance),
 }

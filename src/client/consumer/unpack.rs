@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::place::Place;
 use super::record::{BatchData, ConsumedRecord};
-use super::stored::StoredOffset;
+use super::run::Run;
 use super::types::TopicPartition;
 use crate::records::{Batch, BatchFault, BatchHeader, Records, upgrade};
 use crate::wire::messages::fetch::AbortedTransaction;
@@ -35,7 +35,9 @@ pub(super) struct Unpacker {
     inflate_limit: usize,
     /// Brokers may cut off the last batch of a response, but never its first.
     has_whole_batch: bool,
-    stored: Option<Arc<StoredOffset>>,
+    stored: Option<Arc<Run>>,
+    /// Of the batches that were opened in this turn.
+    inflated_bytes: usize,
 }
 
 impl Unpacker {
@@ -58,11 +60,12 @@ impl Unpacker {
             inflate_limit,
             has_whole_batch: false,
             stored: None,
+            inflated_bytes: 0,
         }
     }
 
     /// Its records store their offsets there.
-    pub(super) fn storing_in(self, stored: Option<Arc<StoredOffset>>) -> Self {
+    pub(super) fn storing_in(self, stored: Option<Arc<Run>>) -> Self {
         Self { stored, ..self }
     }
 
@@ -76,6 +79,22 @@ impl Unpacker {
         (*left, self.place) =
             (records.left(), Place { offset: record.offset + 1, epoch: header.leader_epoch });
         Some(ConsumedRecord::new(data, &record))
+    }
+
+    /// Whether a batch has just been finished, and at least this many bytes have been given out since it last said so.
+    pub(super) fn end_turn_after(&mut self, bytes: usize) -> bool {
+        let finished = self.batch.take_if(|open| open.left == (0, 0) && self.inflated_bytes >= bytes);
+        if let Some(open) = &finished {
+            self.pass(&open.header);
+            self.inflated_bytes = 0;
+        }
+        finished.is_some()
+    }
+
+    /// A guess, which is low for batches that are compressed.
+    pub(super) fn records_at_most(&self) -> usize {
+        const LEAST_RECORD_BYTES: usize = 7;
+        (self.batch.as_ref().map_or(0, |open| open.left.0) + self.rest.len()) / LEAST_RECORD_BYTES
     }
 
     /// After an error, `place` is where the trouble starts.
@@ -155,6 +174,7 @@ impl Unpacker {
         } else {
             let payload = payload(self.inflate_limit)?;
             let left = Records::new(header, &payload).left();
+            self.inflated_bytes += payload.len();
             let data = BatchData {
                 key: self.key.clone(),
                 leader_epoch: header.leader_epoch,

@@ -2,10 +2,11 @@
 
 mod routing;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::link::{Link, Load};
@@ -37,6 +38,8 @@ pub(crate) struct Dispatcher {
     has_logged_in: bool,
     /// Whether the figures lag behind the brokers and their links.
     are_states_stale: bool,
+    /// Drawn at most once in a turn.
+    jitter: Cell<Option<f64>>,
     out: Outbox,
 }
 
@@ -49,6 +52,23 @@ impl Dispatcher {
             Destination::Broker(broker) => self.link(&broker.clone(), R::CHANNEL).queue.push_back(exchange),
             _ => self.unrouted.push(exchange),
         }
+        pending
+    }
+
+    /// A response over `allowance` stays in the socket until it is [admitted](Pending::admit), however long that
+    /// takes. The channel must have no other request.
+    pub(crate) fn send_with_allowance<R: Request>(
+        &mut self,
+        request: R,
+        broker: &Node,
+        channel: Channel,
+        allowance: usize,
+    ) -> Pending<R> {
+        let to = Destination::Broker(broker.clone());
+        let (mut exchange, pending) = Exchange::new(request, to, self.never(), self.now());
+        exchange.channel = channel;
+        exchange.allowance = Some(allowance);
+        self.link(broker, channel).queue.push_back(exchange);
         pending
     }
 
@@ -131,6 +151,13 @@ impl Dispatcher {
         error.kind() == ErrorKind::Authentication && has_worked
     }
 
+    /// The same for all who ask in one turn, so that partitions that have failed together come back in one request.
+    pub(crate) fn retry_delay(&self, failures: u32) -> Duration {
+        let chance = self.jitter.get().unwrap_or_else(fastrand::f64);
+        self.jitter.set(Some(chance));
+        self.context.config.retry_delays().delay_by(failures, chance)
+    }
+
     /// Whether another attempt may help, after this error and so many `failures` before it.
     pub(crate) fn may_pass(&self, error: &Error, failures: u32) -> bool {
         error.is_retriable() || (failures < LOGIN_RETRIES && self.is_later_login_failure(error))
@@ -167,6 +194,7 @@ impl Dispatcher {
             features: FinalizedFeatures::default(),
             has_logged_in: false,
             are_states_stale: true,
+            jitter: Cell::new(None),
         }
     }
 
@@ -186,6 +214,7 @@ impl Dispatcher {
         self.out.now = now;
         self.out.wake_at = self.never();
         self.unix_ms = unix_ms;
+        self.jitter.set(None);
         self.cluster();
         self.conclude_attempts();
         self.conclude_lookups();

@@ -76,7 +76,18 @@ pub(crate) fn group(code: Code) -> Remedy {
         }
         Code::REBALANCE_IN_PROGRESS | Code::ILLEGAL_GENERATION => Remedy::Rejoin,
         Code::UNKNOWN_MEMBER_ID | Code::MEMBER_ID_REQUIRED => Remedy::Rejoin,
+        Code::FENCED_MEMBER_EPOCH | Code::STALE_MEMBER_EPOCH => Remedy::Rejoin,
+        Code::FENCED_INSTANCE_ID => Remedy::End,
         _ => usual(code),
+    }
+}
+
+pub(crate) fn consumer_group_heartbeat(code: Code) -> Remedy {
+    match group(code) {
+        Remedy::Fail if code != Code::TOPIC_AUTHORIZATION_FAILED && code != Code::UNKNOWN_SERVER_ERROR => {
+            Remedy::End
+        }
+        remedy => remedy,
     }
 }
 

@@ -12,7 +12,7 @@ use super::errors::Remedy;
 use super::outbox::Outbox;
 use super::request::{Channel, Exchange, Sent};
 use super::transport::{Command, ConnectionId, Dial, Event};
-use crate::time::{Backoff, after};
+use crate::time::{Backoff, FAR_FUTURE, after};
 use crate::wire::{ApiVersions, RequestHeader};
 use crate::{ConnectionState, Error, ErrorKind, Node};
 
@@ -54,6 +54,8 @@ struct Connection {
     correlation_id: i32,
     throttled_until: Option<Instant>,
     has_sent_unanswered: bool,
+    /// The size of the oldest request's response, while that is left in the socket.
+    unadmitted: Option<usize>,
 }
 
 pub(super) struct Link {
@@ -144,6 +146,14 @@ impl Link {
                     self.on_response(|exchange| exchange.hold.is_none(), &Bytes::new(), out);
                 }
             }
+            Event::Announced(size) => {
+                let Some(oldest) = self.connection.in_flight.front_mut() else {
+                    return self.fail(unasked(), out);
+                };
+                oldest.exchange.slot.borrow_mut().announced_size = Some(size);
+                oldest.timeout_at = after(out.now, FAR_FUTURE);
+                self.connection.unadmitted = Some(size);
+            }
             Event::Received(frame) => self.on_frame(&frame, out),
             // Only while the backoff is short, or a broker that is stopping would hold up a failover.
             Event::HungUp(_) if self.failures == 0 => {
@@ -159,9 +169,7 @@ impl Link {
         match awaited.map(|it| frame.starts_with(&it.sent.correlation_id.to_be_bytes())) {
             // Event Hubs answers a Produce request even with acks=0.
             None | Some(false) if self.connection.has_sent_unanswered => {}
-            None => {
-                self.fail(Error::new(ErrorKind::Malformed, "a response came that nothing had asked for"), out)
-            }
+            None => self.fail(unasked(), out),
             Some(_) => self.on_response(|exchange| exchange.hold.is_some(), frame, out),
         }
     }
@@ -210,10 +218,12 @@ impl Link {
     /// Acts on the time, and writes what can be written. False once it is of no more use.
     pub(super) fn flush(&mut self, out: &mut Outbox) -> bool {
         self.expire(out);
+        self.pass_on_admission(out);
         let config = &out.context.config;
         let max_idle = Some(config.connections_max_idle).filter(|idle| !idle.is_zero());
         // No heartbeat would show that a firewall has dropped this one, and a JoinGroup waits for minutes.
-        let session = (self.id.channel == Channel::Group).then_some(config.session_timeout);
+        let session =
+            matches!(self.id.channel, Channel::Group | Channel::Join).then_some(config.session_timeout);
         let max_idle = max_idle.into_iter().chain(session).min();
         let is_wanted = std::mem::take(&mut self.is_wanted) || !self.queue.is_empty();
         let may_dial = self.redial_at.is_none_or(|time| out.is_due(time));
@@ -250,6 +260,17 @@ impl Link {
             self.hang_up(out);
         }
         is_used || !self.is_retired
+    }
+
+    fn pass_on_admission(&mut self, out: &mut Outbox) {
+        if let Some(size) = self.connection.unadmitted
+            && let Some(oldest) = self.connection.in_flight.front_mut()
+            && oldest.exchange.slot.borrow().announced_size.is_none()
+        {
+            self.connection.unadmitted = None;
+            oldest.timeout_at = after(out.now, out.context.config.request_timeout);
+            out.commands.push((self.id, Command::Allow(size)));
+        }
     }
 
     fn expire(&mut self, out: &mut Outbox) {
@@ -296,6 +317,7 @@ impl Link {
             Err(error) => return out.attempts.push((exchange, self.broker.clone(), Err(error))),
         };
         out.context.figures.lock().of(&self.broker).count_request(pieces.iter().map(Bytes::len).sum());
+        out.commands.extend(exchange.allowance.map(|bytes| (self.id, Command::Allow(bytes))));
         out.commands
             .push((self.id, Command::Write(pieces, exchange.hold.is_none().then_some(correlation_id))));
         self.last_used = out.now;
@@ -353,4 +375,8 @@ impl Link {
             out.commands.push((self.id, Command::Close));
         }
     }
+}
+
+fn unasked() -> Error {
+    Error::new(ErrorKind::Malformed, "a response came that nothing had asked for")
 }

@@ -61,10 +61,14 @@ pub(crate) enum Channel {
     /// Produce, and questions to a partition's leader.
     Leader,
     Fetch,
+    /// Fetches that mustn't wait for the long poll on the other.
+    PromptFetch,
     /// Finding a coordinator, and heartbeats.
     Coordinator,
-    /// Joining, syncing and offsets, which a coordinator may hold. A member sends one of these at a time.
+    /// A group's offsets, which a coordinator may hold.
     Group,
+    /// Joining and syncing, which take as long as the slowest member.
+    Join,
     /// For one request alone. The dispatcher gives each its number.
     Own(u64),
 }
@@ -140,6 +144,15 @@ impl<R: Request> Pending<R> {
         self.0.borrow_mut().may_retry = false;
     }
 
+    /// The size of a response that is over its allowance, and waits to be [admitted](Self::admit).
+    pub(crate) fn announced_size(&self) -> Option<usize> {
+        self.0.borrow().announced_size
+    }
+
+    pub(crate) fn admit(&self) {
+        self.0.borrow_mut().announced_size = None;
+    }
+
     pub(crate) fn request(&self) -> RefMut<'_, R> {
         RefMut::map(self.0.borrow_mut(), |slot| &mut slot.message.request)
     }
@@ -150,6 +163,7 @@ pub(super) struct Slot<M: ?Sized> {
     pub(super) last_failure: Option<Error>,
     pub(super) was_unanswered: bool,
     pub(super) may_retry: bool,
+    pub(super) announced_size: Option<usize>,
     pub(super) message: M,
 }
 
@@ -188,6 +202,8 @@ pub(super) struct Exchange {
     pub(super) api: Api,
     pub(super) channel: Channel,
     pub(super) hold: Option<Duration>,
+    /// The largest response that is read without asking.
+    pub(super) allowance: Option<usize>,
     pub(super) destination: Destination,
     pub(super) deadline: Instant,
     /// From its submission to its deadline.
@@ -211,6 +227,7 @@ impl Exchange {
             last_failure: None,
             was_unanswered: false,
             may_retry: true,
+            announced_size: None,
             message,
         }));
         let pending = Pending(slot.clone());
@@ -219,6 +236,7 @@ impl Exchange {
             api: R::API,
             channel: R::CHANNEL,
             hold,
+            allowance: None,
             destination,
             deadline,
             timeout: deadline.saturating_duration_since(now),

@@ -9,8 +9,8 @@ use super::errors::{self, Remedy};
 use super::request::{Channel, Decoded, Request, Sent};
 use crate::time::from_millis;
 use crate::wire::messages::{
-    self, Api, Outcome, fetch, find_coordinator, init_producer_id, leader_epoch, list_offsets, membership,
-    offsets, produce, read_response, transactions, write_request,
+    self, Api, Outcome, consumer_group, fetch, find_coordinator, init_producer_id, leader_epoch,
+    list_offsets, membership, offsets, produce, read_response, transactions, write_request,
 };
 use crate::wire::{ApiVersions, RequestHeader, throttle};
 use crate::{Error, ErrorCode};
@@ -45,13 +45,15 @@ requests! {
     produce::ProduceRequest: 3..=13, client waits from 6, on Leader, errors::produce;
     fetch::FetchRequest: 4..=18, client waits from 8, on Fetch, errors::fetch;
     list_offsets::ListOffsetsRequest: 1..=7, client waits from 3, on Leader, errors::list_offsets;
-    offsets::OffsetCommitRequest: 2..=6, client waits from 4, on Group, errors::group;
-    offsets::OffsetFetchRequest: 1..=7, client waits from 4, on Group, errors::group;
+    offsets::OffsetCommitRequest: 2..=9, client waits from 4, on Group, errors::group;
+    offsets::OffsetFetchRequest: 1..=9, client waits from 4, on Group, errors::group;
     find_coordinator::FindCoordinatorRequest: 0..=3, client waits from 2, on Coordinator, errors::usual;
-    membership::JoinGroupRequest: 0..=4, client waits from 3, on Group, errors::group;
-    membership::HeartbeatRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
-    membership::LeaveGroupRequest: 0..=2, client waits from 2, on Coordinator, errors::group;
-    membership::SyncGroupRequest: 0..=2, client waits from 2, on Group, errors::group;
+    membership::JoinGroupRequest: 0..=9, client waits from 3, on Join, errors::group;
+    membership::HeartbeatRequest: 0..=4, client waits from 2, on Coordinator, errors::group;
+    membership::LeaveGroupRequest: 0..=5, client waits from 2, on Coordinator, errors::group;
+    membership::SyncGroupRequest: 0..=5, client waits from 2, on Join, errors::group;
+    // v0 was a preview, in which the broker chose the member's id.
+    consumer_group::ConsumerGroupHeartbeatRequest: 1..=1, client waits from 0, on Coordinator, errors::consumer_group_heartbeat;
     init_producer_id::InitProducerIdRequest: 0..=5, client waits from 1, on Leader, errors::init_producer_id;
     // Before v3, it takes a permission that only brokers have.
     leader_epoch::OffsetForLeaderEpochRequest: 3..=4, client waits from 3, on Leader, errors::unless_denied;

@@ -114,13 +114,17 @@ impl Task {
         loop {
             tokio::select! {
                 biased;
-                Some(command) = self.commands.recv() => {
-                    let Command::Write(pieces, unanswered) = command else { return Ok(()) };
-                    self.has_asked |= unanswered.is_none();
-                    connection.enqueue(pieces, unanswered);
-                }
+                Some(command) = self.commands.recv() => match command {
+                    Command::Write(pieces, unanswered) => {
+                        self.has_asked |= unanswered.is_none();
+                        connection.enqueue(pieces, unanswered);
+                    }
+                    Command::Allow(bytes) => connection.allow(bytes),
+                    _ => return Ok(()),
+                },
                 progress = connection.progress() => match progress? {
                     Progress::Written(correlation_id) => self.tell(Event::Written(correlation_id)),
+                    Progress::Announced(size) => self.tell(Event::Announced(size)),
                     Progress::Received(frame) => {
                         self.has_heard = true;
                         self.tell(Event::Received(frame));

@@ -30,6 +30,8 @@ pub(crate) enum Command {
     Dial(Dial),
     /// A frame. If it wants no answer, its correlation id is to come back in [`Event::Written`].
     Write(Vec<Bytes>, Option<i32>),
+    /// From now on, a larger frame than this is [announced](Event::Announced), and read only once it is allowed.
+    Allow(usize),
     /// Nothing is in flight, and nothing is written until the next [`Event::Ready`].
     LogIn,
     Close,
@@ -43,6 +45,8 @@ pub(crate) enum Event {
     LoginDue,
     /// The requests that want no answer have left, up to the one with this correlation id.
     Written(i32),
+    /// The size of the next frame, which is over the allowance.
+    Announced(usize),
     Received(Bytes),
     /// The broker hung up on ApiVersions. The next connection tries an older version.
     HungUp(Error),

@@ -25,6 +25,8 @@ impl<T: AsyncRead + AsyncWrite> Stream for T {}
 
 pub(crate) enum Progress {
     Received(Bytes),
+    /// The size of the next frame. Nothing more is read until that much is [allowed](Connection::allow).
+    Announced(usize),
     /// The requests that want no answer have left, up to the one with this correlation id.
     Written(i32),
 }
@@ -33,6 +35,8 @@ pub(crate) struct Connection {
     stream: Pin<Box<dyn Stream>>,
     pub(crate) peer: SocketAddr,
     frames: FrameDecoder,
+    allowance: Option<usize>,
+    has_announced: bool,
     unwritten: VecDeque<Bytes>,
     /// Until TLS has been flushed too.
     is_writing: bool,
@@ -49,6 +53,8 @@ impl Connection {
             stream: Box::pin(stream),
             peer,
             frames: FrameDecoder::new(config),
+            allowance: None,
+            has_announced: false,
             unwritten: VecDeque::new(),
             is_writing: false,
             unconfirmed: None,
@@ -89,6 +95,12 @@ impl Connection {
         self.has_sent_unanswered |= unanswered.is_some();
     }
 
+    /// The caller has set memory aside for a frame of this size.
+    pub(crate) fn allow(&mut self, bytes: usize) {
+        self.allowance = Some(bytes);
+        self.has_announced = false;
+    }
+
     /// Writes and reads until there is something to tell. Dropping the future loses nothing.
     pub(crate) async fn progress(&mut self) -> Result<Progress, Error> {
         poll_fn(|context| {
@@ -106,9 +118,17 @@ impl Connection {
                 if let Some(frame) = self.frames.next_frame()? {
                     return Poll::Ready(Ok(Progress::Received(frame)));
                 }
-                if ready!(pin!(self.stream.read_buf(self.frames.spare())).poll(context)).map_err(explain)?
-                    == 0
-                {
+                let buffer = match self.frames.claimed_size().zip(self.allowance) {
+                    Some((size, allowed)) if size <= allowed => self.frames.spare_for_whole(size),
+                    // Whoever allows it polls again.
+                    Some(_) if self.has_announced => return Poll::Pending,
+                    Some((size, _)) => {
+                        self.has_announced = true;
+                        return Poll::Ready(Ok(Progress::Announced(size)));
+                    }
+                    None => self.frames.spare(),
+                };
+                if ready!(pin!(self.stream.read_buf(buffer)).poll(context)).map_err(explain)? == 0 {
                     return Poll::Ready(Err(hung_up()));
                 }
             }

@@ -61,6 +61,8 @@ apis! {
     DescribeProducers = 61, flexible from 0;
     DescribeTransactions = 65, flexible from 0;
     ListTransactions = 66, flexible from 0;
+    ConsumerGroupHeartbeat = 68, flexible from 0;
+    ConsumerGroupDescribe = 69, flexible from 0;
 }
 
 impl fmt::Display for Api {

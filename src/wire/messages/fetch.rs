@@ -3,16 +3,25 @@
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, CurrentLeader, Endpoint, Request, outcome};
+use super::{Api, CurrentLeader, Endpoint, NOT_ON_THE_WIRE, Request, outcome};
 use crate::{ErrorCode, TopicId};
+
+/// From this version on, it names topics only by id.
+pub(crate) const FIRST_WITH_IDS: i16 = 13;
+/// The session epochs that ask for a new session, and for none (KIP-227).
+pub(crate) const NEW_SESSION: i32 = 0;
+pub(crate) const NO_SESSION: i32 = -1;
+
+pub(crate) fn next_session_epoch(epoch: i32) -> i32 {
+    epoch.checked_add(1).unwrap_or(1)
+}
 
 impl Request for FetchRequest {
     const API: Api = Api::Fetch;
     type Response = FetchResponse;
 
-    /// From v13 on, it names topics only by id, and some brokers give none.
     fn newest_version(&self) -> i16 {
-        if self.topics.iter().all(|topic| topic.id.is_some()) { i16::MAX } else { 12 }
+        if self.needs_names { FIRST_WITH_IDS - 1 } else { i16::MAX }
     }
 
     fn held_ms(&self) -> i32 {
@@ -30,10 +39,12 @@ structures! {
         max_bytes: i32,
         isolation_level: i8,
         session_id: i32 [7..],
-        session_epoch: i32 [7..] = -1,
+        session_epoch: i32 [7..] = NO_SESSION,
         topics: Vec<TopicToFetch>,
         forgotten: Vec<ForgottenTopic> [7..],
         rack: String [11..],
+        /// Some brokers give topics no ids.
+        needs_names: bool [NOT_ON_THE_WIRE],
     }
 
     TopicToFetch {

@@ -19,6 +19,7 @@ impl Request for DescribeGroupsRequest {
 structures! {
     ListGroupsRequest {
         states: Vec<String> [4..],
+        types: Vec<String> [5..],
     }
 
     ListGroupsResponse {
@@ -31,6 +32,7 @@ structures! {
         group: String,
         protocol_type: String,
         state: String [4..],
+        group_type: String [5..],
     }
 
     DescribeGroupsRequest {

@@ -1,14 +1,18 @@
-//! JoinGroup, SyncGroup, Heartbeat and LeaveGroup, in the versions before static membership.
+//! JoinGroup, SyncGroup, Heartbeat and LeaveGroup: the classic group protocol.
 
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, Request, outcome};
+use super::{Api, Outcome, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for JoinGroupRequest {
     const API: Api = Api::JoinGroup;
     type Response = JoinGroupResponse;
+
+    fn oldest_version(&self) -> i16 {
+        if self.instance.is_some() { 5 } else { 0 }
+    }
 
     fn held_ms(&self) -> i32 {
         self.rebalance_timeout_ms
@@ -33,7 +37,16 @@ impl Request for LeaveGroupRequest {
 outcome!(JoinGroupResponse: error);
 outcome!(SyncGroupResponse: error);
 outcome!(HeartbeatResponse: error);
-outcome!(LeaveGroupResponse: error);
+
+impl Outcome for LeaveGroupResponse {
+    fn throttle_ms(&self) -> i32 {
+        self.throttle_ms
+    }
+
+    fn first_error(&self) -> Option<ErrorCode> {
+        self.error.unless_none().or_else(|| self.members.iter().find_map(|it| it.error.unless_none()))
+    }
+}
 
 structures! {
     JoinGroupRequest {
@@ -41,9 +54,11 @@ structures! {
         session_timeout_ms: i32,
         rebalance_timeout_ms: i32 [1..] = -1,
         member: String,
+        instance: Option<String> [5..],
         protocol_type: String,
         /// Each with the member's subscription, the preferred one first.
         protocols: Vec<Named>,
+        reason: Option<String> [8..],
     }
 
     /// A protocol or a member, with bytes that only consumers read.
@@ -56,23 +71,37 @@ structures! {
         throttle_ms: i32 [2..],
         error: ErrorCode,
         generation: i32 = -1,
+        protocol_type: Option<String> [7..],
         protocol: String,
         leader: String,
+        /// For a static leader that comes back to a stable group (KIP-814).
+        skip_assignment: bool [9..],
         member: String,
         /// Only the leader gets them.
-        members: Vec<Named>,
+        members: Vec<JoinedMember>,
+    }
+
+    JoinedMember {
+        member: String,
+        instance: Option<String> [5..],
+        subscription: Bytes,
     }
 
     SyncGroupRequest {
         group: String,
         generation: i32,
         member: String,
+        instance: Option<String> [3..],
+        protocol_type: Option<String> [5..],
+        protocol: Option<String> [5..],
         assignments: Vec<Named>,
     }
 
     SyncGroupResponse {
         throttle_ms: i32 [1..],
         error: ErrorCode,
+        protocol_type: Option<String> [5..],
+        protocol: Option<String> [5..],
         assignment: Bytes,
     }
 
@@ -80,6 +109,7 @@ structures! {
         group: String,
         generation: i32,
         member: String,
+        instance: Option<String> [3..],
     }
 
     HeartbeatResponse {
@@ -89,11 +119,25 @@ structures! {
 
     LeaveGroupRequest {
         group: String,
+        member: String [..=2],
+        members: Vec<LeavingMember> [3..],
+    }
+
+    LeavingMember {
         member: String,
+        instance: Option<String>,
+        reason: Option<String> [5..],
     }
 
     LeaveGroupResponse {
         throttle_ms: i32 [1..],
+        error: ErrorCode,
+        members: Vec<LeftMember> [3..],
+    }
+
+    LeftMember {
+        member: String,
+        instance: Option<String>,
         error: ErrorCode,
     }
 }

@@ -4,6 +4,7 @@ mod api;
 pub(crate) mod api_versions;
 mod codec;
 pub(crate) mod configs;
+pub(crate) mod consumer_group;
 pub(crate) mod describe_cluster;
 pub(crate) mod describe_transactions;
 pub(crate) mod elect_leaders;
@@ -33,6 +34,9 @@ pub use api::Api;
 use codec::{Decoder, Field, structures};
 #[cfg(feature = "controller")]
 pub(crate) use incoming::Incoming;
+
+/// The versions of a field that only chooses the version.
+const NOT_ON_THE_WIRE: std::ops::RangeTo<i16> = ..0;
 
 pub(crate) trait Request: Field {
     const API: Api;

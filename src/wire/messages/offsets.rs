@@ -1,7 +1,7 @@
 //! OffsetCommit and OffsetFetch.
 
 use super::codec::structures;
-use super::{Api, Request, outcome};
+use super::{Api, Outcome, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for OffsetCommitRequest {
@@ -12,6 +12,30 @@ impl Request for OffsetCommitRequest {
 impl Request for OffsetFetchRequest {
     const API: Api = Api::OffsetFetch;
     type Response = OffsetFetchResponse;
+}
+
+/// From this version on, an OffsetFetch lists groups.
+pub(crate) const FIRST_WITH_GROUPS: i16 = 8;
+
+impl OffsetFetchRequest {
+    /// For any version. At any isolation level, an offset that an open transaction is about to replace would
+    /// repeat records, so it asks for stable ones.
+    pub(crate) fn of(wanted: GroupToFetch) -> Self {
+        Self {
+            group: wanted.group.clone(),
+            topics: wanted.topics.clone(),
+            groups: vec![wanted],
+            require_stable: true,
+        }
+    }
+}
+
+impl OffsetFetchResponse {
+    /// In any version, if one group was asked for.
+    pub(crate) fn offsets(&self) -> impl Iterator<Item = (&str, &FetchedOffset)> {
+        let topics = self.topics.iter().chain(self.groups.iter().flat_map(|group| &group.topics));
+        topics.flat_map(|topic| topic.partitions.iter().map(|offset| (&*topic.name, offset)))
+    }
 }
 
 impl TopicPartitions {
@@ -33,13 +57,24 @@ impl TopicPartitions {
 }
 
 outcome!(OffsetCommitResponse: partitions);
-outcome!(OffsetFetchResponse: error, partitions);
+
+impl Outcome for OffsetFetchResponse {
+    fn throttle_ms(&self) -> i32 {
+        self.throttle_ms
+    }
+
+    fn first_error(&self) -> Option<ErrorCode> {
+        let of_groups = self.groups.iter().map(|group| group.error).chain([self.error]);
+        of_groups.chain(self.offsets().map(|(_, offset)| offset.error)).find_map(ErrorCode::unless_none)
+    }
+}
 
 structures! {
     OffsetCommitRequest {
         group: String,
         generation: i32 = -1,
         member: String,
+        instance: Option<String> [7..],
         retention_ms: i64 [..=4] = -1,
         topics: Vec<TopicToCommit>,
     }
@@ -72,9 +107,17 @@ structures! {
     }
 
     OffsetFetchRequest {
-        group: String,
-        topics: Option<Vec<TopicPartitions>>,
+        group: String [..=7],
+        topics: Option<Vec<TopicPartitions>> [..=7],
+        groups: Vec<GroupToFetch> [8..],
         require_stable: bool [7..],
+    }
+
+    GroupToFetch {
+        group: String,
+        member: Option<String> [9..],
+        member_epoch: i32 [9..] = -1,
+        topics: Option<Vec<TopicPartitions>>,
     }
 
     TopicPartitions {
@@ -84,8 +127,15 @@ structures! {
 
     OffsetFetchResponse {
         throttle_ms: i32 [3..],
+        topics: Vec<TopicOffsets> [..=7],
+        error: ErrorCode [2..=7],
+        groups: Vec<FetchedGroup> [8..],
+    }
+
+    FetchedGroup {
+        group: String,
         topics: Vec<TopicOffsets>,
-        error: ErrorCode [2..],
+        error: ErrorCode,
     }
 
     TopicOffsets {

@@ -4,6 +4,7 @@
 use bytes::{BufMut, Bytes};
 
 use super::codec::{Decoder, Field, structures};
+use super::consumer_group::PartitionsById;
 use super::offsets::TopicPartitions;
 use crate::Error;
 use crate::wire::writer::Writer;
@@ -44,12 +45,21 @@ macro_rules! payloads {
 }
 
 payloads! {
-    Subscription: "subscription", written as 0;
+    Subscription: "subscription", written as 3;
     Assignment: "assignment", written as 0;
     OffsetKey: "offset key", written as 1;
     OffsetValue: "offset", written as 3, flexible from 4;
     GroupKey: "group key", written as 2;
     GroupValue: "group", written as 3, flexible from 4;
+    GroupEpochKey: "group epoch key", written as 3;
+    GroupEpochValue: "group epoch", written as 0, flexible from 0;
+    MemberKey: "member key", written as 5;
+    MemberValue: "member", written as 0, flexible from 0;
+    TargetEpochKey: "target epoch key", written as 6;
+    TargetKey: "target key", written as 7;
+    TargetValue: "target", written as 0, flexible from 0;
+    CurrentKey: "current assignment key", written as 8;
+    CurrentValue: "current assignment", written as 0, flexible from 0;
     TransactionKey: "transaction key", written as 0;
     TransactionValue: "transaction", written as 1, flexible from 1;
 }
@@ -58,6 +68,9 @@ structures! {
     Subscription {
         topics: Vec<String>,
         user_data: Bytes,
+        owned: Vec<TopicPartitions> [1..],
+        generation: i32 [2..] = -1,
+        rack: Option<String> [3..],
     }
 
     Assignment {
@@ -103,6 +116,58 @@ structures! {
         session_timeout_ms: i32,
         subscription: Bytes,
         assignment: Bytes,
+    }
+
+    /// This and those up to `CurrentValue` are of KIP-848's groups.
+    GroupEpochKey {
+        group: String,
+    }
+
+    /// Also the value of a `TargetEpochKey`.
+    GroupEpochValue {
+        epoch: i32,
+    }
+
+    MemberKey {
+        group: String,
+        member: String,
+    }
+
+    MemberValue {
+        instance: Option<String>,
+        rack: Option<String>,
+        client_id: String,
+        host: String,
+        topics: Vec<String>,
+        pattern: Option<String>,
+        rebalance_timeout_ms: i32 = -1,
+        assignor: Option<String>,
+    }
+
+    TargetEpochKey {
+        group: String,
+    }
+
+    TargetKey {
+        group: String,
+        member: String,
+    }
+
+    TargetValue {
+        topics: Vec<PartitionsById>,
+    }
+
+    CurrentKey {
+        group: String,
+        member: String,
+    }
+
+    CurrentValue {
+        epoch: i32,
+        previous_epoch: i32,
+        state: i8,
+        assigned: Vec<PartitionsById>,
+        revoking: Vec<PartitionsById>,
     }
 
     TransactionKey {

@@ -2,7 +2,7 @@
 
 use super::codec::structures;
 use super::offsets::{CommittedTopic, TopicPartitions};
-use super::{Api, Outcome, Request, outcome};
+use super::{Api, NOT_ON_THE_WIRE, Outcome, Request, outcome};
 use crate::ErrorCode;
 
 /// The finalized feature whose level 2 allows KIP-890's second protocol.
@@ -71,9 +71,6 @@ impl Outcome for AddPartitionsToTxnResponse {
 outcome!(AddOffsetsToTxnResponse: error);
 outcome!(EndTxnResponse: error);
 outcome!(TxnOffsetCommitResponse: partitions);
-
-/// For a field that only chooses the version.
-const NOT_ON_THE_WIRE: std::ops::RangeTo<i16> = ..0;
 
 structures! {
     /// Up to v3. The later ones are for brokers.

@@ -30,7 +30,7 @@ impl Replay for Shard {
         let now = Instant::now();
         visit_records(batch, |header, record| {
             let producer_id = header.is_transactional().then_some(header.producer_id);
-            self.replay(record.key.unwrap_or_default(), record.value, producer_id, now)
+            self.replay(record.key.unwrap_or_default(), record.value, producer_id, record.timestamp, now)
         })
     }
 }
@@ -67,6 +67,10 @@ impl Server {
             initial_delay: Duration::from_millis(settings.number("group.initial.rebalance.delay.ms") as u64),
             min_session_ms: settings.number("group.min.session.timeout.ms"),
             max_session_ms: settings.number("group.max.session.timeout.ms"),
+            consumer_heartbeat_ms: settings.number("group.consumer.heartbeat.interval.ms") as i32,
+            consumer_session: Duration::from_millis(
+                settings.number("group.consumer.session.timeout.ms") as u64
+            ),
         };
         self.with_shard(&self.record_state().groups.shards, partition, |shard, log| {
             let write = &mut |entries: &[_], transaction| log.write(entries, transaction);
@@ -94,6 +98,22 @@ impl Server {
                     }
                 }
             }
+        }
+    }
+
+    pub(in crate::broker_side::server) async fn expire_offsets(&self) {
+        let settings = self.shared.configs.of_broker(self.id);
+        let retention_ms = settings.number("offsets.retention.minutes") * 60_000;
+        let interval = Duration::from_millis(settings.number("offsets.retention.check.interval.ms") as u64);
+        while self.records.is_some() && retention_ms < unix_ms() {
+            tokio::time::sleep(interval).await;
+            self.for_each_shard(|shard, moment| {
+                for group in shard.groups.values_mut() {
+                    if let Err(code) = group.expire(retention_ms, moment) {
+                        tracing::warn!(%code, "can't drop offsets that have expired");
+                    }
+                }
+            });
         }
     }
 

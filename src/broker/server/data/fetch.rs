@@ -1,13 +1,15 @@
-//! Fetch, with long polling. No fetch session is ever opened, so each request names all its partitions.
+//! Fetch, with long polling.
 
 use super::partition::{Hints, find_topic, topic_name};
 use crate::broker_side::cache::View;
+use crate::broker_side::fetch_session::FetchSession;
 use crate::broker_side::log::LogError;
+use crate::broker_side::server::Server;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::records::BatchHeader;
 use crate::time::from_millis;
 use crate::wire::messages::fetch::{
-    EpochEnd, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, PartitionToFetch,
+    EpochEnd, FetchRequest, FetchResponse, FetchedPartition, PartitionToFetch,
 };
 use crate::{Cluster, ErrorCode, IsolationLevel, Partition};
 
@@ -16,43 +18,33 @@ const MAX_RESPONSE_BYTES: i32 = 55 << 20;
 
 impl FetchRequest {
     /// The response as of now, and whether it is worth sending before the wait is over.
-    fn read_all(&self, call: &Call<'_>, view: &View) -> (bool, FetchResponse) {
+    fn read_all(&self, session: &FetchSession, call: &Call<'_>, view: &View) -> (bool, FetchResponse) {
         let max_bytes = self.max_bytes.clamp(0, MAX_RESPONSE_BYTES) as usize;
-        let (mut hints, mut bytes, mut is_urgent) = (Hints::default(), 0, self.topics.is_empty());
-        let topics = self.topics.iter().map(|wanted_topic| {
-            let topic = find_topic(view.cluster(), &wanted_topic.name, wanted_topic.id);
-            let partitions = wanted_topic.partitions.iter().map(|wanted| {
-                let room = max_bytes.saturating_sub(bytes).min(wanted.max_bytes.max(0) as usize);
-                let led =
-                    call.led(topic, wanted.partition, wanted.current_leader_epoch).map_err(LogError::from);
-                let fetched = led
-                    .and_then(|partition| self.read(call, partition, wanted, room, bytes == 0))
-                    .unwrap_or_else(|LogError { code, .. }| FetchedPartition {
-                        error: code,
-                        current_leader: hints.beside(code, topic, wanted.partition),
-                        ..Default::default()
-                    });
-                bytes += fetched.records.len();
-                // A read ends with its segment or its room, and waiting wouldn't make it longer.
-                let end =
-                    if self.reads_committed() { fetched.last_stable_offset } else { fetched.high_watermark };
-                let is_behind = offset_after(&fetched.records).unwrap_or(wanted.offset) < end;
-                is_urgent |= is_behind
-                    || fetched.error != ErrorCode::NONE
-                    || fetched.diverging_epoch != EpochEnd::default();
-                FetchedPartition { partition: wanted.partition, ..fetched }
-            });
-            FetchedTopic {
-                name: wanted_topic.name.clone(),
-                id: wanted_topic.id,
-                partitions: partitions.collect(),
-            }
+        let mut hints = Hints::default();
+        let mut bytes = 0;
+        let mut is_urgent = session.is_empty();
+        let topics = session.read(|(name, id), wanted| {
+            let topic = find_topic(view.cluster(), name, *id);
+            let room = max_bytes.saturating_sub(bytes).min(wanted.max_bytes.max(0) as usize);
+            let led = call.led(topic, wanted.partition, wanted.current_leader_epoch).map_err(LogError::from);
+            let fetched = led
+                .and_then(|partition| self.read(call, partition, wanted, room, bytes == 0))
+                .unwrap_or_else(|LogError { code, .. }| FetchedPartition {
+                    error: code,
+                    current_leader: hints.beside(code, topic, wanted.partition),
+                    ..Default::default()
+                });
+            bytes += fetched.records.len();
+            // A read ends with its segment or its room, and waiting wouldn't make it longer.
+            let end =
+                if self.reads_committed() { fetched.last_stable_offset } else { fetched.high_watermark };
+            let is_behind = offset_after(&fetched.records).unwrap_or(wanted.offset) < end;
+            is_urgent |= is_behind
+                || fetched.error != ErrorCode::NONE
+                || fetched.diverging_epoch != EpochEnd::default();
+            FetchedPartition { partition: wanted.partition, ..fetched }
         });
-        let response = FetchResponse {
-            topics: topics.collect(),
-            endpoints: hints.endpoints(view),
-            ..Default::default()
-        };
+        let response = FetchResponse { topics, endpoints: hints.endpoints(view), ..Default::default() };
         (is_urgent || bytes >= (self.min_bytes.max(0) as usize).min(max_bytes.max(1)), response)
     }
 }
@@ -112,15 +104,36 @@ impl Handler for FetchRequest {
         self.topics.iter().map(|topic| topic_name(cluster, &topic.name, topic.id)).collect()
     }
 
+    fn implied_topics(&self, server: &Server) -> Vec<String> {
+        let Some(session) = server.record_state().fetch_sessions.get(self) else { return Vec::new() };
+        let view = server.cache.view();
+        let is_named = |name: &str, id| self.topics.iter().any(|topic| topic.name == name && topic.id == id);
+        let session = session.lock();
+        let implied = session.topics().into_iter().filter(|(name, id)| !is_named(name, *id));
+        implied.map(|(name, id)| topic_name(view.cluster(), name, *id)).collect()
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        if self.session_id != 0 && self.session_epoch > 0 {
-            return call.reply::<Self>(&FetchResponse {
-                error: ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
-                ..Default::default()
-            });
+        let sessions = &call.server.record_state().fetch_sessions;
+        let slots = call
+            .server
+            .shared
+            .configs
+            .of_broker(call.server.id)
+            .number("max.incremental.fetch.session.cache.slots");
+        let entered = match call.refusal {
+            Some(_) => Ok((0, sessions.take(self, call.version))),
+            None => sessions.enter(self, call.version, slots as usize),
+        };
+        let (session_id, session) = match entered {
+            Ok(entered) => entered,
+            Err(error) => return call.reply::<Self>(&FetchResponse { error, ..Default::default() }),
+        };
+        let read = |view: &View| self.read_all(&session.lock(), call, view);
+        let response = call.server.watch(from_millis(self.max_wait_ms), read).await;
+        if session_id != 0 {
+            session.lock().note_sent(&response.topics);
         }
-        call.reply::<Self>(
-            &call.server.watch(from_millis(self.max_wait_ms), |view| self.read_all(call, view)).await,
-        )
+        call.reply::<Self>(&FetchResponse { session_id, ..response })
     }
 }

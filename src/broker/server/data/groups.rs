@@ -1,17 +1,20 @@
-//! JoinGroup, SyncGroup, Heartbeat, LeaveGroup, ListGroups and DescribeGroups. There is no static membership.
+//! The requests of a group's members, under both protocols, and those that list and describe groups.
 
 use crate::ErrorCode;
 use crate::broker_side::controller::random_id;
-use crate::broker_side::coordinator::{Group, Joiner, Moment};
+use crate::broker_side::coordinator::{Group, Joiner, Moment, Sender};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::broker_side::server::handlers::each_once;
+use crate::wire::messages::consumer_group::{
+    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse, DescribedConsumerGroup,
+};
 use crate::wire::messages::groups::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup, ListGroupsRequest, ListGroupsResponse,
-    ListedGroup,
 };
 use crate::wire::messages::membership::{
     HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
-    LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
+    LeaveGroupResponse, LeftMember, SyncGroupRequest, SyncGroupResponse,
 };
 
 /// With no authorizer: read, delete and describe.
@@ -35,19 +38,21 @@ impl Call<'_> {
     ) -> Result<T, ErrorCode> {
         if id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { self.with_group(id, work) }
     }
+
+    fn joiner(&self, instance: Option<&str>) -> Joiner<'_> {
+        let client_id = &*self.incoming.client_id;
+        let fresh_id =
+            format!("{:.200}-{}", instance.unwrap_or(client_id), random_id(&mut fastrand::Rng::new()));
+        Joiner { client_id, host: format!("/{}", self.peer.ip()), fresh_id, version: self.version }
+    }
 }
 
 impl Handler for JoinGroupRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let client_id = &*call.incoming.client_id;
-        let fresh_id = format!("{client_id:.200}-{}", random_id(&mut fastrand::Rng::new()));
-        let joiner = Joiner {
-            client_id,
-            host: format!("/{}", call.peer.ip()),
-            fresh_id,
-            must_echo_id: call.version >= 4,
-        };
-        let joined = match call.as_member(&self.group, |group, moment| Ok(group.join(self, joiner, moment))) {
+        let joiner = call.joiner(self.instance.as_deref());
+        let joined = match call
+            .as_member(&self.group, |group, moment| Ok(group.as_classic(moment)?.join(self, joiner, moment)))
+        {
             Ok(held) => held.await.map_err(|_| ABANDONED),
             Err(error) => Err(error),
         };
@@ -61,31 +66,62 @@ impl Handler for JoinGroupRequest {
 
 impl Handler for SyncGroupRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let synced = match call.as_member(&self.group, |group, moment| Ok(group.sync(self, moment))) {
+        let synced = match call.as_member(&self.group, |group, moment| Ok(group.classic.sync(self, moment))) {
             Ok(held) => held.await.unwrap_or(Err(ABANDONED)),
             Err(error) => Err(error),
         };
-        call.reply::<Self>(&SyncGroupResponse {
-            throttle_ms: 0,
-            error: synced.clone().err().unwrap_or_default(),
-            assignment: synced.unwrap_or_default(),
-        })
+        call.reply::<Self>(&synced.unwrap_or_else(|error| SyncGroupResponse { error, ..Default::default() }))
     }
 }
 
 impl Handler for HeartbeatRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let outcome = call.as_member(&self.group, |group, moment| {
-            group.heartbeat(&self.member, self.generation, moment.now)
-        });
+        let sender =
+            Sender { member: &self.member, instance: self.instance.as_deref(), generation: self.generation };
+        let outcome =
+            call.as_member(&self.group, |group, moment| group.classic.heartbeat(sender, moment.now));
         call.reply::<Self>(&HeartbeatResponse { throttle_ms: 0, error: outcome.err().unwrap_or_default() })
     }
 }
 
 impl Handler for LeaveGroupRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let outcome = call.as_member(&self.group, |group, moment| group.leave(&self.member, moment));
-        call.reply::<Self>(&LeaveGroupResponse { throttle_ms: 0, error: outcome.err().unwrap_or_default() })
+        let outcome = call.as_member(&self.group, |group, moment| {
+            if call.version < 3 {
+                return group.classic.leave(&self.member, None, moment).map(|()| Vec::new());
+            }
+            let members = self.members.iter().map(|leaving| LeftMember {
+                error: group
+                    .classic
+                    .leave(&leaving.member, leaving.instance.as_deref(), moment)
+                    .err()
+                    .unwrap_or_default(),
+                member: leaving.member.clone(),
+                instance: leaving.instance.clone(),
+            });
+            Ok(members.collect())
+        });
+        let error = outcome.as_ref().err().copied().unwrap_or_default();
+        call.reply::<Self>(&LeaveGroupResponse {
+            throttle_ms: 0,
+            error,
+            members: outcome.unwrap_or_default(),
+        })
+    }
+}
+
+impl Handler for ConsumerGroupHeartbeatRequest {
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let view = call.server.cache.view();
+        let outcome = match &*self.group {
+            "" => Err(ErrorCode::INVALID_REQUEST),
+            id => call.with_group(id, |group, moment| {
+                group.consumer_heartbeat(self, call.joiner(None), view.cluster(), moment)
+            }),
+        };
+        call.reply::<Self>(
+            &outcome.unwrap_or_else(|error| ConsumerGroupHeartbeatResponse { error, ..Default::default() }),
+        )
     }
 }
 
@@ -94,20 +130,41 @@ impl Handler for ListGroupsRequest {
         let mut groups = Vec::new();
         if call.refusal.is_none() {
             call.server.for_each_shard(|shard, _| {
-                groups.extend(shard.groups.values().filter(|group| !group.is_unused()).map(Group::describe))
+                groups.extend(shard.groups.values().filter(|group| !group.is_unused()).map(Group::list))
             });
         }
-        let is_wanted = |group: &DescribedGroup| {
-            self.states.is_empty() || self.states.iter().any(|state| state.eq_ignore_ascii_case(&group.state))
+        let passes = |filter: &[String], value: &str| {
+            filter.is_empty() || filter.iter().any(|it| it.eq_ignore_ascii_case(value))
         };
-        let listed =
-            |DescribedGroup { group, protocol_type, state, .. }| ListedGroup { group, protocol_type, state };
-        let groups = groups.into_iter().filter(is_wanted).map(listed).collect();
+        groups.retain(|group| passes(&self.states, &group.state) && passes(&self.types, &group.group_type));
         call.reply::<Self>(&ListGroupsResponse {
             throttle_ms: 0,
             error: call.refusal.unwrap_or_default(),
             groups,
         })
+    }
+}
+
+impl Handler for ConsumerGroupDescribeRequest {
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let view = call.server.cache.view();
+        let groups = each_once(&self.groups, |id| id).into_iter().map(|(id, _)| {
+            let described = call.as_member(id, |group, _| {
+                group
+                    .consumers
+                    .exists()
+                    .then(|| group.consumers.describe(view.cluster()))
+                    .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+            });
+            match described {
+                Ok(described) if self.include_operations => {
+                    DescribedConsumerGroup { operations: GROUP_OPERATIONS, ..described }
+                }
+                Ok(described) => described,
+                Err(error) => DescribedConsumerGroup { error, group: id.clone(), ..Default::default() },
+            }
+        });
+        call.reply::<Self>(&ConsumerGroupDescribeResponse { throttle_ms: 0, groups: groups.collect() })
     }
 }
 

@@ -4,6 +4,7 @@ mod coordinating;
 mod describe_transactions;
 mod features;
 mod fetch;
+mod fetch_sessions;
 mod find_coordinator;
 mod groups;
 mod leader_epoch;
@@ -32,6 +33,7 @@ pub(crate) use features::{NEWEST_TRANSACTION_VERSION, TransactionVersion};
 pub(super) struct RecordState {
     logs: Arc<Logs>,
     peers: Box<dyn Peers>,
+    fetch_sessions: fetch_sessions::FetchSessions,
     groups: coordinating::Groups,
     transactions: transacting::Coordination,
     transaction_version: Arc<TransactionVersion>,
@@ -58,6 +60,7 @@ impl Server {
         let records = Some(RecordState {
             logs,
             peers,
+            fetch_sessions: Default::default(),
             groups: Default::default(),
             transactions: Default::default(),
             transaction_version,
@@ -95,6 +98,12 @@ pub(super) async fn dispatch(api: Api, call: Call<'_>) -> Result<Reaction, Error
         Api::SyncGroup => run::<messages::membership::SyncGroupRequest>(call).await,
         Api::Heartbeat => run::<messages::membership::HeartbeatRequest>(call).await,
         Api::LeaveGroup => run::<messages::membership::LeaveGroupRequest>(call).await,
+        Api::ConsumerGroupHeartbeat => {
+            run::<messages::consumer_group::ConsumerGroupHeartbeatRequest>(call).await
+        }
+        Api::ConsumerGroupDescribe => {
+            run::<messages::consumer_group::ConsumerGroupDescribeRequest>(call).await
+        }
         Api::OffsetCommit => run::<messages::offsets::OffsetCommitRequest>(call).await,
         Api::OffsetFetch => run::<messages::offsets::OffsetFetchRequest>(call).await,
         Api::ListGroups => run::<messages::groups::ListGroupsRequest>(call).await,

@@ -1,15 +1,16 @@
-//! OffsetCommit, TxnOffsetCommit and OffsetFetch. Offsets never expire.
+//! OffsetCommit, TxnOffsetCommit and OffsetFetch.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shards::partition_of;
 use crate::broker_side::cache::OFFSETS_TOPIC;
-use crate::broker_side::coordinator::Group;
+use crate::broker_side::coordinator::{Group, Sender};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::broker_side::server::handlers::each_once;
 use crate::time::unix_ms;
 use crate::wire::messages::offsets::{
-    CommittedPartition, CommittedTopic, FetchedOffset, OffsetCommitRequest, OffsetCommitResponse,
-    OffsetFetchRequest, OffsetFetchResponse, TopicOffsets,
+    CommittedPartition, CommittedTopic, FIRST_WITH_GROUPS, FetchedGroup, FetchedOffset, OffsetCommitRequest,
+    OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse, TopicOffsets, TopicPartitions,
 };
 use crate::wire::messages::payloads::OffsetValue;
 use crate::wire::messages::transactions::{
@@ -78,7 +79,12 @@ impl Handler for OffsetCommitRequest {
         });
         let topics = commit(call, &Vec::from_iter(wanted), |changes| {
             call.with_group(&self.group, |group, moment| {
-                group.may_commit(&self.member, self.generation, moment.now)?;
+                let sender = Sender {
+                    member: &self.member,
+                    instance: self.instance.as_deref(),
+                    generation: self.generation,
+                };
+                group.may_commit(sender, call.version, moment.now)?;
                 group.set_offsets(changes, None, moment)
             })
         });
@@ -123,7 +129,12 @@ impl Handler for TxnOffsetCommitRequest {
         let topics = commit(call, &Vec::from_iter(wanted), |changes| {
             self.verify(call)?;
             call.with_group(&self.group, |group, moment| {
-                group.may_commit_in_transaction(&self.member, self.generation)?;
+                let sender = Sender {
+                    member: &self.member,
+                    instance: self.instance.as_deref(),
+                    generation: self.generation,
+                };
+                group.may_commit_in_transaction(sender)?;
                 group.set_offsets(changes, Some((self.producer_id, self.producer_epoch)), moment)
             })
         });
@@ -133,9 +144,13 @@ impl Handler for TxnOffsetCommitRequest {
 
 impl OffsetFetchRequest {
     /// Without a group, each wanted partition gets the error.
-    fn offsets(&self, group: Result<&Group, ErrorCode>) -> Vec<TopicOffsets> {
+    fn offsets(
+        &self,
+        topics: Option<&[TopicPartitions]>,
+        group: Result<&Group, ErrorCode>,
+    ) -> Vec<TopicOffsets> {
         let mut wanted = BTreeMap::<&str, BTreeSet<i32>>::new();
-        match &self.topics {
+        match topics {
             Some(topics) => topics
                 .iter()
                 .for_each(|topic| wanted.entry(&topic.name).or_default().extend(&topic.partitions)),
@@ -175,18 +190,34 @@ impl OffsetFetchRequest {
 
 impl Handler for OffsetFetchRequest {
     fn topics(&self, _: &Cluster) -> Vec<String> {
-        self.topics.iter().flatten().map(|topic| topic.name.clone()).collect()
+        let of_groups = self.groups.iter().flat_map(|group| &group.topics);
+        self.topics.iter().chain(of_groups).flatten().map(|topic| topic.name.clone()).collect()
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        call.reply::<Self>(&match call.with_group(&self.group, |group, _| Ok(self.offsets(Ok(group)))) {
-            Ok(topics) => OffsetFetchResponse { topics, ..Default::default() },
-            // v1 has no error of its own.
-            Err(error) => OffsetFetchResponse {
-                throttle_ms: 0,
-                topics: if call.version < 2 { self.offsets(Err(error)) } else { Vec::new() },
-                error,
+        if call.version >= FIRST_WITH_GROUPS {
+            let groups = each_once(&self.groups, |wanted| &wanted.group).into_iter().map(|(wanted, _)| {
+                let outcome = call.with_group(&wanted.group, |group, _| {
+                    group.may_fetch(wanted.member.as_deref(), wanted.member_epoch)?;
+                    Ok(self.offsets(wanted.topics.as_deref(), Ok(group)))
+                });
+                let error = outcome.as_ref().err().copied().unwrap_or_default();
+                FetchedGroup { group: wanted.group.clone(), topics: outcome.unwrap_or_default(), error }
+            });
+            return call
+                .reply::<Self>(&OffsetFetchResponse { groups: groups.collect(), ..Default::default() });
+        }
+        let wanted = self.topics.as_deref();
+        call.reply::<Self>(
+            &match call.with_group(&self.group, |group, _| Ok(self.offsets(wanted, Ok(group)))) {
+                Ok(topics) => OffsetFetchResponse { topics, ..Default::default() },
+                // v1 has no error of its own.
+                Err(error) => OffsetFetchResponse {
+                    topics: if call.version < 2 { self.offsets(wanted, Err(error)) } else { Vec::new() },
+                    error,
+                    ..Default::default()
+                },
             },
-        })
+        )
     }
 }

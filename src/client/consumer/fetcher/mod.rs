@@ -1,141 +1,80 @@
 //! Fetches ahead of the caller. Each partition first finds its offset, then validates that against its leader's
-//! epochs, and then is fetched. A turn looks at each leader, and at the partitions for which something has changed.
+//! epochs, and then is fetched. A turn looks at each broker, and at the partitions for which something has changed.
 
 mod cursor;
-mod fetching;
+mod ends;
+mod lane;
 mod locating;
+mod responses;
+mod session;
+mod source;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::mailbox::{FetcherCommand, Mailbox, MemberCommand, Places, Reading};
+use super::feed::Feed;
+use super::mailbox::{FetcherCommand, Mailbox, Places};
 use super::place::Start;
-use super::prefetch::{Held, Prefetch};
+use super::prefetch::Prefetch;
 use super::types::TopicPartition;
-use crate::client::engine::{Commands, Destination, Dispatcher, MissingTopics, Pending, Request, Response};
+use crate::client::engine::{Dispatcher, MissingTopics};
 use crate::publish::Awaited;
-use crate::time::after;
-use crate::wire::messages::Api;
-use crate::wire::messages::fetch::FetchRequest;
-use crate::wire::messages::leader_epoch::OffsetForLeaderEpochRequest;
-use crate::wire::messages::list_offsets::ListOffsetsRequest;
-use crate::{Cluster, Error, ErrorCode, ErrorKind, Node, NodeId, Topic, Version};
+use crate::{Cluster, Error, ErrorCode, NodeId, Topic, Version};
 use cursor::{Cursor, Cursors};
-use locating::{on_listed, on_validated};
+use ends::EndWatch;
+use lane::Room;
+use source::Source;
 
 /// A failed refresh publishes nothing, so partitions without a leader look again this often.
 const RECHECK: Duration = Duration::from_millis(100);
-
-/// The partitions that need one kind of request to one leader. One such request is in flight at a time.
-struct Queue<R: Request> {
-    waiting: Cursors,
-    in_flight: Option<(Pending<R>, Cursors)>,
-}
-
-impl<R: Request> Default for Queue<R> {
-    fn default() -> Self {
-        Self { waiting: Vec::new(), in_flight: None }
-    }
-}
-
-impl<R: Request> Queue<R> {
-    fn is_empty(&self) -> bool {
-        self.waiting.is_empty() && self.in_flight.is_none()
-    }
-
-    fn is_ready(&self) -> bool {
-        !self.waiting.is_empty() && self.in_flight.is_none()
-    }
-
-    fn send(&mut self, leader: &Node, dispatcher: &mut Dispatcher, request: impl FnOnce(&mut Cursors) -> R) {
-        let mut cursors = mem::take(&mut self.waiting);
-        cursors.retain(|cursor| cursor.is_wanted());
-        if !cursors.is_empty() {
-            let pending = dispatcher.send(
-                request(&mut cursors),
-                Destination::Broker(leader.clone()),
-                dispatcher.never(),
-            );
-            self.in_flight = Some((pending, cursors));
-        }
-    }
-
-    /// Once its request has ended, gives those of its partitions that are still wanted. `read` acts on a response.
-    fn finish(
-        &mut self,
-        dispatcher: &Dispatcher,
-        read: impl FnOnce(&mut Cursors, Response<R::Response>),
-    ) -> Cursors {
-        let Some(outcome) = self.in_flight.as_ref().and_then(|(pending, _)| pending.take()) else {
-            return Vec::new();
-        };
-        let mut cursors = self.in_flight.take().map(|(_, cursors)| cursors).unwrap_or_default();
-        cursors.retain(|cursor| cursor.is_wanted());
-        match outcome {
-            Ok(response) => read(&mut cursors, response),
-            // As in Java, a leader that can't be asked is trusted.
-            Err(error)
-                if R::API == Api::OffsetForLeaderEpoch && error.kind() == ErrorKind::UnsupportedVersion =>
-            {
-                cursors.iter_mut().for_each(|cursor| cursor.pass_validation())
-            }
-            Err(error) => cursors.iter_mut().for_each(|cursor| cursor.fail(&error, dispatcher)),
-        }
-        cursors
-    }
-}
-
-#[derive(Default)]
-struct Leader {
-    listing: Queue<ListOffsetsRequest>,
-    validating: Queue<OffsetForLeaderEpochRequest>,
-    fetching: Queue<FetchRequest>,
-    /// Room for the response to the Fetch in flight.
-    reserved: Option<Held>,
-    /// When it last gave records.
-    served_at: Option<Instant>,
-}
+/// When memory is short, partitions that have been paused for this long lose what they have fetched.
+const LONG_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Fetcher {
     commands: Receiver<FetcherCommand>,
-    member: Commands<MemberCommand>,
     mailbox: Arc<Mailbox>,
     prefetch: Arc<Prefetch>,
-    /// What keeps each partition's cursor wanted.
-    wanted: HashMap<TopicPartition, Rc<()>>,
+    feeds: BTreeMap<TopicPartition, Arc<Feed>>,
     /// The snapshot by which the cursors are planned.
     version: Option<Version>,
     /// To be planned in this turn.
     changed: Cursors,
     delayed: BTreeMap<Instant, Cursors>,
+    /// Those whose feeds are paused, or have enough.
+    withheld: BTreeMap<TopicPartition, Box<Cursor>>,
     /// Those whose committed offsets the member is reading.
     uncommitted: Vec<(Awaited<Places>, Cursors)>,
-    leaders: BTreeMap<NodeId, Leader>,
+    sources: BTreeMap<NodeId, Source>,
+    /// When the first partition that is read from a follower must ask its leader again.
+    first_replica_expiry: Option<Instant>,
+    next_eviction: Option<Instant>,
+    ends: EndWatch,
     missing: MissingTopics,
 }
 
 impl Fetcher {
     pub(super) fn new(
         commands: Receiver<FetcherCommand>,
-        member: Commands<MemberCommand>,
         mailbox: Arc<Mailbox>,
         prefetch: Arc<Prefetch>,
     ) -> Self {
         Self {
             commands,
-            member,
             mailbox,
             prefetch,
-            wanted: HashMap::new(),
+            feeds: BTreeMap::new(),
             version: None,
             changed: Vec::new(),
             delayed: BTreeMap::new(),
+            withheld: BTreeMap::new(),
             uncommitted: Vec::new(),
-            leaders: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            first_replica_expiry: None,
+            next_eviction: None,
+            ends: EndWatch::default(),
             missing: MissingTopics::default(),
         }
     }
@@ -146,74 +85,70 @@ impl Fetcher {
             self.obey(command, dispatcher);
         }
         self.read_committed(dispatcher);
-        for leader in self.leaders.values_mut() {
-            self.changed
-                .extend(leader.listing.finish(dispatcher, |cursors, it| on_listed(cursors, it, dispatcher)));
-            self.changed.extend(
-                leader.validating.finish(dispatcher, |cursors, it| on_validated(cursors, it, dispatcher)),
-            );
-            self.changed.extend(leader.finish_fetch(&self.prefetch, dispatcher));
+        let mut has_news = false;
+        for source in self.sources.values_mut() {
+            has_news |= source.finish(&mut self.changed, &self.prefetch, &self.mailbox, dispatcher);
         }
+        self.ends.read(dispatcher);
         // After the responses, whose hints it has.
         let cluster = dispatcher.cluster();
         if self.version.replace(cluster.version()) != Some(cluster.version()) {
             self.follow(&cluster);
         }
+        if self.first_replica_expiry.take_if(|time| *time <= dispatcher.now()).is_some() {
+            self.release_if(|cursor| cursor.replica.is_some());
+        }
         while let Some(due) = self.delayed.first_entry().filter(|first| *first.key() <= dispatcher.now()) {
             self.changed.extend(due.remove());
         }
         // Only these can have left the caller anything.
-        let has_changes = !self.changed.is_empty();
+        has_news |= !self.changed.is_empty();
         let mut uncommitted = Vec::new();
         for cursor in mem::take(&mut self.changed) {
             self.plan(cursor, &cluster, &mut uncommitted, dispatcher);
         }
         self.find_committed(uncommitted);
-        self.send(&cluster, dispatcher);
-        if let Some(time) = self.delayed.keys().next() {
+        let is_memory_short = self.send(&cluster, dispatcher);
+        self.tend_unfetched(is_memory_short, &cluster, dispatcher);
+        for time in self.delayed.keys().next().into_iter().chain(&self.first_replica_expiry) {
             dispatcher.wake_by(*time);
         }
-        if has_changes {
+        if has_news {
             self.mailbox.signal.notify();
         }
     }
 
     fn obey(&mut self, command: FetcherCommand, dispatcher: &Dispatcher) {
-        let Reading { key, token, start, first, topic_id, delay, is_paused } = match command {
-            FetcherCommand::Start(reading) => reading,
-            FetcherCommand::Stop(key) => return drop(self.wanted.remove(&key)),
-        };
-        let Ok(tracked) = dispatcher.context.metadata.track(key.topic()) else { return };
-        let wanted = Rc::downgrade(self.wanted.entry(key.clone()).insert_entry(Rc::new(())).get());
-        self.changed.push(Box::new(Cursor {
-            key,
-            mailbox: self.mailbox.clone(),
-            token,
-            wanted,
-            start,
-            first,
-            is_paused,
-            _tracked: tracked,
-            topic_id,
-            listed_id: None,
-            leader_epoch: -1,
-            validated_in: None,
-            reported_epoch: -1,
-            retry: Some((after(dispatcher.now(), delay), i32::MAX)),
-            failures: 0,
-            end: None,
-        }));
+        match command {
+            FetcherCommand::Start(reading) => {
+                self.forget(&reading.feed.key);
+                self.feeds.insert(reading.feed.key.clone(), reading.feed.clone());
+                self.changed.extend(Cursor::new(reading, dispatcher));
+            }
+            FetcherCommand::Resume(key) => self.changed.extend(self.withheld.remove(&key)),
+            FetcherCommand::Stop(key) => self.forget(&key),
+        }
     }
 
-    /// Any route may have changed. Those in flight are planned again when they come back.
+    /// A cursor that waits anywhere else is dropped when it next moves.
+    fn forget(&mut self, key: &TopicPartition) {
+        if self.feeds.remove(key).is_some() && self.withheld.remove(key).is_none() {
+            self.sources.values_mut().for_each(|source| source.forget(key));
+        }
+    }
+
+    /// Any route may have changed. Lookups in flight are planned again when they come back, and fetches at once.
     fn follow(&mut self, cluster: &Cluster) {
         self.missing.follow(cluster);
-        for Leader { listing, validating, fetching, .. } in self.leaders.values_mut() {
-            for waiting in [&mut listing.waiting, &mut validating.waiting, &mut fetching.waiting] {
-                self.changed.append(waiting);
-            }
-        }
+        self.release_if(|cursor| cursor.is_outdated_by(cluster));
         self.changed.extend(mem::take(&mut self.delayed).into_values().flatten());
+        self.sources.retain(|id, source| cluster.node(*id).is_some() || !source.is_idle());
+    }
+
+    fn release_if(&mut self, is_released: impl Fn(&Cursor) -> bool) {
+        for source in self.sources.values_mut() {
+            source.release_if(&is_released, &mut self.changed);
+        }
     }
 
     /// Files the cursor under what it waits for.
@@ -224,19 +159,20 @@ impl Fetcher {
         uncommitted: &mut Cursors,
         dispatcher: &Dispatcher,
     ) {
+        // After damage, the reader starts the partition again.
+        if !cursor.is_wanted() || cursor.is_damaged {
+            return;
+        }
+        if matches!(cursor.start, Start::At(_)) && !cursor.feed.wants_records() {
+            return drop(self.withheld.insert(cursor.key().clone(), cursor));
+        }
         let now = dispatcher.now();
-        let topic = cluster.topic(cursor.key.topic());
-        let route = topic.and_then(|topic| topic.route_to(cursor.key.partition).ok());
-        let leader_epoch = route.and_then(|route| route.leader_epoch()).unwrap_or(-1);
-        cursor.leader_epoch = leader_epoch;
-        cursor.listed_id = topic.and_then(Topic::id);
-        let retry = cursor.retry.filter(|(time, epoch)| *time > now && leader_epoch <= *epoch);
+        let topic = cluster.topic(cursor.key().topic());
+        cursor.take_route(cluster, now);
+        let retry = cursor.retry.filter(|(time, epoch)| *time > now && cursor.leader_epoch <= *epoch);
         let is_recreated =
             cursor.topic_id.zip(cursor.listed_id).is_some_and(|(known, listed)| known != listed);
-        let due = match (retry, cursor.start, route.and_then(|route| route.leader_id())) {
-            _ if !cursor.is_wanted() => return,
-            // The caller starts it again when it resumes.
-            (_, Start::At(_), _) if cursor.is_paused => return,
+        let due = match (retry, cursor.start, cursor.leader) {
             (Some((time, _)), ..) => time,
             (None, Start::Committed, _) => return uncommitted.push(cursor),
             (None, _, None) => {
@@ -248,35 +184,39 @@ impl Fetcher {
                 now
             }
             // That leader has been deposed, and its log may lack the offset (KIP-320).
-            (None, Start::At(place), _) if place.epoch > leader_epoch.max(cursor.reported_epoch) => {
+            (None, Start::At(place), _) if place.epoch > cursor.leader_epoch.max(cursor.reported_epoch) => {
                 cursor.reported_epoch = place.epoch;
+                let key = cursor.key();
                 // If the metadata is closed, this thread is about to end.
-                let _ = dispatcher.context.metadata.observe_leader_epoch(
-                    cursor.key.topic(),
-                    cursor.key.partition,
-                    place.epoch,
-                );
+                let _ =
+                    dispatcher.context.metadata.observe_leader_epoch(key.topic(), key.partition, place.epoch);
                 now
             }
-            (None, start, Some(leader)) => {
-                cursor.topic_id = cursor.listed_id.or(cursor.topic_id);
-                let needs_validation = leader_epoch >= 0 && cursor.validated_in != Some(leader_epoch);
-                let leader = self.leaders.entry(leader).or_default();
-                return match start {
-                    Start::At(place) if place.epoch >= 0 && needs_validation => {
-                        leader.validating.waiting.push(cursor)
-                    }
-                    Start::At(_) => leader.fetching.waiting.push(cursor),
-                    _ => leader.listing.waiting.push(cursor),
-                };
-            }
+            (None, _, Some(leader)) => return self.queue(cursor, leader),
         };
         self.delayed.entry(due).or_default().push(cursor);
     }
 
+    fn queue(&mut self, mut cursor: Box<Cursor>, leader: NodeId) {
+        cursor.topic_id = cursor.listed_id.or(cursor.topic_id);
+        let needs_validation = cursor.leader_epoch >= 0 && cursor.validated_in != Some(cursor.leader_epoch);
+        match cursor.start {
+            Start::At(place) if place.epoch >= 0 && needs_validation => {
+                self.sources.entry(leader).or_default().validating.waiting.push(cursor)
+            }
+            Start::At(_) => {
+                let expiry = cursor.replica.map(|replica| replica.until);
+                self.first_replica_expiry = self.first_replica_expiry.into_iter().chain(expiry).min();
+                let broker = cursor.replica.map_or(leader, |replica| replica.id);
+                self.sources.entry(broker).or_default().waiting.push(cursor);
+            }
+            _ => self.sources.entry(leader).or_default().listing.waiting.push(cursor),
+        }
+    }
+
     fn on_no_leader(&mut self, cursor: &mut Cursor, topic: Option<&Topic>, dispatcher: &Dispatcher) {
         let metadata = &dispatcher.context.metadata;
-        self.missing.note("consumer", topic, cursor.key.partition, dispatcher.now());
+        self.missing.note("consumer", topic, cursor.key().partition, dispatcher.now());
         if topic.is_some() {
             metadata.report_error(ErrorCode::LEADER_NOT_AVAILABLE);
         }
@@ -291,32 +231,37 @@ impl Fetcher {
         }
     }
 
-    fn send(&mut self, cluster: &Cluster, dispatcher: &mut Dispatcher) {
-        self.leaders
-            .retain(|_, it| !(it.listing.is_empty() && it.validating.is_empty() && it.fetching.is_empty()));
-        let count = self.leaders.len();
-        let mut to_fetch_from = Vec::new();
-        for (id, leader) in &mut self.leaders {
+    /// Whether anything has to wait for memory.
+    fn send(&mut self, cluster: &Cluster, dispatcher: &mut Dispatcher) -> bool {
+        let busy = self.sources.values().filter(|source| !source.is_idle());
+        let mut room = Room::new(&self.prefetch, busy.map(Source::reserved), &dispatcher.context.config);
+        let mut ready = Vec::new();
+        for (id, source) in &mut self.sources {
             let Some(node) = cluster.node(*id) else { continue };
-            leader.locate(node, dispatcher);
-            to_fetch_from.extend(leader.fetching.is_ready().then_some((node, leader)));
+            source.locate(node, dispatcher);
+            ready.extend(source.needs_memory(dispatcher).then_some((node, source)));
         }
         // When memory is short, the broker that has waited longest gets it.
-        to_fetch_from.sort_by_key(|(_, leader)| leader.served_at);
-        for (node, leader) in to_fetch_from {
-            leader.fetch(node, count, &self.prefetch, dispatcher);
+        ready.sort_by_key(|(_, source)| source.served_at);
+        for (_, source) in &mut ready {
+            source.admit(&mut room);
+        }
+        for (node, source) in ready {
+            source.fetch(node, &mut room, dispatcher);
+        }
+        room.is_short
+    }
+
+    /// Keeps the lag true where no fetch does, and takes memory back from long pauses.
+    fn tend_unfetched(&mut self, is_memory_short: bool, cluster: &Cluster, dispatcher: &mut Dispatcher) {
+        if is_memory_short || !self.withheld.is_empty() {
+            let stalled = self.sources.values().filter(|_| is_memory_short).flat_map(Source::fetching);
+            self.ends.ask_if_due(self.withheld.values().map(Box::as_ref).chain(stalled), cluster, dispatcher);
+        }
+        if is_memory_short && self.next_eviction.is_none_or(|time| dispatcher.is_due(time)) {
+            let now = dispatcher.now();
+            self.feeds.values().for_each(|feed| feed.evict_if_paused(LONG_PAUSE, now));
+            dispatcher.wake_by(*self.next_eviction.insert(now + LONG_PAUSE));
         }
     }
-}
-
-/// The entries of a request.
-fn by_topic<P, T>(
-    cursors: &Cursors,
-    partition: impl Fn(&Cursor) -> P,
-    topic: impl Fn(String, &Cursor, Vec<P>) -> T,
-) -> Vec<T> {
-    let entry = |run: &[Box<Cursor>]| {
-        topic(run[0].key.topic().into(), &run[0], run.iter().map(|it| partition(it)).collect())
-    };
-    cursors.chunk_by(|a, b| a.key.topic == b.key.topic).map(entry).collect()
 }

@@ -1,31 +1,33 @@
 //! The group's committed offsets.
 
-use std::time::Instant;
-
-use super::{Member, Phase};
-use crate::client::consumer::mailbox::{GroupEvent, Places};
+use super::Member;
+use crate::client::consumer::mailbox::{Commit, Places};
 use crate::client::consumer::place::Place;
 use crate::client::consumer::types::TopicPartition;
-use crate::client::engine::{Dispatcher, Pending, Response};
+use crate::client::engine::{Dispatcher, Pending, Remedy, Response, errors};
 use crate::publish::Reply;
 use crate::time::after;
 use crate::wire::messages::Outcome;
 use crate::wire::messages::offsets::{
-    OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit, TopicPartitions,
-    TopicToCommit,
+    GroupToFetch, OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse, OffsetToCommit,
+    TopicPartitions, TopicToCommit,
 };
 use crate::{Cluster, Error, ErrorCode, ErrorKind, Snapshot};
 
 pub(super) enum OffsetRequest {
-    Commit(Pending<OffsetCommitRequest>, Commit),
+    /// With the snapshot from before it was sent.
+    Commit(Pending<OffsetCommitRequest>, Commit, Snapshot),
+    /// It waits until the member's standing is another than this: no commit passes between a join and its sync.
+    Parked(Commit, Option<u64>),
     Fetch(Pending<OffsetFetchRequest>, Reply<Places>),
 }
 
-pub(super) struct Commit {
-    deadline: Instant,
-    before: Snapshot,
-    /// `None` if it is automatic.
-    reply: Option<Reply<()>>,
+/// Both have their places in order. The later one's count.
+pub(super) fn merge(earlier: &mut Commit, later: Commit) {
+    let older = std::mem::replace(earlier, later).places;
+    earlier.places.extend(older);
+    earlier.places.sort_by(|a, b| a.0.key.cmp(&b.0.key));
+    earlier.places.dedup_by(|a, b| a.0.key == b.0.key);
 }
 
 /// Whether the partitions exist `now`, in the topic that they had `before`.
@@ -36,129 +38,161 @@ fn still_has(before: &Cluster, now: &Cluster, topic: &TopicToCommit) -> bool {
     })
 }
 
+enum Verdict {
+    Ended(Result<(), Error>),
+    /// Once the group has confirmed another generation than this.
+    Again(i32),
+}
+
 impl Member {
-    pub(super) fn commit(
-        &mut self,
-        places: Places,
-        deadline: Instant,
-        reply: Option<Reply<()>>,
-        dispatcher: &mut Dispatcher,
-    ) {
-        // While it joins, the caller has no partitions, so these are left over from the last assignment.
-        if places.is_empty() || matches!(self.phase, Phase::Joining(_)) {
-            return self.end_commit(Ok(()), reply);
-        }
+    pub(super) fn commit(&mut self, commit: Commit, dispatcher: &mut Dispatcher) {
+        let seat = &self.seat;
         // Without a generation it would pass for an outsider's, which an empty group accepts.
-        if !self.topics.is_empty() && self.generation < 0 {
-            return self.end_commit(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION)), reply);
+        if seat.subscribed.is_some() && !seat.is_member() {
+            return self.end_commit(Err(self.moved_on()), commit);
         }
-        let offset = |(key, place): &(TopicPartition, Place)| OffsetToCommit {
-            partition: key.partition,
-            offset: place.offset,
-            leader_epoch: place.epoch,
-            metadata: Some(String::new()),
-        };
-        let topics = places.chunk_by(|a, b| a.0.topic == b.0.topic);
-        let topics = topics.map(|run| TopicToCommit {
-            name: run[0].0.topic().into(),
-            partitions: run.iter().map(offset).collect(),
+        if seat.is_member() && seat.standing.is_none() {
+            return self.park(commit, dispatcher);
+        }
+        let topics = commit.places.chunk_by(|a, b| a.0.key.topic == b.0.key.topic).map(|run| {
+            let partitions = run.iter().map(|(feed, place)| OffsetToCommit {
+                partition: feed.key.partition,
+                offset: place.offset,
+                leader_epoch: place.epoch,
+                metadata: Some(String::new()),
+            });
+            TopicToCommit { name: run[0].0.key.topic().into(), partitions: partitions.collect() }
         });
         let request = OffsetCommitRequest {
-            group: self.group.clone(),
-            generation: self.generation,
-            member: self.id.clone(),
+            group: seat.group.clone(),
+            generation: seat.membership.generation,
+            member: seat.membership.member.clone(),
+            instance: seat.membership.instance.clone(),
             retention_ms: -1,
             topics: topics.collect(),
         };
-        self.send_commit(request, Commit { deadline, before: dispatcher.cluster(), reply }, dispatcher);
+        // A member's commit that hangs is sent again in time, on a new connection.
+        let patience = seat.is_member().then(|| after(dispatcher.now(), seat.config().session_timeout / 3));
+        let pending =
+            seat.send(request, patience.map_or(commit.deadline, |it| it.min(commit.deadline)), dispatcher);
+        self.offsets = Some(OffsetRequest::Commit(pending, commit, dispatcher.cluster()));
     }
 
-    /// A member's commit that hangs is sent again in time, on a new connection.
-    fn send_commit(&mut self, request: OffsetCommitRequest, commit: Commit, dispatcher: &mut Dispatcher) {
-        let patience =
-            (self.generation >= 0).then(|| after(dispatcher.now(), self.context.config.session_timeout / 3));
-        let deadline = patience.map_or(commit.deadline, |patience| patience.min(commit.deadline));
-        self.offsets = Some(OffsetRequest::Commit(self.send(request, deadline, dispatcher), commit));
+    fn park(&mut self, commit: Commit, dispatcher: &mut Dispatcher) {
+        dispatcher.wake_by(commit.deadline);
+        self.offsets = Some(OffsetRequest::Parked(commit, self.seat.standing));
+    }
+
+    fn moved_on(&self) -> Error {
+        self.seat.refusal("a commit", ErrorCode::ILLEGAL_GENERATION)
     }
 
     pub(super) fn fetch_offsets(
         &mut self,
-        keys: Vec<TopicPartition>,
+        keys: &[TopicPartition],
         reply: Reply<Places>,
         dispatcher: &mut Dispatcher,
     ) {
-        let config = &self.context.config;
+        let seat = &self.seat;
+        let config = seat.config();
         if config.group_id.is_none() {
             return reply.give(Ok(Vec::new()));
         }
-        // The fetcher asks again, unless the caller has given the partitions up by then.
-        if matches!(self.phase, Phase::Joining(_)) {
-            return reply.give(Err(Error::new(ErrorKind::Broker, "the group is rebalancing")));
-        }
-        let topics = TopicPartitions::group(keys.iter().map(|key| (key.topic(), key.partition)));
-        // At any isolation level, an offset that an open transaction is about to replace would repeat records.
-        let request =
-            OffsetFetchRequest { group: self.group.clone(), topics: Some(topics), require_stable: true };
-        // Such a transaction can hold offsets back for long. The fetcher asks again, after the other commands.
+        let membership =
+            Some(&seat.membership).filter(|_| self.consumer_protocol.is_some() && seat.is_member());
+        let request = OffsetFetchRequest::of(GroupToFetch {
+            group: seat.group.clone(),
+            member: membership.map(|it| it.member.clone()),
+            member_epoch: membership.map_or(-1, |it| it.generation),
+            topics: Some(TopicPartitions::group(keys.iter().map(|key| (key.topic(), key.partition)))),
+        });
+        // An open transaction can hold offsets back for long. The fetcher asks again, after the other commands.
         let deadline = after(dispatcher.now(), (config.session_timeout / 3).min(config.request_timeout));
-        self.offsets = Some(OffsetRequest::Fetch(self.send(request, deadline, dispatcher), reply));
+        self.offsets = Some(OffsetRequest::Fetch(seat.send(request, deadline, dispatcher), reply));
     }
 
     pub(super) fn read_offsets(&mut self, dispatcher: &mut Dispatcher) {
-        self.offsets = match self.offsets.take() {
-            Some(OffsetRequest::Commit(pending, commit)) => {
-                match self.commit_outcome(&pending, &commit.before, dispatcher) {
-                    Some(Err(error))
+        match self.offsets.take() {
+            Some(OffsetRequest::Commit(pending, commit, before)) => {
+                match self.verdict(&pending, &before, dispatcher) {
+                    None => self.offsets = Some(OffsetRequest::Commit(pending, commit, before)),
+                    Some(Verdict::Ended(Err(error)))
                         if error.kind() == ErrorKind::TimedOut && dispatcher.now() < commit.deadline =>
                     {
-                        return self.send_commit(pending.request().clone(), commit, dispatcher);
+                        self.commit(commit, dispatcher)
                     }
-                    Some(outcome) => return self.end_commit(outcome, commit.reply),
-                    None => Some(OffsetRequest::Commit(pending, commit)),
+                    Some(Verdict::Ended(outcome)) => self.end_commit(outcome, commit),
+                    Some(Verdict::Again(generation)) if generation == self.seat.membership.generation => {
+                        self.park(commit, dispatcher)
+                    }
+                    Some(Verdict::Again(_)) => self.commit(commit, dispatcher),
+                }
+            }
+            Some(OffsetRequest::Parked(commit, standing)) => {
+                if self.seat.standing != standing || !self.seat.is_member() {
+                    self.commit(commit, dispatcher);
+                } else if dispatcher.is_due(commit.deadline) {
+                    let message =
+                        format!("group {:?} was rebalancing until the commit's time was up", self.seat.group);
+                    self.end_commit(Err(Error::new(ErrorKind::TimedOut, message)), commit);
+                } else {
+                    self.offsets = Some(OffsetRequest::Parked(commit, standing));
                 }
             }
             Some(OffsetRequest::Fetch(pending, reply)) => match pending.take() {
-                Some(outcome) => return reply.give(outcome.and_then(|response| self.committed(response))),
-                None => Some(OffsetRequest::Fetch(pending, reply)),
+                Some(outcome) => reply.give(outcome.and_then(|response| self.committed(response))),
+                None => self.offsets = Some(OffsetRequest::Fetch(pending, reply)),
             },
-            None => None,
-        };
+            None => {}
+        }
     }
 
-    fn commit_outcome(
+    fn verdict(
         &mut self,
         pending: &Pending<OffsetCommitRequest>,
         before: &Cluster,
         dispatcher: &mut Dispatcher,
-    ) -> Option<Result<(), Error>> {
-        let is_lost = pending.request().generation != self.generation;
-        match pending.take() {
-            Some(Ok(Response { body, broker, .. })) => {
-                let Some(code) = body.first_error() else { return Some(Ok(())) };
-                self.on_verdict(code);
-                return Some(Err(self.refusal("a commit", code).at(&broker)));
+    ) -> Option<Verdict> {
+        let generation = pending.request().generation;
+        let is_lost = generation >= 0 && !self.seat.is_member();
+        let outcome = match pending.take() {
+            Some(Ok(Response { body, broker, .. })) => match body.first_error() {
+                Some(code) if generation >= 0 && self.on_refused_commit(code, generation) => {
+                    return Some(Verdict::Again(generation));
+                }
+                Some(code) => Err(self.seat.refusal("a commit", code).at(&broker)),
+                None => Ok(()),
+            },
+            _ if is_lost => Err(self.moved_on()),
+            Some(Err(error)) => Err(error),
+            None => {
+                // The coordinator may learn of a topic late, but one that has been deleted is not waited for.
+                let failure = pending
+                    .last_failure()
+                    .filter(|failure| failure.code().is_some_and(ErrorCode::is_stale_route))?;
+                let cluster = dispatcher.cluster();
+                pending
+                    .request()
+                    .topics
+                    .iter()
+                    .any(|topic| !still_has(before, &cluster, topic))
+                    .then_some(Err(failure))?
             }
-            _ if is_lost => return Some(Err(self.refusal("a commit", ErrorCode::ILLEGAL_GENERATION))),
-            Some(Err(error)) => return Some(Err(error)),
-            None => {}
-        }
-        // The coordinator may learn of a topic late, but one that has been deleted is not waited for.
-        let failure =
-            pending.last_failure().filter(|failure| failure.code().is_some_and(ErrorCode::is_stale_route))?;
-        let cluster = dispatcher.cluster();
-        pending
-            .request()
-            .topics
-            .iter()
-            .any(|topic| !still_has(before, &cluster, topic))
-            .then_some(Err(failure))
+        };
+        Some(Verdict::Ended(outcome))
     }
 
-    fn end_commit(&self, outcome: Result<(), Error>, reply: Option<Reply<()>>) {
-        match (outcome, reply) {
+    fn end_commit(&self, outcome: Result<(), Error>, commit: Commit) {
+        if outcome.is_ok() {
+            commit.places.iter().for_each(|(feed, place)| feed.note_committed(place.offset));
+            self.seat.mailbox.counts.lock().commits += 1;
+        } else {
+            self.seat.mailbox.counts.lock().failed_commits += 1;
+        }
+        match (outcome, commit.reply) {
             (outcome, Some(reply)) => reply.give(outcome),
             (Err(error), None) if error.code() == Some(ErrorCode::GROUP_AUTHORIZATION_FAILED) => {
-                self.mailbox.tell(GroupEvent::Failed(error))
+                self.seat.report(error)
             }
             (Err(error), None) => tracing::warn!("an automatic commit failed: {error}"),
             (Ok(()), None) => {}
@@ -169,16 +203,21 @@ impl Member {
         &self,
         Response { body, broker, .. }: Response<OffsetFetchResponse>,
     ) -> Result<Places, Error> {
-        if let Some(code) = body.first_error() {
-            return Err(self.refusal("reading offsets", code).at(&broker));
-        }
-        let mut places = Vec::new();
-        for topic in &body.topics {
-            for found in topic.partitions.iter().filter(|found| found.offset >= 0) {
-                let place = Place { offset: found.offset, epoch: found.leader_epoch };
-                places.push((TopicPartition::new(&topic.name, found.partition), place));
+        match body.first_error() {
+            // The fetcher asks again, with the next epoch, unless the caller has given the partitions up by then.
+            Some(code) if errors::group(code) == Remedy::Rejoin => {
+                Err(Error::new(ErrorKind::Broker, "the group is rebalancing"))
+            }
+            Some(code) => Err(self.seat.refusal("reading offsets", code).at(&broker)),
+            None => {
+                let found = body.offsets().filter(|(_, it)| it.offset >= 0).map(|(topic, it)| {
+                    (
+                        TopicPartition::new(topic, it.partition),
+                        Place { offset: it.offset, epoch: it.leader_epoch },
+                    )
+                });
+                Ok(found.collect())
             }
         }
-        Ok(places)
     }
 }

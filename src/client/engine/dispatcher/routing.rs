@@ -175,10 +175,12 @@ impl Dispatcher {
             {
                 self.coordinators.remove(&key);
                 // What waits for a coordinator that has gone silent must move on too.
-                if error.kind() == ErrorKind::TimedOut
-                    && let Some(link) = self.links.get_mut(&(broker.id(), Channel::Group))
-                {
-                    link.close(&error, &mut self.out);
+                for channel in [Channel::Group, Channel::Join] {
+                    if error.kind() == ErrorKind::TimedOut
+                        && let Some(link) = self.links.get_mut(&(broker.id(), channel))
+                    {
+                        link.close(&error, &mut self.out);
+                    }
                 }
             }
             exchange.last_asked = Some(broker.id());

@@ -109,7 +109,7 @@ impl TransactionManager {
             producer_epoch,
             generation: offsets.membership.generation,
             member: offsets.membership.member.clone(),
-            instance: None,
+            instance: offsets.membership.instance.clone(),
             topics: topics.collect(),
             is_v2: self.is_v2,
         };
