@@ -13,6 +13,7 @@ use crate::{ErrorCode, TopicId};
 /// As the requests name it: by one of the two.
 pub(crate) type TopicKey = (Arc<str>, Option<TopicId>);
 
+#[derive(Clone)]
 struct Cached {
     topic: TopicKey,
     wanted: PartitionToFetch,
@@ -20,7 +21,7 @@ struct Cached {
     sent: Option<[i64; 3]>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct FetchSession {
     /// That the next request must have.
     epoch: i32,

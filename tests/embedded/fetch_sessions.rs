@@ -62,7 +62,7 @@ fn a_session_answers_only_what_is_new_and_serves_partitions_in_turn() {
     cluster.inject(Fault::fail_request(Api::Fetch, ErrorCode::KAFKA_STORAGE_ERROR).topic("t").times(1));
     let refused = client.call(&fetch(id, 5, &[]), 12);
     assert_eq!(Vec::from_iter(refused.responses[0].partitions.iter().map(|it| it.error_code)), [56; 2]);
-    assert_eq!((refused.session_id, answer(&mut client, &fetch(id, 6, &[])).0), (0, 70));
+    assert_eq!([id, !id].map(|id| answer(&mut client, &fetch(id, 5, &[]))), [(0, vec![]), (70, vec![])]);
 }
 
 #[test]

@@ -191,6 +191,7 @@ fn a_client_with_a_rack_reads_from_the_follower_there_and_from_the_leader_once_t
     kafka.kill(3);
     let [leader, follower] = bytes_of_next_records();
     assert!(leader > 10 * follower, "{follower} bytes from the follower, {leader} from the leader");
+    kafka.revive();
     assert_eq!(kafka.brokers().delete(Topic::Name(&topic), None), 0);
 }
 

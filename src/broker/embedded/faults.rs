@@ -92,7 +92,7 @@ impl Fault {
         Self { broker: Some(broker.into()), ..self }
     }
 
-    /// Only for requests that name this topic. It still hits the whole request.
+    /// Only for requests that name this topic, or whose fetch session has it. It still hits the whole request.
     pub fn topic(self, topic: impl Into<String>) -> Self {
         Self { topic: Some(topic.into()), ..self }
     }

@@ -35,11 +35,12 @@ pub(super) fn at_once<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-struct Bell(Signal);
+/// A waker must be in the standard `Arc`, whose ordering loom can't see, so each user also holds the inner one.
+struct Bell(crate::sync::Arc<Signal>);
 
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
-        self.0.notify();
+        self.0.clone().notify();
     }
 }
 
@@ -116,12 +117,12 @@ impl<'a> Wait<'a> {
             let mut place = None;
             poll_fn(|context| place.get_or_insert_with(|| join(context.waker())).poll(context.waker())).await
         } else {
-            let bell = Arc::new(Bell(Signal::new()));
-            let waker = Waker::from(bell.clone());
+            let signal = crate::sync::Arc::new(Signal::new());
+            let waker = Waker::from(Arc::new(Bell(signal.clone())));
             let mut place = join(&waker);
             let check = || if let Poll::Ready(grant) = place.poll(&waker) { Some(grant) } else { None };
             // Its own timer too, since a callback may be holding up the I/O thread.
-            bell.0.wait(if self.max_block > FAR_FUTURE { Duration::MAX } else { time_left }, check).flatten()
+            signal.wait(if self.max_block > FAR_FUTURE { Duration::MAX } else { time_left }, check).flatten()
         };
         match grant {
             Some(grant) => Ok(Claim::Granted(grant)),

@@ -122,7 +122,7 @@ impl Handler for FetchRequest {
             .of_broker(call.server.id)
             .number("max.incremental.fetch.session.cache.slots");
         let entered = match call.refusal {
-            Some(_) => Ok((0, sessions.take(self, call.version))),
+            Some(_) => Ok(sessions.copy(self, call.version)),
             None => sessions.enter(self, call.version, slots as usize),
         };
         let (session_id, session) = match entered {

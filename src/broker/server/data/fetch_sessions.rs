@@ -64,12 +64,11 @@ impl FetchSessions {
             .map(|(session, _)| session.clone())
     }
 
-    /// For a request that is refused: all its partitions, whatever its epoch. The session ends.
-    pub(super) fn take(&self, request: &FetchRequest, version: i16) -> Shared {
-        let session =
-            self.get(request).unwrap_or_else(|| Arc::new(Mutex::new(FetchSession::new(request, version))));
-        session.lock().update(request);
-        self.0.lock().remove(&request.session_id);
-        session
+    /// As [`enter`](Self::enter), for a request that is refused and so must change nothing.
+    pub(super) fn copy(&self, request: &FetchRequest, version: i16) -> (i32, Shared) {
+        let known = self.get(request).map(|session| (request.session_id, session.lock().clone()));
+        let (id, mut session) = known.unwrap_or_else(|| (0, FetchSession::new(request, version)));
+        session.update(request);
+        (id, Arc::new(Mutex::new(session)))
     }
 }

@@ -67,8 +67,11 @@ pub fn serve(name: &str, bootstrap: &str, partitions: usize, records: usize) {
 }
 
 fn with_kmeta(mut pass: Pass<'_>) {
-    let config = Config::new(pass.bootstrap).auto_offset_reset(OffsetReset::Earliest).auto_commit_interval(COMMIT_EVERY);
-    let mut consumer = kmeta::Consumer::connect(pass.group.into_iter().fold(config, Config::group_id)).unwrap();
+    let config = Config::new(pass.bootstrap)
+        .auto_offset_reset(OffsetReset::Earliest)
+        .auto_commit_interval(COMMIT_EVERY);
+    let mut consumer =
+        kmeta::Consumer::connect(pass.group.into_iter().fold(config, Config::group_id)).unwrap();
     match pass.group {
         Some(_) => consumer.subscribe([TOPIC]).unwrap(),
         None => consumer.assign(pass.partitions().map(|partition| (TOPIC, partition))).unwrap(),
@@ -139,10 +142,15 @@ async fn with_kacrab(mut pass: Pass<'_>) {
         ("auto.commit.interval.ms", &COMMIT_EVERY.as_millis().to_string()),
         ("max.poll.records", &POLL_RECORDS.to_string()),
     ];
-    let mut consumer = kacrab::consumer::Consumer::from_map(settings.map(|(key, value)| (key, value.to_owned()))).await.unwrap();
+    let mut consumer =
+        kacrab::consumer::Consumer::from_map(settings.map(|(key, value)| (key, value.to_owned())))
+            .await
+            .unwrap();
     match pass.group {
         Some(_) => consumer.subscribe([TOPIC]).unwrap(),
-        None => consumer.assign(pass.partitions().map(|it| kacrab::common::TopicPartition::new(TOPIC, it))).unwrap(),
+        None => consumer
+            .assign(pass.partitions().map(|it| kacrab::common::TopicPartition::new(TOPIC, it)))
+            .unwrap(),
     }
     while pass.left > 0 {
         for record in consumer.poll(PATIENCE).await.unwrap() {

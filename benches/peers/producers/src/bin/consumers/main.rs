@@ -45,7 +45,8 @@ struct Case {
     has_group: bool,
 }
 
-const PLAIN: Case = Case { name: "12 partitions", partitions: 12, codec: Compression::None, has_group: false };
+const PLAIN: Case =
+    Case { name: "12 partitions", partitions: 12, codec: Compression::None, has_group: false };
 const CASES: [Case; 5] = [
     PLAIN,
     Case { name: "lz4", codec: Compression::Lz4, ..PLAIN },
@@ -69,13 +70,25 @@ fn command(name: &str) -> Command {
         "Java" => {
             let jars = output_of(Command::new(here.join("../../../scripts/kafka/cluster")).arg("classpath"));
             command = Command::new("java");
-            command.args(["-Xms1g", "-Xmx1g", "-Xmn768m", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]);
+            command.args([
+                "-Xms1g",
+                "-Xmx1g",
+                "-Xmn768m",
+                "-XX:+UseParallelGC",
+                "-XX:+UseTransparentHugePages",
+            ]);
             command.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", &jars]);
             command.arg(here.join("java/ConsumerContender.java"));
         }
         "franz-go" => {
             let built = own.with_file_name("consumer-go");
-            output_of(Command::new("go").current_dir(here.join("go")).args(["build", "-o"]).arg(&built).arg("./consumer"));
+            output_of(
+                Command::new("go")
+                    .current_dir(here.join("go"))
+                    .args(["build", "-o"])
+                    .arg(&built)
+                    .arg("./consumer"),
+            );
             command = Command::new(built);
         }
         _ => {
@@ -93,8 +106,14 @@ fn filled(case: &Case) -> EmbeddedCluster {
     producer.partitions_for(TOPIC).unwrap();
     for mixed in (0..RECORDS as u64).map(|index| index.wrapping_mul(0x9e37_79b9_7f4a_7c15)) {
         let key = format!("{mixed:016x}");
-        let value = format!(r#"{{"user":{},"event":"page_view","path":"/shop/item/{}"}}"#, mixed % 999_983, mixed >> 50);
-        producer.send(Record::new(TOPIC).key(&key).value(&format!("{value:0$}", RECORD_BYTES - key.len()))).unwrap();
+        let value = format!(
+            r#"{{"user":{},"event":"page_view","path":"/shop/item/{}"}}"#,
+            mixed % 999_983,
+            mixed >> 50
+        );
+        producer
+            .send(Record::new(TOPIC).key(&key).value(&format!("{value:0$}", RECORD_BYTES - key.len())))
+            .unwrap();
     }
     producer.close(PATIENCE).unwrap();
     cluster
@@ -112,7 +131,8 @@ fn read_all(process: &mut Child, group: &str) -> f64 {
 fn measure(case: &Case, names: &[&str]) -> Vec<Vec<f64>> {
     let cluster = filled(case);
     let args = [cluster.bootstrap_servers(), case.partitions.to_string(), RECORDS.to_string()];
-    let start = |name: &&str| command(name).args(&args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let start =
+        |name: &&str| command(name).args(&args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut processes = Vec::from_iter(names.iter().map(start));
     let mut groups = (0..).map(|number| if case.has_group { format!("g{number}") } else { String::new() });
     let mut samples = vec![Vec::new(); names.len()];
@@ -136,9 +156,15 @@ fn main() {
         return contenders::serve(name, bootstrap, partitions.parse().unwrap(), records.parse().unwrap());
     }
     let is_named = |name: &str| words.iter().any(|word| word == name);
-    let names = Vec::from_iter(CONTENDERS.into_iter().filter(|name| is_named(name) || !CONTENDERS.into_iter().any(is_named)));
-    let cases = CASES.iter().filter(|case| is_named(case.name) || !CASES.iter().any(|case| is_named(case.name)));
-    let mut table = format!("| Records per CPU second | {} | Times rdkafka | Times the best peer |\n", CONTENDERS.join(" | "));
+    let names = Vec::from_iter(
+        CONTENDERS.into_iter().filter(|name| is_named(name) || !CONTENDERS.into_iter().any(is_named)),
+    );
+    let cases =
+        CASES.iter().filter(|case| is_named(case.name) || !CASES.iter().any(|case| is_named(case.name)));
+    let mut table = format!(
+        "| Records per CPU second | {} | Times rdkafka | Times the best peer |\n",
+        CONTENDERS.join(" | ")
+    );
     writeln!(table, "|---|{}", "--:|".repeat(CONTENDERS.len() + 2)).unwrap();
     for case in cases {
         let samples = measure(case, &names);
