@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_lite::StreamExt;
-use kmeta::{Config, ConsumedRecord, Consumer, ConsumerEvent, OffsetReset, PartitionStream, Rebalance};
+use kmeta::{Config, Consumer, ConsumerEvent, OffsetReset, PartitionStream, Rebalance};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -30,8 +30,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Each poll commits what is stored, when that is due, and carries out the rebalance that the last one gave.
     let mut tasks = HashMap::new();
     loop {
-        let Some(ConsumerEvent::Rebalance(change)) = consumer.poll_event_async(Duration::MAX).await? else {
-            continue;
+        let change = match consumer.poll_event_async(Duration::MAX).await? {
+            Some(ConsumerEvent::Rebalance(change)) => change,
+            // A stream that is dropped gives its unfinished records, or its error, back to these polls.
+            Some(ConsumerEvent::Records(_)) => return Err("a task has failed".into()),
+            _ => continue,
         };
         match change {
             Rebalance::Assigned { partitions, .. } => {
@@ -42,7 +45,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             // Their streams have ended, so each task only finishes the record that it has.
             Rebalance::Revoked { partitions, .. } | Rebalance::Lost { partitions, .. } => {
                 for task in partitions.iter().filter_map(|partition| tasks.remove(partition)) {
-                    task.await?;
+                    task.await??;
                 }
             }
             _ => {}
@@ -50,20 +53,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 }
 
-/// After a failure the process ends: had only this task ended, its records would go to the consumer's own polls.
-async fn work_through(mut stream: PartitionStream) {
+async fn work_through(mut stream: PartitionStream) -> Result<(), kmeta::Error> {
     while let Some(record) = stream.next().await {
-        let outcome = async { handle(record?).await }.await;
-        if let Err(error) = outcome {
-            eprintln!("{}: {error}", stream.topic_partition());
-            std::process::exit(1);
-        }
+        let record = record?;
+        // This stands for a call to a database.
+        tokio::time::sleep(Duration::from_millis(2)).await;
+        println!("{}", String::from_utf8_lossy(record.value().unwrap_or_default()));
+        record.store_offset()?;
     }
-}
-
-async fn handle(record: ConsumedRecord) -> Result<(), kmeta::Error> {
-    // This stands for a call to a database.
-    tokio::time::sleep(Duration::from_millis(2)).await;
-    println!("{}", String::from_utf8_lossy(record.value().unwrap_or_default()));
-    record.store_offset().map(drop)
+    Ok(())
 }

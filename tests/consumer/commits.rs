@@ -187,3 +187,18 @@ fn a_commit_that_cannot_learn_where_a_seek_leads_says_so_and_covers_the_other_pa
     }
     assert_eq!([rig.committed(0), rig.committed(1)], [-1, 3]);
 }
+
+#[test]
+fn a_commit_in_a_revocation_covers_where_a_seek_there_leads() {
+    let rig = Rig::filled(10);
+    let mut consumer = rig.consumer(rig.grouped().enable_auto_commit(false));
+    consumer.on_rebalance(|consumer, change| {
+        if matches!(change, Rebalance::Revoked { .. }) {
+            consumer.seek(T0, Position::End).and_then(|()| consumer.commit(PATIENCE)).unwrap();
+        }
+    });
+    consumer.subscribe(["t"]).unwrap();
+    expect(&mut consumer, 0..2);
+    consumer.close(PATIENCE).unwrap();
+    assert_eq!(rig.committed(0), 10);
+}

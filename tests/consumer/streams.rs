@@ -1,14 +1,19 @@
 //! A stream for each partition.
 
 use futures_lite::StreamExt;
-use futures_lite::future::block_on;
+use futures_lite::future::{block_on, poll_once};
 use kmeta::{ConsumerEvent, PartitionStream};
 
 use crate::rig::*;
 
 #[track_caller]
 fn next_of(stream: &mut PartitionStream) -> i64 {
-    number(&block_on(stream.next()).unwrap().unwrap())
+    let mut next = None;
+    eventually("a record comes", || {
+        next = block_on(poll_once(stream.next()));
+        next.is_some()
+    });
+    number(&next.unwrap().unwrap().unwrap())
 }
 
 #[test]
@@ -76,4 +81,43 @@ fn a_stream_ends_when_the_consumer_is_dropped_or_its_thread_ends() {
         end(consumer);
         assert!(block_on(stream.next()).is_none());
     }
+}
+
+#[test]
+fn many_streams_that_stall_leave_memory_for_the_last_and_lose_nothing() {
+    let rig = Rig::new(1, 9);
+    for partition in 0..9 {
+        (0..10).for_each(|number| rig.append(partition, &Batch::of([format!("{number:4000}")])));
+    }
+    let mut consumer = rig.consumer(rig.config().prefetch_max_bytes(50_000).max_partition_fetch_bytes(4100));
+    consumer.assign((0..9).map(|partition| ("t", partition))).unwrap();
+    let mut streams = Vec::from_iter((0..9).map(|partition| consumer.split(("t", partition)).unwrap()));
+    streams.iter_mut().for_each(|stream| assert_eq!(next_of(stream), 0));
+    for stream in streams.iter_mut().rev() {
+        (1..10).for_each(|number| assert_eq!(next_of(stream), number));
+    }
+}
+
+#[test]
+fn a_dropped_stream_gives_back_all_that_was_not_stored() {
+    let rig = Rig::filled(10);
+    let mut consumer = rig.reader(rig.grouped().enable_auto_offset_store(false));
+    let mut stream = consumer.split(T0).unwrap();
+    block_on(stream.next()).unwrap().unwrap().store_offset().unwrap();
+    assert_eq!([next_of(&mut stream), next_of(&mut stream)], [1, 2]);
+    drop(stream);
+    expect(&mut consumer, 1..10);
+    consumer.commit(PATIENCE).unwrap();
+    assert_eq!(rig.committed(0), 1);
+}
+
+#[test]
+fn a_stream_gives_nothing_once_its_partition_is_lost_although_nobody_polls_the_consumer() {
+    let rig = Rig::filled(10);
+    let mut consumer = rig.member(rig.grouped().max_poll_interval(ms(400))).0;
+    expect(&mut consumer, 0..1);
+    let mut stream = consumer.split(T0).unwrap();
+    assert_eq!(next_of(&mut stream), 1);
+    eventually("it has left", || rig.state() == "Empty");
+    assert!(stream.poll_event(ms(50)).unwrap().is_none());
 }

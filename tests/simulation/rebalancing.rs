@@ -457,3 +457,13 @@ fn commits_in_the_background_are_merged_while_they_wait() {
     group.poll_for(secs(2));
     assert_eq!((group.world.sent(Api::OffsetCommit).len(), group.world.brokers.committed(0)), (2, Some(202)));
 }
+
+#[test]
+fn a_topic_that_a_new_pattern_leaves_out_is_not_taken_up_again_from_the_old_assignment() {
+    let mut group = Group::settled(1, Protocol::Consumer.config(), 1);
+    group.members[0].story();
+    group.world.faults.push((Api::ConsumerGroupHeartbeat, Fault::DelayRequest(secs(2))));
+    group.members[0].consumer.subscribe_pattern("other.*").unwrap();
+    group.poll_for(secs(5));
+    assert!(group.members[0].story().iter().all(|line| line != "assigned [0]"));
+}

@@ -86,11 +86,14 @@ pub(super) struct Feed {
     state: Mutex<State>,
     /// Wakes its stream, if it is split off.
     pub(super) signal: Signal,
+    is_from_group: bool,
     mailbox: Arc<Mailbox>,
 }
 
 struct State {
     stage: Stage,
+    /// Whether the fetcher has to be told when it stops.
+    has_cursor: bool,
     /// How to find the position, while the run has none.
     start: Start,
     run: Arc<Run>,
@@ -108,6 +111,10 @@ struct State {
     topic_id: Option<TopicId>,
     paused_at: Option<Instant>,
     is_split: bool,
+    /// When its stream last came for more.
+    taken_at: Instant,
+    /// Whether its stream has been away for so long that it gets nothing until it is back.
+    is_stalled: bool,
     /// Whether the consumer's own reader has it, or will find it in the mailbox.
     is_scheduled: bool,
     /// Whether the fetcher waits to be told that records are wanted again.
@@ -141,7 +148,10 @@ impl State {
 
     /// One piece is being read, one waits, and the next is fetched as soon as the one that waits is short.
     fn wants_records(&self, config: &Config) -> bool {
-        self.paused_at.is_none() && self.queued_bytes < config.max_partition_fetch_bytes.max(1)
+        self.stage == Stage::Started
+            && self.paused_at.is_none()
+            && !self.is_stalled
+            && self.queued_bytes < config.max_partition_fetch_bytes.max(1)
     }
 
     fn open(&mut self, key: &TopicPartition, piece: Piece, config: &Config) -> Option<Box<Chunk>> {
@@ -197,9 +207,10 @@ impl State {
 }
 
 impl Feed {
-    pub(super) fn new(key: TopicPartition, mailbox: Arc<Mailbox>) -> Arc<Self> {
+    pub(super) fn new(key: TopicPartition, is_from_group: bool, mailbox: Arc<Mailbox>) -> Arc<Self> {
         let state = State {
             stage: Stage::New,
+            has_cursor: false,
             start: Start::Committed,
             run: Arc::new(Run::new(None, None)),
             events: VecDeque::new(),
@@ -212,6 +223,8 @@ impl Feed {
             topic_id: None,
             paused_at: None,
             is_split: false,
+            taken_at: (mailbox.context.clock)(),
+            is_stalled: false,
             is_scheduled: false,
             is_withheld: false,
             is_used: false,
@@ -223,6 +236,7 @@ impl Feed {
             token: AtomicU64::new(0),
             state: Mutex::new(state),
             signal: Signal::new(),
+            is_from_group,
             mailbox,
         })
     }
@@ -235,15 +249,20 @@ impl Feed {
     fn restart(self: &Arc<Self>, state: &mut State, delay: Duration) {
         state.discard();
         if state.stage == Stage::Started {
-            self.mailbox.fetcher.send(FetcherCommand::Start(Reading {
-                feed: self.clone(),
-                token: self.token.fetch_add(1, Ordering::Relaxed) + 1,
-                start: state.lent_until.or(state.run.place()).map_or(state.start, Start::At),
-                first: state.progress.first,
-                topic_id: state.topic_id,
-                delay,
-            }));
+            self.send_start(state, delay);
         }
+    }
+
+    fn send_start(self: &Arc<Self>, state: &mut State, delay: Duration) {
+        state.has_cursor = true;
+        self.mailbox.fetcher.send(FetcherCommand::Start(Reading {
+            feed: self.clone(),
+            token: self.token.fetch_add(1, Ordering::Relaxed) + 1,
+            start: state.lent_until.or(state.run.place()).map_or(state.start, Start::At),
+            first: state.progress.first,
+            topic_id: state.topic_id,
+            delay,
+        }));
     }
 
     /// Whoever isn't the consumer's own thread notifies the mailbox after it.
@@ -319,11 +338,13 @@ impl Feed {
         self.state.lock().is_split
     }
 
-    /// Frees what it has fetched, if it has been paused for that long.
-    pub(super) fn evict_if_paused(self: &Arc<Self>, time: Duration, now: Instant) {
+    /// Frees what it has queued, if it has been paused for that long, or its stream hasn't come for it.
+    pub(super) fn evict_if_idle(self: &Arc<Self>, time: Duration, now: Instant) {
         let state = &mut *self.state.lock();
+        let idle_since = state.paused_at.or(state.is_split.then_some(state.taken_at));
         let has_records = state.queued_bytes > 0 || state.parked.is_some();
-        if has_records && state.paused_at.is_some_and(|since| now.saturating_duration_since(since) >= time) {
+        if has_records && idle_since.is_some_and(|since| now.saturating_duration_since(since) >= time) {
+            state.is_stalled = state.is_split;
             self.restart(state, Duration::ZERO);
         }
     }
@@ -333,9 +354,16 @@ impl Feed {
 impl Feed {
     pub(super) fn take(&self, is_stream: bool, wanted: Wanted) -> Taken {
         let state = &mut *self.state.lock();
+        if is_stream {
+            state.taken_at = (self.mailbox.context.clock)();
+            state.is_stalled = false;
+        }
+        // The consumer's own poll learns of a loss before it comes here, but it may be busy for long.
+        let is_lost = is_stream && self.is_from_group && self.mailbox.is_lost();
         let is_open =
             state.stage == Stage::Started && state.paused_at.is_none() && state.is_split == is_stream;
-        let taken = if is_open { state.take(&self.key, wanted, self.config()) } else { Taken::Nothing };
+        let taken =
+            if is_open && !is_lost { state.take(&self.key, wanted, self.config()) } else { Taken::Nothing };
         state.is_scheduled &= is_stream || !matches!(taken, Taken::Nothing);
         self.tell_fetcher(state);
         taken

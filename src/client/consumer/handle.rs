@@ -114,6 +114,11 @@ impl ConsumerHandle {
         self.config().group_id.as_deref().ok_or_else(|| Error::invalid_input("this needs a group.id"))
     }
 
+    /// Sends each reader to its feed before it gives another record.
+    pub(super) fn halt(&self) {
+        self.0.feeds.lock().iter().flatten().for_each(|(_, feed)| feed.run().set_halted(true));
+    }
+
     /// For the end of the I/O thread.
     pub(super) fn end(&self) {
         self.0.mailbox.end();

@@ -189,8 +189,8 @@ impl Consumer {
             listener: None,
         };
         let machines = move || Machines {
-            fetcher: Fetcher::new(fetcher_commands, mailbox.clone(), prefetch),
-            member: Member::new(member_commands, mailbox, assignors),
+            fetcher: Fetcher::new(fetcher_commands, mailbox, prefetch),
+            member: Member::new(member_commands, handle.clone(), assignors),
             queries: Calls::new(queries),
             handle,
         };

@@ -119,8 +119,11 @@ impl Reader {
         None
     }
 
-    /// For a stream whose caller is back for more.
+    /// For a stream whose caller is back for more. That finishes nothing if offsets are stored by hand.
     pub(super) fn finish_given(&self) {
+        if !self.mailbox.context.config.enable_auto_offset_store {
+            return;
+        }
         match (&self.current, &self.own_feed) {
             (Some((_, chunk)), _) => chunk.run.finish(),
             (None, Some(feed)) => feed.run().finish(),

@@ -92,8 +92,10 @@ impl Consumer {
     pub(super) fn take_up(&mut self, keys: &[TopicPartition]) {
         let mut shared = self.handle.0.feeds.lock();
         for key in keys {
-            let feed =
-                self.feeds.entry(key.clone()).or_insert_with(|| Feed::new(key.clone(), self.mailbox.clone()));
+            let feed = self
+                .feeds
+                .entry(key.clone())
+                .or_insert_with(|| Feed::new(key.clone(), self.is_subscribed, self.mailbox.clone()));
             if let Some(shared) = &mut *shared {
                 shared.insert(key.clone(), feed.clone());
             }

@@ -19,7 +19,7 @@ struct State {
     epoch: i32,
     /// By the caller, with `enable.auto.offset.store=false`.
     stored: Option<Place>,
-    /// Where a partition's stream stood when it was last asked for more.
+    /// Where a partition's stream stood when it was split off, or last asked for more.
     finished: Option<Place>,
     has_ended: bool,
 }

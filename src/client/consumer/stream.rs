@@ -16,12 +16,13 @@ use super::{ConsumedRecord, Consumer, ConsumerEvent, TopicPartition};
 use crate::publish::yielding::poll_proceed;
 use crate::{Error, ErrorKind};
 
-/// The records of one partition, for a task or thread of its own, from [`Consumer::split`]. A slow one holds up no other.
+/// The records of one partition, for a task or thread of its own, from [`Consumer::split`]. A slow one holds up no other,
+/// as long as `prefetch.max.bytes` has room for the one fetch that each is reading.
 /// As a `Stream`, it ends when the partition is given up or the consumer is closed.
 ///
 /// Commits cover a record only once the stream has been asked for more, or with `enable.auto.offset.store=false` once it
-/// is stored. If the stream is dropped early, the consumer's polls give the partition's records again: with offsets
-/// that are stored automatically, from the first that a commit wouldn't cover.
+/// is stored. If the stream is dropped early, the consumer's polls give the partition's records again, from the first
+/// that a commit wouldn't cover.
 pub struct PartitionStream {
     feed: Arc<Feed>,
     reader: Reader,

@@ -84,7 +84,8 @@ pub enum Rebalance {
 pub enum ConsumerEvent {
     /// At least one, and at most `max.poll.records`. Those of one partition are in order.
     Records(Vec<ConsumedRecord>),
-    /// With `enable.partition.eof`: all that the partition had at its last fetch has been given out.
+    /// With `enable.partition.eof`: all that the partition had at its last fetch has been given out. The other
+    /// polls pass over it.
     #[non_exhaustive]
     EndOfPartition {
         /// The partition.

@@ -24,7 +24,8 @@ impl Feed {
     /// It gives no more records, and its stream ends.
     pub(in crate::client::consumer) fn stop(&self) {
         let mut state = self.state.lock();
-        if std::mem::replace(&mut state.stage, Stage::Stopped) == Stage::Started {
+        state.stage = Stage::Stopped;
+        if std::mem::take(&mut state.has_cursor) {
             self.token.fetch_add(1, Ordering::Relaxed);
             self.mailbox.fetcher.send(FetcherCommand::Stop(self.key.clone()));
         }
@@ -42,19 +43,22 @@ impl Feed {
         state.move_to(start, start.place().map(|place| place.offset));
         state.end = None;
         state.is_used = true;
-        self.restart(state, Duration::ZERO);
+        state.discard();
+        // Also while it is being given up, since a commit may wait to learn where this leads.
+        if state.stage != Stage::New {
+            self.send_start(state, Duration::ZERO);
+        }
     }
 
     /// `None` while a seek to the beginning, the end or a time is being looked up.
     pub(in crate::client::consumer) fn seek_outcome(&self) -> Option<Result<(), Error>> {
         let mut state = self.state.lock();
-        if state.run.position().is_some() || state.start == Start::Committed || state.stage == Stage::Stopped
-        {
+        if state.run.position().is_some() || state.start == Start::Committed {
             return Some(Ok(()));
         }
         match state.events.pop_front() {
             Some(FeedEvent::Failed(error)) => Some(Err(error)),
-            _ => None,
+            _ => self.mailbox.ensure_running().err().map(Err),
         }
     }
 
@@ -88,6 +92,7 @@ impl Feed {
         let was_split = std::mem::replace(&mut state.is_split, true);
         if !was_split {
             state.run.finish();
+            state.taken_at = (self.mailbox.context.clock)();
         }
         !was_split
     }
@@ -96,14 +101,21 @@ impl Feed {
     pub(in crate::client::consumer) fn unsplit(self: &Arc<Self>) {
         let state = &mut *self.state.lock();
         state.is_split = false;
-        let finished = state.run.finished().filter(|finished| Some(finished.offset) < state.run.position());
-        if let Some(place) = finished.filter(|_| self.config().enable_auto_offset_store) {
+        state.is_stalled = false;
+        let stores_by_hand = !self.config().enable_auto_offset_store;
+        let finished =
+            [state.run.finished(), state.run.stored()].into_iter().flatten().max_by_key(|place| place.offset);
+        // Other tasks may yet store offsets of a partition that is being given up.
+        let is_settled = stores_by_hand && state.stage == Stage::Stopped;
+        if let Some(place) = finished.filter(|place| Some(place.offset) < state.run.position() && !is_settled)
+        {
             let topic_id = state.topic_id;
-            state.move_to(Start::At(place), None);
+            state.move_to(Start::At(place), Some(place.offset));
             state.topic_id = topic_id;
             self.restart(state, Duration::ZERO);
         }
         self.tell_reader(state);
+        self.tell_fetcher(state);
         self.mailbox.signal.notify();
     }
 

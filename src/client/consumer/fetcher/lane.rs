@@ -47,8 +47,11 @@ impl<'a> Room<'a> {
         self.prefetch.used() + self.reserved + bytes <= self.limit
     }
 
-    fn reserve(&mut self, wanted: usize) -> Option<usize> {
-        let bytes = wanted.min(self.share).max(1);
+    /// What is free will do, down to one partition's worth.
+    fn reserve(&mut self, partitions: usize, bytes_for_each: usize) -> Option<usize> {
+        let free = self.limit.saturating_sub(self.prefetch.used() + self.reserved);
+        let bytes =
+            partitions.saturating_mul(bytes_for_each).min(free.max(bytes_for_each)).min(self.share).max(1);
         self.is_short |= !self.fits(bytes) && self.prefetch.used() + self.reserved > 0;
         self.reserved += if self.is_short { 0 } else { bytes };
         (!self.is_short).then_some(bytes)
@@ -122,8 +125,7 @@ impl Lane {
         if partitions == 0 {
             return;
         }
-        let Some(max_bytes) = room.reserve(partitions.saturating_mul(config.max_partition_fetch_bytes))
-        else {
+        let Some(max_bytes) = room.reserve(partitions, config.max_partition_fetch_bytes) else {
             return;
         };
         let has_backlog = waiting.iter().any(|cursor| cursor.end > Some(cursor.place().offset));
@@ -138,6 +140,11 @@ impl Lane {
         let allowance = max_bytes + SLACK_BYTES + partitions * SLACK_BYTES_FOR_A_PARTITION;
         let pending = dispatcher.send_with_allowance(request, node, self.channel, allowance);
         self.flight = Some(Flight { pending, reserved: max_bytes, _admitted: None, has_backlog });
+    }
+
+    pub(super) fn give_up(&mut self) -> Cursors {
+        self.flight = None;
+        self.session.restart()
     }
 
     /// Lets in a response that is larger than was asked for, if there is room.

@@ -30,7 +30,7 @@ use source::Source;
 
 /// A failed refresh publishes nothing, so partitions without a leader look again this often.
 const RECHECK: Duration = Duration::from_millis(100);
-/// When memory is short, partitions that have been paused for this long lose what they have fetched.
+/// When memory is short, partitions that have been paused or unread for this long lose what they have queued.
 const LONG_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Fetcher {
@@ -237,7 +237,10 @@ impl Fetcher {
         let mut room = Room::new(&self.prefetch, busy.map(Source::reserved), &dispatcher.context.config);
         let mut ready = Vec::new();
         for (id, source) in &mut self.sources {
-            let Some(node) = cluster.node(*id) else { continue };
+            let Some(node) = cluster.node(*id) else {
+                source.give_up_announced(&mut self.changed, dispatcher);
+                continue;
+            };
             source.locate(node, dispatcher);
             ready.extend(source.needs_memory(dispatcher).then_some((node, source)));
         }
@@ -260,7 +263,7 @@ impl Fetcher {
         }
         if is_memory_short && self.next_eviction.is_none_or(|time| dispatcher.is_due(time)) {
             let now = dispatcher.now();
-            self.feeds.values().for_each(|feed| feed.evict_if_paused(LONG_PAUSE, now));
+            self.feeds.values().for_each(|feed| feed.evict_if_idle(LONG_PAUSE, now));
             dispatcher.wake_by(*self.next_eviction.insert(now + LONG_PAUSE));
         }
     }

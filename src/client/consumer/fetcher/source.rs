@@ -130,6 +130,14 @@ impl Source {
         self.throttled_until.is_none_or(|time| dispatcher.is_due(time))
     }
 
+    /// For a broker that has left. Its sockets aren't being read, so nothing else would end these requests.
+    pub(super) fn give_up_announced(&mut self, changed: &mut Cursors, dispatcher: &mut Dispatcher) {
+        for lane in [&mut self.main, &mut self.prompt].into_iter().filter(|lane| lane.is_announced()) {
+            changed.extend(lane.give_up());
+            dispatcher.wake_by(dispatcher.now());
+        }
+    }
+
     pub(super) fn admit(&mut self, room: &mut Room<'_>) {
         self.main.admit(room);
         self.prompt.admit(room);

@@ -56,6 +56,8 @@ pub(super) struct ConsumerProtocol {
     has_asked: bool,
     /// What the coordinator has assigned, and the snapshot by which that was last looked at.
     target: Option<(Vec<PartitionsById>, Option<Version>)>,
+    /// Whether the target may rest on an earlier subscription. Otherwise, what the coordinator has matched isn't matched again.
+    is_target_outdated: bool,
     has_unknown_topics: bool,
     /// What the caller has, or has yet to give up, as the next heartbeat is to say.
     held: Vec<PartitionsById>,
@@ -83,6 +85,7 @@ impl ConsumerProtocol {
             has_ever_joined: false,
             has_asked: false,
             target: None,
+            is_target_outdated: false,
             has_unknown_topics: false,
             held: Vec::new(),
             has_assigned: false,
@@ -148,6 +151,7 @@ impl ConsumerProtocol {
             && self.target.as_ref().is_none_or(|(known, _)| *known != assignment.topics)
         {
             self.target = Some((assignment.topics, None));
+            self.is_target_outdated = false;
         }
     }
 
@@ -203,6 +207,7 @@ impl ConsumerProtocol {
         if self.subscription.replace(seat.subscriptions) != Some(seat.subscriptions) {
             self.has_news = true;
             self.has_assigned = false;
+            self.is_target_outdated = true;
             if let Some((_, checked_in)) = &mut self.target {
                 *checked_in = None;
             }
@@ -239,8 +244,11 @@ impl ConsumerProtocol {
                 self.has_unknown_topics = true;
                 continue;
             };
-            // Until the coordinator has heard of a new subscription, it assigns by the old one.
-            if !seat.subscribed.as_ref().is_some_and(|it| it.excludes_by_name(topic.name())) {
+            let is_subscribed = |topics: &Topics| {
+                (matches!(topics, Topics::Matching { .. }) && !self.is_target_outdated)
+                    || topics.includes(topic.name())
+            };
+            if seat.subscribed.as_ref().is_some_and(|it| is_subscribed(&it.topics)) {
                 assigned
                     .extend(partitions.iter().map(|partition| TopicPartition::new(topic.name(), *partition)));
                 held.insert(*id, PartitionsById { id: *id, partitions: partitions.clone() });

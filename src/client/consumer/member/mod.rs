@@ -10,11 +10,11 @@ mod topics;
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::mailbox::{GroupEvent, Mailbox, MemberCommand};
+use super::ConsumerHandle;
+use super::mailbox::{GroupEvent, MemberCommand};
 use crate::client::engine::Dispatcher;
 use crate::publish::Reply;
 use crate::time::after;
@@ -43,15 +43,15 @@ pub(super) struct Member {
 impl Member {
     pub(super) fn new(
         commands: Receiver<MemberCommand>,
-        mailbox: Arc<Mailbox>,
+        handle: ConsumerHandle,
         assignors: Vec<Assignor>,
     ) -> Self {
-        let now = (mailbox.context.clock)();
-        let uses_consumer_protocol = mailbox.context.config.group_protocol == GroupProtocol::Consumer;
+        let now = (handle.0.mailbox.context.clock)();
+        let uses_consumer_protocol = handle.config().group_protocol == GroupProtocol::Consumer;
         Self {
             commands,
             queued: VecDeque::new(),
-            seat: Seat::new(mailbox, now),
+            seat: Seat::new(handle, now),
             classic: Classic::new(assignors, now),
             consumer_protocol: uses_consumer_protocol.then(|| ConsumerProtocol::new(now)),
             offsets: None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::topics::{Subscribed, Topics};
+use crate::client::consumer::ConsumerHandle;
 use crate::client::consumer::mailbox::{Change, GroupEvent, Mailbox};
 use crate::client::consumer::types::TopicPartition;
 use crate::client::engine::{Destination, Dispatcher, Pending, Request};
@@ -24,6 +25,7 @@ pub(super) enum Departure {
 
 pub(super) struct Seat {
     pub(super) mailbox: Arc<Mailbox>,
+    handle: ConsumerHandle,
     pub(super) group: String,
     pub(super) subscribed: Option<Subscribed>,
     pub(super) subscriptions: u64,
@@ -47,10 +49,11 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) fn new(mailbox: Arc<Mailbox>, now: Instant) -> Self {
+    pub(super) fn new(handle: ConsumerHandle, now: Instant) -> Self {
         Self {
-            group: mailbox.context.config.group_id.clone().unwrap_or_default(),
-            mailbox,
+            group: handle.config().group_id.clone().unwrap_or_default(),
+            mailbox: handle.0.mailbox.clone(),
+            handle,
             subscribed: None,
             subscriptions: 0,
             membership: Membership::OUTSIDER,
@@ -177,6 +180,7 @@ impl Seat {
         self.membership.generation = -1;
         self.standing = None;
         self.mailbox.set_lost(true);
+        self.handle.halt();
         self.revoke_all();
     }
 

@@ -95,11 +95,6 @@ impl Subscribed {
         Some(std::mem::take(&mut self.has_listed) && !self.names().eq(known.iter().map(String::as_str)))
     }
 
-    /// What the coordinator has matched isn't matched again.
-    pub(super) fn excludes_by_name(&self, topic: &str) -> bool {
-        matches!(self.topics, Topics::Named(_)) && !self.topics.includes(topic)
-    }
-
     /// Has the metadata learn of these topics, some of which it lacks.
     pub(super) fn find(&mut self, ids: Vec<TopicId>, dispatcher: &mut Dispatcher) {
         dispatcher.context.metadata.report_error(ErrorCode::UNKNOWN_TOPIC_ID);
