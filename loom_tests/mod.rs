@@ -10,6 +10,7 @@ mod freeing;
 mod hand_off;
 mod ordering;
 mod room;
+mod shares;
 pub(crate) mod stand_ins;
 mod waiting;
 

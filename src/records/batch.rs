@@ -19,7 +19,7 @@ impl<'a> Batch<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, BatchFault> {
         let header = BatchHeader::parse(bytes)?;
         let bytes = bytes.get(..header.size).ok_or(BatchFault::CutOff)?;
-        let is_sound = crc32c::crc32c(&bytes[CHECKED_FROM..]) == header.crc;
+        let is_sound = crc_fast::crc32_iscsi(&bytes[CHECKED_FROM..]) == header.crc;
         if is_sound { Ok(Self { header, bytes }) } else { Err(BatchFault::Checksum) }
     }
 

@@ -20,13 +20,13 @@ impl Compression {
         let inflated = match self {
             Self::None => return Ok(bytes.into()),
             #[cfg(feature = "gzip")]
-            Self::Gzip => read_up_to(flate2::bufread::MultiGzDecoder::new(bytes), limit),
+            Self::Gzip => read_up_to(flate2::bufread::MultiGzDecoder::new(bytes), bytes, limit),
             #[cfg(feature = "snappy")]
             Self::Snappy => super::snappy::decompress(bytes, limit),
             #[cfg(feature = "lz4")]
-            Self::Lz4 => read_up_to(lz4_flex::frame::FrameDecoder::new(bytes.chain(NoMore)), limit),
+            Self::Lz4 => read_up_to(lz4_flex::frame::FrameDecoder::new(bytes.chain(NoMore)), bytes, limit),
             #[cfg(feature = "zstd")]
-            Self::Zstd => zstd::Decoder::with_buffer(bytes).and_then(|decoder| read_up_to(decoder, limit)),
+            Self::Zstd => decompress_zstd(bytes, limit),
             #[allow(unreachable_patterns, reason = "only with all four features")]
             _ => Err(io::Error::other(self.feature_is_off())),
         };
@@ -38,10 +38,27 @@ impl Compression {
 
 /// `None` if there is more than `limit`.
 #[allow(dead_code, reason = "only with no streaming codec")]
-fn read_up_to(decoder: impl Read, limit: usize) -> io::Result<Option<Vec<u8>>> {
-    let mut inflated = Vec::new();
+fn read_up_to(decoder: impl Read, compressed: &[u8], limit: usize) -> io::Result<Option<Vec<u8>>> {
+    // Most batches shrink by less than this.
+    let mut inflated = Vec::with_capacity(compressed.len().saturating_mul(6).min(limit).min(1 << 20));
     decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut inflated)?;
     Ok((inflated.len() <= limit).then_some(inflated))
+}
+
+/// Making a context costs a tenth as much as a small batch, so each thread keeps one, unless a large window has made it grow.
+#[cfg(feature = "zstd")]
+fn decompress_zstd(bytes: &[u8], limit: usize) -> io::Result<Option<Vec<u8>>> {
+    use zstd::zstd_safe::DCtx;
+
+    const MOST_KEPT_BYTES: usize = 4 << 20;
+    thread_local!(static KEPT: std::cell::Cell<Option<DCtx<'static>>> = const { std::cell::Cell::new(None) });
+    let mut context = KEPT.try_with(|kept| kept.take()).ok().flatten().unwrap_or_else(DCtx::create);
+    let inflated = read_up_to(zstd::Decoder::with_context(bytes, &mut context), bytes, limit);
+    // After anything else, it is in the middle of a frame.
+    if matches!(inflated, Ok(Some(_))) && context.sizeof() <= MOST_KEPT_BYTES {
+        let _ = KEPT.try_with(|kept| kept.set(Some(context)));
+    }
+    inflated
 }
 
 /// Fails every read. `lz4_flex` takes the end of its input for a frame's end mark, which Java insists on.

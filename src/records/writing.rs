@@ -60,8 +60,10 @@ impl BatchHeader {
     pub(crate) fn sealed_over(&mut self, payload: &[impl AsRef<[u8]>]) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];
         self.write(&mut bytes);
-        let of_header = crc32c::crc32c(&bytes[CHECKED_FROM..]);
-        self.crc = payload.iter().fold(of_header, |crc, piece| crc32c::crc32c_append(crc, piece.as_ref()));
+        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        digest.update(&bytes[CHECKED_FROM..]);
+        payload.iter().for_each(|piece| digest.update(piece.as_ref()));
+        self.crc = digest.finalize() as u32;
         self.write(&mut bytes);
         bytes
     }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::place::Place;
 use super::run::Run;
 use super::types::TopicPartition;
+use crate::publish::{Issuer, Share};
 use crate::records::RawRecord;
 use crate::{Error, Header};
 
@@ -26,31 +27,66 @@ pub(super) struct BatchData {
 /// whole buffer alive, so keep a [`detached`](Self::detached) one for long.
 #[derive(Clone)]
 pub struct ConsumedRecord {
-    batch: Arc<BatchData>,
-    offset: i64,
-    timestamp: i64,
-    key: Option<Range<usize>>,
-    value: Option<Range<usize>>,
-    headers: Range<usize>,
+    batch: Share<BatchData>,
+    fields: Fields,
 }
 
-impl ConsumedRecord {
-    /// `record` must borrow from the batch's payload.
+/// A record, with its bytes as places in its batch's payload.
+#[derive(Clone)]
+pub(super) struct Fields {
+    offset: i64,
+    timestamp: i64,
+    key: Span,
+    value: Span,
+    headers: Span,
+}
+
+/// Small, since each record is moved to the caller. Null is a span that no payload has.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    const NULL: Self = Self { start: 1, end: 0 };
+
     #[inline(always)]
-    pub(super) fn new(batch: &Arc<BatchData>, record: &RawRecord<'_>) -> Self {
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// What spans can reach.
+pub(super) const MAX_PAYLOAD_BYTES: usize = u32::MAX as usize;
+
+impl Fields {
+    /// `record` must borrow from `payload`.
+    #[inline(always)]
+    pub(super) fn new(payload: &[u8], record: &RawRecord<'_>) -> Self {
         let span = |field: &[u8]| {
-            let start = field.as_ptr().addr() - batch.payload.as_ptr().addr();
-            start..start + field.len()
+            let start = field.as_ptr().addr() - payload.as_ptr().addr();
+            Span { start: start as u32, end: (start + field.len()) as u32 }
         };
         let RawRecord { offset, timestamp, key, value, headers } = *record;
         Self {
-            batch: batch.clone(),
             offset,
             timestamp,
-            key: key.map(span),
-            value: value.map(span),
+            key: key.map_or(Span::NULL, span),
+            value: value.map_or(Span::NULL, span),
             headers: span(headers),
         }
+    }
+}
+
+impl ConsumedRecord {
+    #[inline(always)]
+    pub(super) fn new(batch: Share<BatchData>, fields: Fields) -> Self {
+        Self { batch, fields }
+    }
+
+    fn encoded_headers(&self) -> &[u8] {
+        &self.batch.payload[self.fields.headers.range()]
     }
 
     /// The topic.
@@ -68,13 +104,13 @@ impl ConsumedRecord {
     /// Its place in the partition.
     #[inline]
     pub fn offset(&self) -> i64 {
-        self.offset
+        self.fields.offset
     }
 
     /// In milliseconds since 1970: the producer's, or the broker's if the topic says so.
     #[inline]
     pub fn timestamp(&self) -> i64 {
-        self.timestamp
+        self.fields.timestamp
     }
 
     /// The epoch of the leader that wrote it.
@@ -85,26 +121,26 @@ impl ConsumedRecord {
     /// The key, unless it is null.
     #[inline]
     pub fn key(&self) -> Option<&[u8]> {
-        self.key.clone().map(|span| &self.batch.payload[span])
+        self.batch.payload.get(self.fields.key.range())
     }
 
     /// The value; `None` for a tombstone.
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        self.value.clone().map(|span| &self.batch.payload[span])
+        self.batch.payload.get(self.fields.value.range())
     }
 
     /// The value, owned and yet not copied.
     pub fn value_bytes(&self) -> Option<Bytes> {
-        self.value.clone().map(|span| self.batch.payload.slice(span))
+        self.value().map(|_| self.batch.payload.slice(self.fields.value.range()))
     }
 
     /// The headers in their order, repeated keys included.
     pub fn headers(&self) -> impl Iterator<Item = Header<'_>> {
-        let headers = &self.batch.payload[self.headers.clone()];
+        let headers = self.encoded_headers();
         let record = RawRecord {
-            offset: self.offset,
-            timestamp: self.timestamp,
+            offset: self.fields.offset,
+            timestamp: self.fields.timestamp,
             key: self.key(),
             value: self.value(),
             headers,
@@ -115,22 +151,18 @@ impl ConsumedRecord {
     /// A copy that keeps nothing alive but its own key, value and headers. It can still store its offset.
     pub fn detached(&self) -> Self {
         let BatchData { key, leader_epoch, payload, stored } = &*self.batch;
-        let start = self.key.iter().chain(&self.value).next().unwrap_or(&self.headers).start;
-        let payload = Bytes::copy_from_slice(&payload[start..self.headers.end]);
-        let moved = |span: &Range<usize>| span.start - start..span.end - start;
-        Self {
-            batch: Arc::new(BatchData {
-                key: key.clone(),
-                leader_epoch: *leader_epoch,
-                payload,
-                stored: stored.clone(),
-            }),
-            offset: self.offset,
-            timestamp: self.timestamp,
-            key: self.key.as_ref().map(moved),
-            value: self.value.as_ref().map(moved),
-            headers: moved(&self.headers),
-        }
+        let Fields { key: key_span, value, headers, .. } = self.fields;
+        let is_null = |span: Span| span.start > span.end;
+        let start = [key_span, value].into_iter().find(|span| !is_null(*span)).unwrap_or(headers).start;
+        let moved = |span: Span| {
+            if is_null(span) { span } else { Span { start: span.start - start, end: span.end - start } }
+        };
+        let payload = Bytes::copy_from_slice(&payload[Span { start, ..headers }.range()]);
+        let batch =
+            BatchData { key: key.clone(), leader_epoch: *leader_epoch, payload, stored: stored.clone() };
+        let fields =
+            Fields { key: moved(key_span), value: moved(value), headers: moved(headers), ..self.fields };
+        Self { batch: Issuer::new(batch).issue(), fields }
     }
 
     /// A record for `topic` with this one's key, value, headers and timestamp. Its partition is chosen anew.
@@ -146,9 +178,9 @@ impl ConsumedRecord {
         crate::Record {
             key: self.key(),
             value: self.value(),
-            headers: crate::client::producer::Headers::Encoded(&self.batch.payload[self.headers.clone()]),
+            headers: crate::client::producer::Headers::Encoded(self.encoded_headers()),
             // Records of Kafka's first format have none.
-            timestamp: Some(self.timestamp).filter(|timestamp| *timestamp >= 0),
+            timestamp: Some(self.fields.timestamp).filter(|timestamp| *timestamp >= 0),
             ..crate::Record::new(topic)
         }
     }
@@ -164,7 +196,7 @@ impl ConsumedRecord {
         let Some(stored) = &self.batch.stored else {
             return Err(Error::invalid_input("store_offset needs enable.auto.offset.store=false"));
         };
-        Ok(stored.store(Place { offset: self.offset + 1, epoch: self.batch.leader_epoch }))
+        Ok(stored.store(Place { offset: self.fields.offset + 1, epoch: self.batch.leader_epoch }))
     }
 }
 
@@ -173,7 +205,7 @@ impl fmt::Debug for ConsumedRecord {
         f.debug_struct("ConsumedRecord")
             .field("topic", &self.topic())
             .field("partition", &self.partition())
-            .field("offset", &self.offset)
+            .field("offset", &self.fields.offset)
             .finish_non_exhaustive()
     }
 }

@@ -10,16 +10,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::place::Place;
-use super::record::{BatchData, ConsumedRecord};
+use super::record::{BatchData, ConsumedRecord, Fields, MAX_PAYLOAD_BYTES};
 use super::run::Run;
 use super::types::TopicPartition;
+use crate::publish::Issuer;
 use crate::records::{Batch, BatchFault, BatchHeader, Records, upgrade};
 use crate::wire::messages::fetch::AbortedTransaction;
 use crate::{Error, ErrorCode, ErrorKind};
 
 struct OpenBatch {
     header: BatchHeader,
-    data: Arc<BatchData>,
+    data: Issuer<BatchData>,
     left: (usize, i32),
 }
 
@@ -57,7 +58,7 @@ impl Unpacker {
             rest: bytes,
             aborted,
             aborting_producers: HashSet::new(),
-            inflate_limit,
+            inflate_limit: inflate_limit.min(MAX_PAYLOAD_BYTES),
             has_whole_batch: false,
             stored: None,
             inflated_bytes: 0,
@@ -78,7 +79,8 @@ impl Unpacker {
         let record = records.next()?.ok().filter(|record| record.offset >= self.place.offset)?;
         (*left, self.place) =
             (records.left(), Place { offset: record.offset + 1, epoch: header.leader_epoch });
-        Some(ConsumedRecord::new(data, &record))
+        let fields = Fields::new(&data.payload, &record);
+        Some(ConsumedRecord::new(data.issue(), fields))
     }
 
     /// Whether a batch has just been finished, and at least this many bytes have been given out since it last said so.
@@ -181,7 +183,7 @@ impl Unpacker {
                 payload,
                 stored: self.stored.clone(),
             };
-            self.batch = Some(OpenBatch { header: *header, data: Arc::new(data), left });
+            self.batch = Some(OpenBatch { header: *header, data: Issuer::new(data), left });
         }
         self.rest = self.rest.slice(header.size..);
         self.has_whole_batch = true;

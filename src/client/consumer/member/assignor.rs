@@ -125,3 +125,25 @@ fn generation_of(subscription: &Subscription) -> i32 {
         _ => subscription.generation,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_generation_is_that_of_the_field_or_else_the_end_of_the_user_data() {
+        let generation = |generation, user_data: &'static [u8]| {
+            generation_of(&Subscription { generation, user_data: user_data.into(), ..Default::default() })
+        };
+        let librdkafkas = b"\0\0\0\x01\0\x01t\0\0\0\0\0\0\0\x07";
+        assert_eq!(
+            [
+                generation(5, b"\0\0\0\x06"),
+                generation(-1, b"\0\0\0\x06"),
+                generation(-1, librdkafkas),
+                generation(-1, b"")
+            ],
+            [5, 6, 7, -1]
+        );
+    }
+}
