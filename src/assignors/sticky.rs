@@ -130,20 +130,24 @@ fn level(members: &mut [Member]) -> bool {
         BTreeSet::from_iter(members.iter().enumerate().map(|(index, member)| (member.count, index)));
     let mut takers = givers.clone();
     let mut has_moved = false;
-    while let (Some(&(most, giver)), Some(&(least, first))) = (givers.last(), takers.first()) {
-        if !givers
-            .range((least + 2, 0)..)
-            .rev()
-            .any(|(_, other)| members[*other].can_give_to(&members[first]))
-        {
-            // Or each later search would have to pass it.
-            takers.pop_first();
-            continue;
-        }
-        let mut poorer = takers.iter().take_while(|(count, _)| count + 2 <= most);
-        let Some(&(_, taker)) = poorer.find(|(_, other)| members[giver].can_give_to(&members[*other])) else {
-            givers.pop_last();
-            continue;
+    'moves: while let (Some(&(most, richest)), Some(&(least, poorest))) = (givers.last(), takers.first()) {
+        // From both ends by turns, since either search may have to pass most members.
+        let mut richer = givers.range((least + 2, 0)..).rev().map(|(_, other)| (*other, poorest));
+        let mut poorer =
+            takers.iter().take_while(|(count, _)| count + 2 <= most).map(|(_, other)| (richest, *other));
+        let can_move = |(giver, taker): &(usize, usize)| members[*giver].can_give_to(&members[*taker]);
+        let (giver, taker) = loop {
+            let Some(to_poorest) = richer.next() else {
+                takers.pop_first();
+                continue 'moves;
+            };
+            let Some(from_richest) = poorer.next() else {
+                givers.pop_last();
+                continue 'moves;
+            };
+            if let Some(pair) = [from_richest, to_poorest].into_iter().find(can_move) {
+                break pair;
+            }
         };
         let [from, to] = members.get_disjoint_mut([giver, taker]).expect("their counts differ");
         let moved = from.gained.take_one_of(&to.topics).or_else(|| from.kept.take_one_of(&to.topics));

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::log::changes::Changed;
 use crate::wire::messages::fetch::{
     EpochEnd, FIRST_WITH_IDS, FetchRequest, FetchedPartition, FetchedTopic, PartitionToFetch,
     next_session_epoch,
 };
-use crate::{ErrorCode, TopicId};
+use crate::{ErrorCode, TopicId, Version};
 
 /// As the requests name it: by one of the two.
 pub(crate) type TopicKey = (Arc<str>, Option<TopicId>);
@@ -30,6 +31,12 @@ pub(crate) struct FetchSession {
     partitions: BTreeMap<u64, Cached>,
     ranks: HashMap<(TopicKey, i32), u64>,
     next_rank: u64,
+    /// The ranks of those that may have news. The others are at their ends, and have said so.
+    active: BTreeSet<u64>,
+    /// With their counts of partitions.
+    topics: BTreeMap<TopicKey, usize>,
+    /// The snapshot, and the count of changes to the logs, up to which `active` is right.
+    pub(crate) seen: Option<(Version, u64)>,
 }
 
 fn offsets_of(fetched: &FetchedPartition) -> [i64; 3] {
@@ -61,6 +68,7 @@ impl FetchSession {
             let key: TopicKey = (topic.name.as_str().into(), topic.id);
             for wanted in &topic.partitions {
                 let rank = self.ranks.get(&(key.clone(), wanted.partition));
+                self.active.extend(rank);
                 match rank.and_then(|rank| self.partitions.get_mut(rank)) {
                     Some(cached) => cached.wanted = wanted.clone(),
                     None => self.put_last(Cached { topic: key.clone(), wanted: wanted.clone(), sent: None }),
@@ -77,36 +85,55 @@ impl FetchSession {
 
     fn put_last(&mut self, cached: Cached) {
         self.ranks.insert((cached.topic.clone(), cached.wanted.partition), self.next_rank);
+        *self.topics.entry(cached.topic.clone()).or_default() += 1;
         self.partitions.insert(self.next_rank, cached);
+        self.active.insert(self.next_rank);
         self.next_rank += 1;
     }
 
     fn remove(&mut self, topic: &TopicKey, partition: i32) -> Option<Cached> {
-        self.partitions.remove(&self.ranks.remove(&(topic.clone(), partition))?)
+        let rank = self.ranks.remove(&(topic.clone(), partition))?;
+        self.active.remove(&rank);
+        match self.topics.get_mut(topic) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.topics.remove(topic)),
+        }
+        self.partitions.remove(&rank)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.partitions.is_empty()
     }
 
-    pub(crate) fn topics(&self) -> BTreeSet<&TopicKey> {
-        let mut topics = Vec::from_iter(self.partitions.values().map(|cached| &cached.topic));
-        topics.dedup();
-        BTreeSet::from_iter(topics)
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &TopicKey> {
+        self.topics.keys()
     }
 
-    /// Reads each partition, and keeps those with news. Nothing changes until the response has been [sent](Self::note_sent).
+    /// Has these looked at again, or with `None` all.
+    pub(crate) fn wake(&mut self, changes: Option<Vec<Changed>>) {
+        let Some(changes) = changes else { return self.active = self.partitions.keys().copied().collect() };
+        for Changed { topic, topic_id, partition } in changes {
+            let key = if self.uses_ids { ("".into(), topic_id) } else { (topic.into(), None) };
+            self.active.extend(self.ranks.get(&(key, partition)));
+        }
+    }
+
+    /// Reads the partitions that may have news, and gives those that do. They keep it until it has been [sent](Self::note_sent).
     pub(crate) fn read(
-        &self,
+        &mut self,
         mut read: impl FnMut(&TopicKey, &PartitionToFetch) -> FetchedPartition,
     ) -> Vec<FetchedTopic> {
         let mut topics = Vec::<FetchedTopic>::new();
-        for Cached { topic, wanted, sent } in self.partitions.values() {
+        for rank in self.active.clone() {
+            let Cached { topic, wanted, sent } = &self.partitions[&rank];
             let fetched = read(topic, wanted);
             let is_plain = fetched.error == ErrorCode::NONE
                 && fetched.preferred_replica < 0
                 && fetched.diverging_epoch == EpochEnd::default();
             if is_plain && fetched.records.is_empty() && *sent == Some(offsets_of(&fetched)) {
+                if wanted.offset >= fetched.high_watermark {
+                    self.active.remove(&rank);
+                }
                 continue;
             }
             match topics.last_mut().filter(|last| last.id == topic.1 && last.name == *topic.0) {

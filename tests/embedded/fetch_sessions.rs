@@ -74,3 +74,20 @@ fn with_all_slots_taken_a_fetch_gets_no_session_until_one_is_closed() {
     let first = session(0, 0);
     assert!(first != 0 && session(0, 0) == 0 && session(first, -1) == 0 && session(0, 0) != 0);
 }
+
+#[test]
+fn a_quiet_session_learns_of_a_record_behind_many_others_and_of_a_moved_leader() {
+    let cluster = EmbeddedCluster::builder().brokers(2).topic("t", 1, 2).topic("u", 1, 2).start().unwrap();
+    cluster.move_leader("t", 0, 1).unwrap();
+    let producer = Producer::connect(Config::new(cluster.bootstrap_servers()).batch_size(1)).unwrap();
+    let mut client = at(&cluster, 1);
+    let id = client.call(&fetch(0, 0, &[(0, 0)]), 12).session_id;
+    assert_eq!(answer(&mut client, &fetch(id, 1, &[])), (0, vec![]));
+    producer.send(Record::new("t").value("a")).unwrap().wait().unwrap();
+    (0..1100).for_each(|_| drop(producer.send(Record::new("u").value("a")).unwrap()));
+    producer.flush(PATIENCE).unwrap();
+    assert_eq!(answer(&mut client, &fetch(id, 2, &[])), (0, vec![(0, true)]));
+    assert_eq!(answer(&mut client, &fetch(id, 3, &[(0, 1)])), (0, vec![]));
+    cluster.move_leader("t", 0, 2).unwrap();
+    assert_eq!(client.call(&fetch(id, 4, &[]), 12).responses[0].partitions[0].error_code, 6);
+}

@@ -78,7 +78,8 @@ pub(super) fn fetch(brokers: &mut Brokers, call: Call) -> Reply {
     }
     let deadline = now() + from_millis(request.max_wait_ms);
     Box::new(move |brokers| {
-        let topics = session.borrow().read(|(_, id), wanted| match id {
+        session.borrow_mut().wake(None);
+        let topics = session.borrow_mut().read(|(_, id), wanted| match id {
             Some(id) if id.to_bytes() != brokers.topic_id => FetchedPartition {
                 partition: wanted.partition,
                 error: ErrorCode::UNKNOWN_TOPIC_ID,

@@ -166,7 +166,7 @@ fn a_recreated_topic_leaves_the_session_under_its_old_id() {
     assert_eq!(rig.read_for(secs(3)).len(), 20);
     for session in rig.world.brokers.fetches.sessions.values() {
         assert_eq!(
-            Vec::from_iter(session.borrow().topics().iter().map(|(_, id)| id.unwrap().to_bytes())),
+            Vec::from_iter(session.borrow().topics().map(|(_, id)| id.unwrap().to_bytes())),
             [[9; 16]]
         );
     }

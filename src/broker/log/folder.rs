@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::changes::{Changed, Changes};
 use super::{Log, LogError, LogSettings, checkpoint};
 use crate::sync::Mutex;
 use crate::{ErrorCode, Topic, TopicId};
@@ -22,6 +23,7 @@ struct State {
     topics: HashMap<String, BTreeMap<i32, Log>>,
     /// A node whose metadata lags must not bring such a topic back, nor reach its successor's logs.
     deleted: HashSet<TopicId>,
+    changes: Changes,
 }
 
 impl Logs {
@@ -75,10 +77,19 @@ impl Logs {
             return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
         }
         let logs = state.topics.entry(topic.name().to_owned()).or_default();
-        work(
-            logs.entry(partition)
-                .or_insert_with(|| Log::new(self.folder.join(format!("{}-{partition}", topic.name())))),
-        )
+        let new = || Log::new(self.folder.join(format!("{}-{partition}", topic.name())));
+        let log = logs.entry(partition).or_insert_with(new);
+        let end = log.end_offset();
+        let outcome = work(log);
+        if log.end_offset() != end {
+            state.changes.push(Changed { topic: topic.name().to_owned(), topic_id: topic.id(), partition });
+        }
+        outcome
+    }
+
+    /// See [`Changes::since`].
+    pub(crate) fn changes_since(&self, seen: Option<u64>) -> (u64, Option<Vec<Changed>>) {
+        self.state.lock().changes.since(seen)
     }
 
     /// See [`Log::truncate`].

@@ -2,6 +2,7 @@
 //!
 //! No file stays open between calls, so the number of partitions isn't bound by that of descriptors.
 
+pub(crate) mod changes;
 mod checkpoint;
 mod epochs;
 mod error;

@@ -18,8 +18,14 @@ const MAX_RESPONSE_BYTES: i32 = 55 << 20;
 
 impl FetchRequest {
     /// The response as of now, and whether it is worth sending before the wait is over.
-    fn read_all(&self, session: &FetchSession, call: &Call<'_>, view: &View) -> (bool, FetchResponse) {
+    fn read_all(&self, session: &mut FetchSession, call: &Call<'_>, view: &View) -> (bool, FetchResponse) {
         let max_bytes = self.max_bytes.clamp(0, MAX_RESPONSE_BYTES) as usize;
+        // A new snapshot may have moved any partition, and a refusal is for all.
+        let version = view.cluster().version();
+        let seen = session.seen.filter(|(seen, _)| *seen == version && call.refusal.is_none());
+        let (count, changes) = call.server.record_state().logs.changes_since(seen.map(|(_, count)| count));
+        session.seen = Some((version, count));
+        session.wake(changes);
         let mut hints = Hints::default();
         let mut bytes = 0;
         let mut is_urgent = session.is_empty();
@@ -109,7 +115,7 @@ impl Handler for FetchRequest {
         let view = server.cache.view();
         let is_named = |name: &str, id| self.topics.iter().any(|topic| topic.name == name && topic.id == id);
         let session = session.lock();
-        let implied = session.topics().into_iter().filter(|(name, id)| !is_named(name, *id));
+        let implied = session.topics().filter(|(name, id)| !is_named(name, *id));
         implied.map(|(name, id)| topic_name(view.cluster(), name, *id)).collect()
     }
 
@@ -129,7 +135,7 @@ impl Handler for FetchRequest {
             Ok(entered) => entered,
             Err(error) => return call.reply::<Self>(&FetchResponse { error, ..Default::default() }),
         };
-        let read = |view: &View| self.read_all(&session.lock(), call, view);
+        let read = |view: &View| self.read_all(&mut session.lock(), call, view);
         let response = call.server.watch(from_millis(self.max_wait_ms), read).await;
         if session_id != 0 {
             session.lock().note_sent(&response.topics);
