@@ -64,6 +64,8 @@ impl Pile {
 struct Member {
     topics: FixedBitSet,
     count: usize,
+    /// The topics of both piles.
+    held: FixedBitSet,
     kept: Pile,
     /// Passing one of these on stops no reader.
     gained: Pile,
@@ -72,11 +74,25 @@ struct Member {
 impl Member {
     fn gain(&mut self, topic: usize, partition: i32) {
         self.gained.add(topic, partition);
+        self.held.insert(topic);
         self.count += 1;
     }
 
+    fn keep(&mut self, topic: usize, partition: i32) {
+        self.kept.add(topic, partition);
+        self.held.insert(topic);
+        self.count += 1;
+    }
+
+    fn give_one_of(&mut self, wanted: &FixedBitSet) -> Option<(usize, i32)> {
+        let (topic, partition) = self.gained.take_one_of(wanted).or_else(|| self.kept.take_one_of(wanted))?;
+        self.held.set(topic, self.gained.topics.contains(topic) || self.kept.topics.contains(topic));
+        self.count -= 1;
+        Some((topic, partition))
+    }
+
     fn can_give_to(&self, other: &Self) -> bool {
-        !self.gained.topics.is_disjoint(&other.topics) || !self.kept.topics.is_disjoint(&other.topics)
+        !self.held.is_disjoint(&other.topics)
     }
 }
 
@@ -87,15 +103,14 @@ pub(crate) fn sticky(partition_counts: &[usize], subscribers: &[Subscriber]) -> 
     let mut members = Vec::from_iter(subscribers.iter().map(|subscriber| {
         let mut topics = no_topics.clone();
         topics.extend(subscriber.topics.iter().copied());
-        Member { topics, count: 0, kept: empty.clone(), gained: empty.clone() }
+        Member { topics, count: 0, held: no_topics.clone(), kept: empty.clone(), gained: empty.clone() }
     }));
     let mut unowned = vec![Vec::new(); partition_counts.len()];
     for (topic, claims) in claims(partition_counts, subscribers).into_iter().enumerate() {
         for (partition, claim) in (0..).zip(claims) {
             match claim {
                 Claim::Of { member, .. } if members[member].topics.contains(topic) => {
-                    members[member].kept.add(topic, partition);
-                    members[member].count += 1;
+                    members[member].keep(topic, partition);
                 }
                 _ => unowned[topic].push(partition),
             }
@@ -150,8 +165,6 @@ fn level(members: &mut [Member]) -> bool {
             }
         };
         let [from, to] = members.get_disjoint_mut([giver, taker]).expect("their counts differ");
-        let moved = from.gained.take_one_of(&to.topics).or_else(|| from.kept.take_one_of(&to.topics));
-        let (topic, partition) = moved.expect("it can give");
         for set in [&mut givers, &mut takers] {
             if set.remove(&(from.count, giver)) {
                 set.insert((from.count - 1, giver));
@@ -160,7 +173,7 @@ fn level(members: &mut [Member]) -> bool {
                 set.insert((to.count + 1, taker));
             }
         }
-        from.count -= 1;
+        let (topic, partition) = from.give_one_of(&to.topics).expect("it can give");
         to.gain(topic, partition);
         has_moved = true;
     }
