@@ -10,7 +10,7 @@ use crate::wire::messages::consumer_group::{ConsumerGroupHeartbeatRequest, Consu
 use crate::wire::messages::find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::wire::messages::membership::{
     HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
-    LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
+    LeaveGroupResponse, LeavingMember, SyncGroupRequest, SyncGroupResponse,
 };
 use crate::wire::messages::offsets::{
     CommittedPartition, CommittedTopic, FetchedGroup, FetchedOffset, OffsetCommitRequest,
@@ -96,7 +96,8 @@ impl Brokers {
                 })
             }
             Api::LeaveGroup => {
-                let leaving = call.request::<LeaveGroupRequest>().members.remove(0);
+                let LeaveGroupRequest { member, mut members, .. } = call.request();
+                let leaving = members.pop().unwrap_or(LeavingMember { member, ..Default::default() });
                 let outcome = self.with_group(&call, |group, moment| {
                     group.classic.leave(&leaving.member, leaving.instance.as_deref(), moment)
                 });

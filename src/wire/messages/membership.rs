@@ -14,6 +14,11 @@ impl Request for JoinGroupRequest {
         if self.instance.is_some() { 5 } else { 0 }
     }
 
+    /// The mock in librdkafka 2.16 offers v6, and hangs up on it. Only a static member has a use for the later ones (KIP-814).
+    fn newest_version(&self) -> i16 {
+        if self.instance.is_some() { i16::MAX } else { 5 }
+    }
+
     fn held_ms(&self) -> i32 {
         self.rebalance_timeout_ms
     }
@@ -22,6 +27,11 @@ impl Request for JoinGroupRequest {
 impl Request for SyncGroupRequest {
     const API: Api = Api::SyncGroup;
     type Response = SyncGroupResponse;
+
+    /// As for JoinGroup.
+    fn newest_version(&self) -> i16 {
+        if self.instance.is_some() { i16::MAX } else { 3 }
+    }
 }
 
 impl Request for HeartbeatRequest {
@@ -32,6 +42,11 @@ impl Request for HeartbeatRequest {
 impl Request for LeaveGroupRequest {
     const API: Api = Api::LeaveGroup;
     type Response = LeaveGroupResponse;
+
+    /// That mock also cuts its answer to v4 short.
+    fn newest_version(&self) -> i16 {
+        if self.members.iter().any(|member| member.instance.is_some()) { i16::MAX } else { 2 }
+    }
 }
 
 outcome!(JoinGroupResponse: error);
