@@ -22,7 +22,12 @@ def read():
 
 
 consumer = Consumer(
-    {"bootstrap.servers": sys.argv[1], "group.id": "g", "auto.offset.reset": "earliest", "enable.auto.commit": False}
+    {
+        "bootstrap.servers": sys.argv[1],
+        "group.id": "g",
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+    }
 )
 first = start()
 begin(first, "committed")
@@ -33,7 +38,9 @@ first.abort_transaction(30)
 consumer.subscribe(["t"])
 oldest = read()
 begin(first, "with-offsets")
-first.send_offsets_to_transaction([TopicPartition("t", 0, 1)], consumer.consumer_group_metadata(), 30)
+first.send_offsets_to_transaction(
+    [TopicPartition("t", 0, 1)], consumer.consumer_group_metadata(), 30
+)
 first.commit_transaction(30)
 print("offset", consumer.committed([TopicPartition("t", 0)], 30)[0].offset)
 

@@ -39,7 +39,9 @@ consumer = KafkaConsumer(
 )
 oldest = read()
 begin(first, "with-offsets")
-first.send_offsets_to_transaction({partition: OffsetAndMetadata(1, "", -1)}, consumer.group_metadata())
+first.send_offsets_to_transaction(
+    {partition: OffsetAndMetadata(1, "", -1)}, consumer.group_metadata()
+)
 first.commit_transaction()
 print("offset", consumer.committed(partition))
 
