@@ -1,4 +1,4 @@
-//! `cargo bench --features embedded --bench embedded`: starting, failing over, and searching logs.
+//! `cargo bench --features embedded --bench embedded`: starting, creating topics, failing over, and searching logs.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -6,10 +6,13 @@ mod support;
 use std::time::{Duration, Instant};
 
 use criterion::{BatchSize, BenchmarkId, Criterion, criterion_group, criterion_main};
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest, ProduceRequest, TopicName};
+use kafka_protocol::messages::{
+    CreateTopicsRequest, FetchRequest, ListOffsetsRequest, ProduceRequest, TopicName,
+};
 use kmeta::NodeId;
 use kmeta::embedded::EmbeddedCluster;
 
@@ -23,6 +26,44 @@ fn start(c: &mut Criterion) {
     c.bench_function("three nodes and a topic, until ready", |b| {
         b.iter_batched(|| (), |()| start(), BatchSize::PerIteration)
     });
+}
+
+fn create_topics(c: &mut Criterion) {
+    let names = |count: usize| (0..count).map(|number| format!("orders_eu.{number}"));
+    let builder = || EmbeddedCluster::builder().brokers(3);
+    let mut group = c.benchmark_group("creating topics");
+    group
+        .sample_size(10)
+        .sampling_mode(criterion::SamplingMode::Flat)
+        .warm_up_time(Duration::from_millis(100));
+    for count in [2000, 4000, 8000] {
+        group.bench_function(BenchmarkId::new("in the builder", count), |b| {
+            let with_topics = || names(count).fold(builder(), |builder, name| builder.topic(name, 1, 3));
+            b.iter_batched(with_topics, |builder| builder.start().unwrap(), BatchSize::PerIteration)
+        });
+        let mut on_fresh_cluster = |way, create: &dyn Fn(&EmbeddedCluster)| {
+            group.bench_function(BenchmarkId::new(way, count), |b| {
+                b.iter_batched_ref(
+                    || builder().start().unwrap(),
+                    |cluster| create(cluster),
+                    BatchSize::PerIteration,
+                )
+            });
+        };
+        on_fresh_cluster("in one request", &|cluster| {
+            let topic = |name: String| {
+                CreatableTopic::default().with_name(TopicName(name.into())).with_num_partitions(1)
+            };
+            let topics = names(count).map(|name| topic(name).with_replication_factor(3));
+            let request =
+                CreateTopicsRequest::default().with_topics(topics.collect()).with_timeout_ms(60_000);
+            let response = RawClient::connect(cluster.address(1).unwrap()).call(&request, 7);
+            assert_eq!(response.topics.iter().filter(|topic| topic.error_code == 0).count(), count);
+        });
+        on_fresh_cluster("one by one", &|cluster| {
+            names(count).for_each(|name| cluster.create_topic(&name, 1, 3).unwrap())
+        });
+    }
 }
 
 /// The medium workload. The time runs from the kill until every other cache has applied the update.
@@ -103,5 +144,5 @@ fn search(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, start, failover, search);
+criterion_group!(benches, start, create_topics, failover, search);
 criterion_main!(benches);

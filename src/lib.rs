@@ -30,7 +30,8 @@
 //! | `client` | `Client`, whose one I/O thread keeps a `Metadata` fresh |
 //! | `producer` (default) | `Producer` and `TransactionalProducer`, on the client |
 //! | `consumer` | `Consumer`, with groups and offsets |
-//! | `tls`, `sasl` | those parts of `security.protocol`, for the client |
+//! | `admin` | `admin::Admin`: topics, settings, groups, offsets, transactions and ACLs |
+//! | `tls`, `sasl` | those parts of `security.protocol`, for the client and the embedded cluster |
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | `record` on [`Stats`] and the client's other figures, for `metrics` 0.25 |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
@@ -70,6 +71,12 @@ mod wire;
 mod metadata;
 
 pub mod driver;
+
+#[cfg(any(feature = "admin", feature = "embedded"))]
+pub mod acl;
+#[cfg(all(feature = "controller", not(any(feature = "admin", feature = "embedded"))))]
+#[allow(dead_code, reason = "a node on ZooKeeper has no ACLs")]
+mod acl;
 
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
 mod records;
@@ -145,6 +152,10 @@ struct ConsumerPage;
 #[doc = include_str!("../docs/transactions.md")]
 struct TransactionsPage;
 
+#[cfg(all(doctest, feature = "admin", feature = "embedded", feature = "producer"))]
+#[doc = include_str!("../docs/admin.md")]
+struct AdminPage;
+
 #[cfg(feature = "broker")]
 pub use broker_side::cache as broker;
 #[cfg(feature = "embedded")]
@@ -155,10 +166,12 @@ pub use broker_side::zookeeper;
 pub use client::Client;
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use client::GroupOffsets;
+#[cfg(all(feature = "admin", not(loom)))]
+pub use client::admin;
 #[cfg(feature = "consumer")]
 pub use client::consumer::{
     ConsumedRecord, Consumer, ConsumerEvent, ConsumerHandle, ConsumerStats, PartitionStats, PartitionStream,
-    Position, Rebalance, TopicPartition,
+    Rebalance,
 };
 #[cfg(feature = "producer")]
 pub use client::producer::{
@@ -167,6 +180,8 @@ pub use client::producer::{
 };
 #[cfg(feature = "client")]
 pub use client::{BrokerStats, Distribution, Query, QueryResponse};
+#[cfg(any(feature = "admin", feature = "consumer"))]
+pub use client::{Position, TopicPartition};
 pub use cluster::{
     Change, Cluster, ClusterBuilder, Node, NodeId, NodeIds, Partition, PartitionSpec, Route, Topic, TopicId,
     TopicSpec, Version,

@@ -5,17 +5,23 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::engine::{Channel, Decoded, Destination, Dispatcher, Pending, Request, Sent};
+use super::engine::{Channel, Decoded, Destination, Dispatcher, Pending, Request, Response, Sent};
 use super::query::QueryResponse;
 use crate::time::after;
 use crate::wire::messages::Api;
 use crate::wire::{ApiVersions, RequestHeader, metadata_request, metadata_response};
 use crate::{Cluster, Error, ErrorKind, Node};
 
-/// One attempt at a query.
-struct QueryRequest {
-    topics: Option<Vec<String>>,
-    broker: Node,
+/// A Metadata request whose answer goes past the snapshot.
+pub(super) struct QueryRequest {
+    /// Sorted. `None` is all.
+    pub(super) topics: Option<Vec<String>>,
+}
+
+pub(super) struct Answer {
+    pub(super) cluster: Cluster,
+    body: Bytes,
+    peer: Option<SocketAddr>,
 }
 
 impl QueryRequest {
@@ -27,8 +33,8 @@ impl QueryRequest {
 
 impl Request for QueryRequest {
     const API: Api = Api::Metadata;
-    const CHANNEL: Channel = Channel::Own(0);
-    type Response = QueryResponse;
+    const CHANNEL: Channel = Channel::Leader;
+    type Response = Answer;
 
     fn encode(
         &mut self,
@@ -40,16 +46,19 @@ impl Request for QueryRequest {
         Ok(vec![metadata_request::encode(*header, names, false)?.into()])
     }
 
-    fn decode(&mut self, frame: &Bytes, sent: Sent, _: Instant) -> Result<(QueryResponse, Decoded), Error> {
+    fn decode(&mut self, frame: &Bytes, sent: Sent, _: Instant) -> Result<(Answer, Decoded), Error> {
         let body = metadata_response::response_body(frame, sent.correlation_id, sent.version)?;
         let wanted = self.topics.as_deref().filter(|_| self.named_in(sent.version).is_none());
         let (cluster, len) = Cluster::decode_answer(body, sent.version, wanted)?;
-        let listed =
-            cluster.nodes().iter().find(|node| self.broker.is_seed() && is_at(node, &self.broker, sent.peer));
-        let broker = listed.unwrap_or(&self.broker).clone();
-        let body = frame.slice_ref(&body[..len]);
-        Ok((QueryResponse { broker, cluster, api_version: sent.version, body }, Decoded::default()))
+        Ok((Answer { cluster, body: frame.slice_ref(&body[..len]), peer: sent.peer }, Decoded::default()))
     }
+}
+
+fn query_response(response: Response<Answer>) -> QueryResponse {
+    let Response { body: Answer { cluster, body, peer }, broker, version, .. } = response;
+    let listed = cluster.nodes().iter().find(|node| broker.is_seed() && is_at(node, &broker, peer));
+    let broker = listed.cloned().unwrap_or(broker);
+    QueryResponse { broker, cluster, api_version: version, body }
 }
 
 fn is_at(node: &Node, seed: &Node, peer: Option<SocketAddr>) -> bool {
@@ -98,7 +107,7 @@ impl Round {
         let now = dispatcher.now();
         if let Some(pending) = &self.pending {
             match pending.take()? {
-                Ok(response) => return Some(Ok(response.body)),
+                Ok(response) => return Some(Ok(query_response(response))),
                 Err(error) if error.is_verdict() || self.is_for_one => return Some(Err(error)),
                 Err(_) if now >= self.deadline && self.last_failure.is_some() => {}
                 Err(error) if self.untried.is_empty() && !self.may_retry && !error.is_retriable() => {
@@ -146,8 +155,9 @@ impl Round {
             return;
         };
         self.untried.retain(|other| other.id() != broker.id());
-        let request = QueryRequest { topics: self.topics.clone(), broker: broker.clone() };
+        let request = QueryRequest { topics: self.topics.clone() };
         let deadline = after(dispatcher.now(), self.patience).min(self.deadline);
-        self.pending = Some(dispatcher.send(request, Destination::Broker(broker), deadline));
+        self.pending =
+            Some(dispatcher.send_on(Channel::Own(0), request, Destination::Broker(broker), deadline));
     }
 }

@@ -32,7 +32,7 @@ use crate::{BrokerStats, Config, Error, Metadata, Stats};
 /// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
     context: Arc<Context>,
-    caller: Caller,
+    pub(super) caller: Caller,
     pub(super) keep_open: Arc<KeepOpen>,
 }
 

@@ -1,7 +1,7 @@
 //! The client side. Each module uses only those above it, and none uses the broker side.
 
 #![cfg_attr(
-    any(loom, not(all(feature = "consumer", feature = "producer"))),
+    any(loom, not(all(feature = "admin", feature = "consumer", feature = "producer"))),
     allow(dead_code, unused_imports, reason = "each feature uses a part of the engine")
 )]
 
@@ -17,8 +17,14 @@ mod query;
 
 mod asking;
 
-#[cfg(feature = "consumer")]
-mod offset_lookup;
+#[cfg(any(feature = "admin", feature = "consumer"))]
+mod partitions;
+
+#[cfg(any(feature = "admin", feature = "consumer"))]
+mod leaders;
+
+#[cfg(any(feature = "admin", feature = "consumer"))]
+mod committed;
 
 #[cfg(not(loom))]
 mod handle;
@@ -32,9 +38,14 @@ pub(crate) mod producer;
 #[cfg(feature = "consumer")]
 pub(crate) mod consumer;
 
+#[cfg(all(feature = "admin", not(loom)))]
+pub mod admin;
+
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use group_offsets::GroupOffsets;
 #[cfg(not(loom))]
 pub use handle::Client;
+#[cfg(any(feature = "admin", feature = "consumer"))]
+pub use partitions::{Position, TopicPartition};
 pub use query::{Query, QueryResponse};
 pub use stats::{BrokerStats, Distribution};

@@ -43,6 +43,9 @@ pub(super) enum History {
     Refusing(Box<[Refusal]>),
     /// The topic has had an error, but kept its routes, since then.
     FailingSince(Instant),
+    /// It is known to have been deleted, so an error gets no grace period.
+    #[cfg_attr(not(feature = "admin"), expect(dead_code))]
+    Deleted,
 }
 
 /// A partition whose entry was refused.
@@ -167,8 +170,9 @@ impl Merger<'_> {
     /// for a topic that is fine. So routes outlive retriable errors for a grace period.
     pub(super) fn fail(&self, old: Option<&Topic>, history: &History, head: TopicHead) -> Merged {
         let since = if let History::FailingSince(since) = history { *since } else { self.now };
-        let is_in_grace =
-            !head.error.rejects_topic() && self.now.saturating_duration_since(since) < self.grace;
+        let is_in_grace = !head.error.rejects_topic()
+            && !matches!(history, History::Deleted)
+            && self.now.saturating_duration_since(since) < self.grace;
         match old.filter(|old| is_in_grace && old.partition_count() > 0) {
             Some(old) => Merged {
                 head: TopicHead { error: head.error, ..old.head() },

@@ -181,6 +181,14 @@ impl Metadata {
         forgotten
     }
 
+    /// The next response that lacks the topic takes its routes away at once.
+    #[cfg(feature = "admin")]
+    pub(crate) fn note_deletion(&self, name: &str) {
+        if let Ok(mut writer) = self.shared.writer() {
+            writer.note_deletion(&self.shared, name);
+        }
+    }
+
     /// Asks the brokers, once, to create the topic unless it exists. Call it when a record is
     /// waiting for the topic; no other call, and no periodic refresh, ever creates one.
     ///

@@ -52,14 +52,14 @@ impl Metadata {
     }
 
     /// A [`refresh`](Self::refresh) for a state machine, which can't wait. It gives a ticket.
-    #[cfg(feature = "consumer")]
+    #[cfg(feature = "client")]
     pub(crate) fn begin_refresh(&self) -> u64 {
         self.shared.demand.request_refresh()
     }
 
-    #[cfg(feature = "consumer")]
-    pub(crate) fn is_refresh_over(&self, ticket: u64) -> bool {
-        UpdateGoal::Ticket(ticket).check(self).is_some()
+    #[cfg(feature = "client")]
+    pub(crate) fn refresh_outcome(&self, ticket: u64) -> Option<Result<Version, Error>> {
+        UpdateGoal::Ticket(ticket).check(self)
     }
 
     fn may_block(&self, timeout: Duration) -> Result<(), Error> {
@@ -76,7 +76,7 @@ impl Metadata {
         progress.ensure_open().err().map(Err).or_else(reached).or_else(|| progress.fatal_failure().map(Err))
     }
 
-    fn timeout_error(&self, timeout: Duration, what: &str) -> Error {
+    pub(crate) fn timeout_error(&self, timeout: Duration, what: &str) -> Error {
         let cause = self
             .last_failure()
             .map(|failure| format!("; the last fetch failed: {failure}"))

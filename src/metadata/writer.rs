@@ -47,6 +47,13 @@ impl Writer {
         draft.publish(None, &mut self.garbage);
     }
 
+    #[cfg(feature = "admin")]
+    pub(super) fn note_deletion(&mut self, shared: &Shared, name: &str) {
+        if let Some(entry) = shared.registry.entry(name) {
+            self.tracked.state(&entry).history = super::merge::History::Deleted;
+        }
+    }
+
     pub(super) fn forget(&mut self, shared: &Shared, name: &str) -> bool {
         let Some(entry) = shared.registry.remove_if(name, |_| true) else {
             return false;

@@ -19,6 +19,11 @@ pub(crate) struct Codec {
 }
 
 impl Codec {
+    #[cfg(feature = "embedded")]
+    pub(crate) fn at_default_level(compression: Compression) -> Self {
+        Self { compression, level: None }
+    }
+
     /// Java's key for the codec's level comes before librdkafka's for all codecs.
     pub(crate) fn from_config(config: &Config) -> Result<Self, String> {
         let compression = config.compression_type;

@@ -13,7 +13,7 @@ pub(super) const MAGIC: u8 = 2;
 /// The checksum starts here, so that a broker can stamp offset and leader epoch without redoing it.
 pub(super) const CHECKED_FROM: usize = 21;
 
-const CODEC_BITS: i16 = 0b111;
+pub(super) const CODEC_BITS: i16 = 0b111;
 const APPEND_TIME_BIT: i16 = 1 << 3;
 pub(super) const TRANSACTIONAL_BIT: i16 = 1 << 4;
 

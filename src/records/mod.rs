@@ -1,14 +1,15 @@
 //! Record batches (format v2): their header, their records and their compression.
 
 mod batch;
-#[cfg(feature = "producer")]
+#[cfg(any(feature = "embedded", feature = "producer"))]
+#[cfg_attr(not(feature = "producer"), allow(dead_code, reason = "the cleaner has no levels and no workers"))]
 mod compressing;
 mod decompressing;
 mod fault;
 mod header;
 #[cfg(feature = "consumer")]
 mod legacy;
-#[cfg(all(feature = "lz4", feature = "producer"))]
+#[cfg(all(feature = "lz4", any(feature = "embedded", feature = "producer")))]
 mod lz4;
 #[cfg(any(feature = "consumer", feature = "embedded"))]
 mod reading;
@@ -20,7 +21,7 @@ mod splitting;
 #[cfg(any(feature = "embedded", feature = "producer", test))]
 mod writing;
 
-#[cfg(feature = "producer")]
+#[cfg(any(feature = "embedded", feature = "producer"))]
 pub(crate) use compressing::{Codec, Compressor};
 pub(crate) use header::BatchHeader;
 #[cfg(any(feature = "embedded", feature = "producer", test))]

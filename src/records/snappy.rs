@@ -9,7 +9,7 @@ const MAGIC_BYTES: usize = 8;
 const MAX_RATIO: usize = 22;
 
 /// `output` must have room for a fifth more than `input`.
-#[cfg(feature = "producer")]
+#[cfg(any(feature = "embedded", feature = "producer"))]
 pub(super) fn compress(
     encoder: &mut snap::raw::Encoder,
     input: &[u8],

@@ -76,3 +76,23 @@ impl BatchHeader {
         header.copy_from_slice(&self.sealed_over(&[payload]));
     }
 }
+
+/// What compaction changes.
+#[cfg(feature = "embedded")]
+impl BatchHeader {
+    const DELETE_HORIZON_BIT: i16 = 1 << 6;
+
+    /// From when on its tombstones may go. It is kept in place of the base timestamp (KIP-534).
+    pub(crate) fn delete_horizon(&self) -> Option<i64> {
+        (self.attributes & Self::DELETE_HORIZON_BIT != 0).then_some(self.base_timestamp)
+    }
+
+    pub(crate) fn set_delete_horizon(&mut self, time: i64) {
+        self.attributes |= Self::DELETE_HORIZON_BIT;
+        self.base_timestamp = time;
+    }
+
+    pub(crate) fn set_uncompressed(&mut self) {
+        self.attributes &= !super::header::CODEC_BITS;
+    }
+}

@@ -11,13 +11,9 @@ use crate::{Cluster, Error, ErrorCode, NodeId, Topic, TopicId};
 /// The most topics that one request may name.
 const MAX_TOPICS: usize = 1 << 20;
 /// With no authorizer, every operation is allowed. Each bit is one operation.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-const NOT_ASKED: i32 = i32::MIN;
-
-pub(crate) fn cluster_operations(is_asked: bool) -> i32 {
-    if is_asked { CLUSTER_OPERATIONS } else { NOT_ASKED }
-}
+pub(crate) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(crate) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub(crate) const NOT_ASKED: i32 = i32::MIN;
 
 /// The lists are sorted, without repeats.
 pub(crate) enum Wanted<'a> {
@@ -125,6 +121,9 @@ pub(crate) struct AnswerWriter<'a> {
     /// The live brokers that have the listener on which the question came.
     listed: &'a Nodes,
     all_live_are_listed: bool,
+    /// What the asker may do to the next topic, and to the cluster.
+    pub(crate) topic_operations: i32,
+    pub(crate) cluster_operations: i32,
 }
 
 impl<'a> AnswerWriter<'a> {
@@ -157,7 +156,14 @@ impl<'a> AnswerWriter<'a> {
             writer.bytes.put_i32(cluster.controller_id().map_or(NONE, NodeId::get));
         }
         writer.count(Some(topics));
-        Self { writer, question, listed, all_live_are_listed: listed.all().len() == cluster.nodes().len() }
+        Self {
+            writer,
+            question,
+            listed,
+            all_live_are_listed: listed.all().len() == cluster.nodes().len(),
+            topic_operations: TOPIC_OPERATIONS,
+            cluster_operations: CLUSTER_OPERATIONS,
+        }
     }
 
     pub(crate) fn failed_topic(&mut self, name: Option<&str>, id: Option<TopicId>, error: ErrorCode) {
@@ -212,7 +218,7 @@ impl<'a> AnswerWriter<'a> {
 
     fn end_topic(&mut self) {
         if self.question.version >= 8 {
-            let operations = if self.question.topic_operations { TOPIC_OPERATIONS } else { NOT_ASKED };
+            let operations = if self.question.topic_operations { self.topic_operations } else { NOT_ASKED };
             self.writer.bytes.put_i32(operations);
         }
         self.writer.no_tags();
@@ -332,7 +338,9 @@ impl<'a> AnswerWriter<'a> {
     /// `error` can be said only from v13.
     pub(crate) fn finish(mut self, error: ErrorCode) -> Vec<u8> {
         if (8..=10).contains(&self.question.version) {
-            self.writer.bytes.put_i32(cluster_operations(self.question.cluster_operations));
+            let operations =
+                if self.question.cluster_operations { self.cluster_operations } else { NOT_ASKED };
+            self.writer.bytes.put_i32(operations);
         }
         if self.question.version >= 13 {
             self.writer.bytes.put_i16(error.get());

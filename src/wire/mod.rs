@@ -7,7 +7,7 @@ mod fingerprint;
 mod frame;
 #[cfg(any(feature = "client", feature = "controller"))]
 #[cfg_attr(
-    not(all(feature = "consumer", feature = "embedded", feature = "producer")),
+    not(all(feature = "admin", feature = "consumer", feature = "embedded", feature = "producer")),
     allow(dead_code, reason = "each side uses a part")
 )]
 pub(crate) mod messages;

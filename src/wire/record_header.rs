@@ -30,6 +30,11 @@ impl<'a> Header<'a> {
         Self { key: key.as_bytes(), value: None }
     }
 
+    /// A header of any bytes, as [`raw_key`](Self::raw_key) and [`value`](Self::value) give them.
+    pub fn raw(key: &'a [u8], value: Option<&'a [u8]>) -> Self {
+        Self { key, value }
+    }
+
     /// The key. No broker checks that it is UTF-8; as in Java, bytes that aren't read as U+FFFD.
     pub fn key(&self) -> Cow<'a, str> {
         String::from_utf8_lossy(self.key)

@@ -14,6 +14,7 @@ mod events;
 mod failures;
 mod fairness;
 mod figures;
+mod formats;
 mod groups;
 mod handle;
 mod logins;

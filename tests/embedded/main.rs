@@ -3,9 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/warnings.rs"]
+mod warnings;
+
+mod access;
 mod admin;
 #[cfg(unix)]
 mod command;
+mod compaction;
 mod connections;
 mod controls;
 mod data_folder;
@@ -13,7 +18,10 @@ mod faults;
 mod fetch;
 mod fetch_sessions;
 mod groups;
+mod listeners;
+mod other_requests;
 mod produce;
 mod requests;
+mod seeding;
 mod transactions;
 mod versions;

@@ -73,6 +73,38 @@ fn consumer_handle_futures(
     send(stream.poll_event_async(WAIT));
 }
 
+fn admin_futures(admin: &admin::Admin, topic: admin::NewTopic, acl: acl::Acl, partition: &TopicPartition) {
+    let resource = || admin::ConfigResource::AllBrokers;
+    send(admin.create_topics_async([topic.clone()], WAIT));
+    send(admin.create_topics_if_missing_async([topic.clone()], WAIT));
+    send(admin.validate_topics_async([topic], WAIT));
+    send(admin.grow_topics_async([("t", 1)], WAIT));
+    send(admin.delete_topics_async(["t"], WAIT));
+    send(admin.describe_topics_async(["t"], WAIT));
+    send(admin.topic_exists_async("t", WAIT));
+    send(admin.list_topics_async(WAIT));
+    send(admin.describe_cluster_async(WAIT));
+    send(admin.describe_configs_async([resource()], WAIT));
+    send(admin.alter_configs_async([(resource(), admin::ConfigChanges::new())], WAIT));
+    send(admin.elect_leaders_async(admin::Election::Preferred, [partition], WAIT));
+    send(admin.reassign_partitions_async([(partition, [1])], WAIT));
+    send(admin.cancel_reassignments_async([partition], WAIT));
+    send(admin.list_reassignments_async(WAIT));
+    send(admin.list_offsets_async([(partition, Position::End)], WAIT));
+    send(admin.delete_records_async([(partition, Position::End)], WAIT));
+    send(admin.list_groups_async(WAIT));
+    send(admin.describe_groups_async(["g"], WAIT));
+    send(admin.delete_groups_async(["g"], WAIT));
+    send(admin.group_offsets_async("g", WAIT));
+    send(admin.reset_group_offsets_async("g", [(partition, Position::End)], WAIT));
+    send(admin.delete_group_offsets_async("g", [partition], WAIT));
+    send(admin.list_transactions_async(WAIT));
+    send(admin.describe_transactions_async(["t"], WAIT));
+    send(admin.create_acls_async([acl.clone()], WAIT));
+    send(admin.list_acls_async(acl::AclFilter::any(), WAIT));
+    send(admin.delete_acls_async([acl], WAIT));
+}
+
 fn cluster_iterators(cluster: &Cluster, topic: &Topic) {
     shareable(cluster.topics());
     shareable(cluster.partitions_on(NodeId::new(1)));

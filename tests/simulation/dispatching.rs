@@ -221,7 +221,9 @@ fn a_code_is_retried_until_the_deadline_if_its_table_says_so_and_is_otherwise_th
     let refusals = |code, times| vec![(Api::InitProducerId, Fault::Refuse(code)); times];
     let mut call = |faults| {
         world.faults = faults;
-        let awaited = caller.send(InitProducerIdRequest::default(), Destination::AnyBroker, secs(20));
+        let awaited = caller.script(secs(20), async |script| {
+            script.ask(InitProducerIdRequest::default(), Destination::AnyBroker).await
+        });
         let start = now();
         (world.block_on(awaited.wait_async(Duration::MAX)).unwrap().map(|it| it.body.error), now() - start)
     };

@@ -1,20 +1,25 @@
 //! The flags. They follow kcat's.
 
+mod admin;
+mod records;
+mod servers;
+
 use std::env;
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
 use kmeta::{Node, StandardPartitioner};
 
-use crate::separator::Separator;
-use crate::values::{
-    HeaderFlag, Offset, count, header, offset, rewrite, seconds, socket_address, topic_shape,
+use crate::values::{rewrite, seconds};
+pub use admin::{
+    Administer, Consent, CreateTopics, GroupAction, Groups, Offsets, ResetGroup, TopicAction, TopicConfig,
+    Topics,
 };
+pub use records::{Consume, Perf, Produce};
+pub use servers::{RunCluster, RunNode};
 
 /// Shows a Kafka cluster's metadata: which partition, which leader, which address.
 #[derive(Parser)]
@@ -40,7 +45,8 @@ impl Cli {
         for word in env::args_os() {
             has_flags_ended |= word == "--";
             // clap drops an `=` that follows a flag, which here is the whole value.
-            words.push(if word == "-K=" && !has_flags_ended { "-K==".into() } else { word });
+            let is_bare = !has_flags_ended && (word == "-K=" || word == "-D=");
+            words.push(if is_bare { format!("{}=", word.display()).into() } else { word });
         }
         let mut cli = Self::parse_from(words);
         if let Some(connect) = cli.command.connect() {
@@ -76,8 +82,26 @@ pub enum Command {
     /// Print a topic's records, one a line, until Ctrl-C
     #[command(after_help = "Examples:
   kmeta consume -b localhost:9092 -t greetings -e
-  kmeta consume -F client.properties -t orders -G billing -K '\\t'")]
+  kmeta consume -F client.properties -t orders -G billing -K '\\t'
+  kmeta consume -b localhost:9092 -t orders -o -10 -e -f '%p:%o:%s\\n'")]
     Consume(Consume),
+    /// List, create, grow, configure and delete topics
+    #[command(after_help = "Examples:
+  kmeta topics create -b localhost:9092 -t orders --partitions 6 --replicas 3
+  kmeta topics config -b localhost:9092 -t orders --set retention.ms=86400000
+  kmeta topics delete -b localhost:9092 -t orders")]
+    Topics(Topics),
+    /// List, describe, reset and delete consumer groups
+    #[command(after_help = "Examples:
+  kmeta groups describe -b localhost:9092 -G billing
+  kmeta groups reset -b localhost:9092 -G billing -t orders -o beginning --dry-run")]
+    Groups(Groups),
+    /// Show where each partition begins and ends
+    #[command(after_help = "Example:\n  kmeta offsets -b localhost:9092 -t orders -o s@1767225600000")]
+    Offsets(Offsets),
+    /// Produce for a set time, and show the rate, the latency and the CPU time for a record
+    #[command(after_help = "Example:\n  kmeta perf -b localhost:9092 -t scratch --duration 30 --rate 100000")]
+    Perf(Perf),
     /// Run a cluster on loopback for tests and development, until Ctrl-C
     #[command(after_help = "Examples:
   kmeta cluster --topic orders:6:3
@@ -103,6 +127,13 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn is_quiet(&self) -> bool {
+        matches!(
+            self,
+            Self::Produce(Produce { quiet: true, .. }) | Self::Consume(Consume { quiet: true, .. })
+        )
+    }
+
     fn connect(&mut self) -> Option<&mut Connect> {
         match self {
             Self::Describe(args) => Some(&mut args.source.connect),
@@ -110,6 +141,10 @@ impl Command {
             Self::Watch(args) => Some(&mut args.connect),
             Self::Produce(args) => Some(&mut args.connect),
             Self::Consume(args) => Some(&mut args.connect),
+            Self::Topics(args) => Some(&mut args.common.connect),
+            Self::Groups(args) => Some(&mut args.common.connect),
+            Self::Offsets(args) => Some(&mut args.common.connect),
+            Self::Perf(args) => Some(&mut args.connect),
             Self::Cluster(_) | Self::Node(_) | Self::Demo | Self::Completions { .. } => None,
         }
     }
@@ -217,125 +252,6 @@ pub struct Watch {
     /// Print one JSON object for each event
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Produce {
-    #[command(flatten)]
-    pub connect: Connect,
-    /// The topic; it is created if the brokers allow that
-    #[arg(short, long, allow_hyphen_values = true)]
-    pub topic: String,
-    /// What comes before the first SEP of a line is its key; \t is a tab, and \xNN any byte
-    #[arg(short = 'K', long, value_name = "SEP", allow_hyphen_values = true)]
-    #[arg(value_parser = OsStringValueParser::new().map(Separator::to_find))]
-    pub key_separator: Option<Separator>,
-    /// Send to this partition, whatever the key; -1 leaves it to the partitioner
-    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
-    #[arg(value_parser = clap::value_parser!(i32).range(-1..))]
-    partition: Option<i32>,
-    /// Give each record this header, which is null without the =; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "KEY=VALUE", allow_hyphen_values = true)]
-    #[arg(value_parser = OsStringValueParser::new().try_map(header))]
-    pub headers: Vec<HeaderFlag>,
-    /// Compress with gzip, snappy, lz4 or zstd
-    #[arg(short = 'z', long, value_name = "CODEC")]
-    pub compression: Option<String>,
-    /// Send an empty key or value as null, which makes a tombstone
-    #[arg(short = 'Z', long)]
-    pub empty_is_null: bool,
-}
-
-impl Produce {
-    pub fn partition(&self) -> Option<i32> {
-        self.partition.filter(|number| *number >= 0)
-    }
-}
-
-#[derive(Args)]
-pub struct Consume {
-    #[command(flatten)]
-    pub connect: Connect,
-    /// The topic
-    #[arg(short, long, allow_hyphen_values = true)]
-    pub topic: String,
-    /// Read as a member of this group, from its offsets, and commit what has been printed
-    #[arg(short = 'G', long, allow_hyphen_values = true)]
-    pub group: Option<String>,
-    /// Start at beginning (the default), end, stored, an offset, -N from the end, or s@MILLISECONDS
-    /// since 1970; stop before e@MILLISECONDS. May be repeated
-    #[arg(short, long = "offset", value_name = "OFFSET", allow_negative_numbers = true, value_parser = offset)]
-    pub offsets: Vec<Offset>,
-    /// Exit at the end that each partition has when it is first read
-    #[arg(short, long)]
-    pub exit_at_end: bool,
-    /// Print each record's key and SEP before its value; \t is a tab, \n a newline, and \xNN any byte
-    #[arg(short = 'K', long, value_name = "SEP", allow_hyphen_values = true)]
-    #[arg(value_parser = OsStringValueParser::new().map(Separator::to_print))]
-    pub key_separator: Option<Separator>,
-    /// Read only this partition; -1 is all. Not with -G
-    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
-    #[arg(value_parser = clap::value_parser!(i32).range(-1..))]
-    partition: Option<i32>,
-    /// Exit after this many records; 0 is no limit
-    #[arg(short, long, value_name = "N", allow_negative_numbers = true, value_parser = count)]
-    pub count: Option<u64>,
-}
-
-impl Consume {
-    pub fn partition(&self) -> Option<i32> {
-        self.partition.filter(|number| *number >= 0)
-    }
-}
-
-#[derive(Args)]
-pub struct RunCluster {
-    /// How many brokers
-    #[arg(long, value_name = "N", default_value = "3")]
-    pub brokers: usize,
-    /// The port of broker 1; the others follow it. With 0, each takes a free one
-    #[arg(long, value_name = "PORT", default_value = "0")]
-    pub port: u16,
-    /// Create this topic unless it exists, with 1 partition and 1 replica unless given; may be repeated
-    #[arg(short, long = "topic", value_name = "NAME:PARTITIONS:REPLICAS", value_parser = topic_shape)]
-    pub topics: Vec<(String, i32, i32)>,
-    /// Racks, separated by commas, which the brokers take in turn
-    #[arg(long, value_name = "RACK", value_delimiter = ',')]
-    pub racks: Vec<String>,
-    /// Keep topics and records in this folder, and not in a temporary one
-    #[arg(long, value_name = "FOLDER")]
-    pub data_dir: Option<PathBuf>,
-    /// The level of transaction.version; with 0 or 1, producers use the protocol of Kafka 3
-    #[arg(long, value_name = "LEVEL", default_value = "2")]
-    pub transaction_version: i16,
-    /// Set a broker setting, under Kafka's name for it
-    #[arg(short = 'X', value_name = "KEY=VALUE")]
-    pub settings: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct RunNode {
-    /// ZooKeeper's servers, separated by commas, and a path that no Kafka cluster uses
-    #[arg(long, value_name = "HOST:PORT[/CHROOT]")]
-    pub zookeeper: String,
-    /// The broker id; without it, a new one from 1001 up
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
-    pub id: Option<i32>,
-    /// Where to listen; there is no authentication. Port 0 takes a free one
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0", value_parser = socket_address)]
-    pub listen: SocketAddr,
-    /// The host by which others reach this node, if not the one on which it listens
-    #[arg(long, value_name = "HOST")]
-    pub advertise: Option<String>,
-    /// This node's rack
-    #[arg(long, value_name = "RACK")]
-    pub rack: Option<String>,
-    /// How long this node may be silent before it counts as dead
-    #[arg(long, value_name = "SECONDS", default_value = "18", value_parser = seconds)]
-    pub session_timeout: Duration,
-    /// Set a broker setting, under Kafka's name for it
-    #[arg(short = 'X', value_name = "KEY=VALUE")]
-    pub settings: Vec<String>,
 }
 
 #[cfg(test)]

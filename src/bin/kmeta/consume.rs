@@ -1,9 +1,12 @@
 //! `kmeta consume`.
 
+mod outage;
 mod output;
 mod plan;
 mod spans;
+mod template;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,11 +16,13 @@ use kmeta::{Config, Consumer, Rebalance, TopicHandle, TopicPartition};
 use crate::args::Consume;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
-use crate::text::note;
+use crate::text::{note, warn};
 use crate::values::Start;
+use outage::Outage;
 use output::Output;
 use plan::Plan;
 use spans::Spans;
+pub use template::Template;
 
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 const COMMIT_EVERY: Duration = Duration::from_secs(5);
@@ -52,7 +57,7 @@ impl Reading {
             consumer.commit_offsets(offsets, timeout)
         };
         if let Err(error) = committed {
-            note(&format!("warning: {error}"));
+            warn(error);
         }
         Ok(())
     }
@@ -73,16 +78,19 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
     if plan.start == Start::Stored && consumer.commit(timeout).is_err() {
         return Err(Failure::Usage("-o stored needs -G GROUP, or the setting group.id".into()));
     }
-    let topic = consumer.metadata().await_partition(&args.topic, args.partition().unwrap_or(0), timeout)?;
+    let mut topics = Vec::new();
+    for name in BTreeSet::from_iter(&args.topics) {
+        topics.push(consumer.metadata().await_partition(name, args.partition().unwrap_or(0), timeout)?);
+    }
     let reading = Arc::new(Mutex::new(Reading {
-        output: Output::new(args.key_separator.clone()),
+        output: Output::new(args, consumer.metadata()),
         spans: Spans::new(plan),
         is_assigned: args.group.is_none(),
     }));
     if args.group.is_some() {
         subscribe(&mut consumer, args, plan, reading.clone())?;
     }
-    let printed = print(&mut consumer, args, plan, &topic, &reading);
+    let printed = print(&mut consumer, args, plan, &topics, &reading);
     // A member commits as it gives up its partitions.
     if plan.commits && args.group.is_none() {
         // If stdout has failed, so has `print`.
@@ -97,22 +105,20 @@ fn print(
     consumer: &mut Consumer,
     args: &Consume,
     plan: Plan,
-    topic: &TopicHandle,
+    topics: &[TopicHandle],
     reading: &Mutex<Reading>,
 ) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
-    let mut left = args.count.unwrap_or(u64::MAX);
-    let mut known_partitions = 0;
+    let mut printed = 0;
+    let mut known_partitions = vec![0; topics.len()];
+    let mut outage = Outage::new(args.connect.timeout);
     let mut committed_at = Instant::now();
     let mut has_uncommitted = false;
     let mut patience = Duration::ZERO;
-    while left > 0 && !interrupt.has_come() {
-        if args.group.is_none()
-            && let Ok(count) = topic.with_topic(|topic| topic.partition_count())
-            && count > known_partitions
-        {
-            assign(consumer, args, plan, &mut lock(reading).spans, known_partitions, count)?;
-            known_partitions = count;
+    while printed < args.count.unwrap_or(u64::MAX) && !interrupt.has_come() {
+        // Not for each record, since there may be many topics.
+        if args.group.is_none() && (!patience.is_zero() || printed.is_multiple_of(REVIEW_EVERY)) {
+            assign(consumer, args, plan, &mut lock(reading).spans, topics, &mut known_partitions)?;
         }
         if has_uncommitted && committed_at.elapsed() > COMMIT_EVERY {
             lock(reading).commit(consumer, args.connect.timeout)?;
@@ -123,19 +129,23 @@ fn print(
         let mut reading = lock(reading);
         if let Some(record) = polled.inspect_err(|_| drop(reading.output.flush()))? {
             patience = Duration::ZERO;
+            outage.note_record();
             if !reading.spans.admit(consumer, &record)? {
                 continue;
             }
             reading.output.print(&record)?;
-            left -= 1;
+            printed += 1;
             has_uncommitted = plan.commits;
-            if !left.is_multiple_of(REVIEW_EVERY) {
+            if !printed.is_multiple_of(REVIEW_EVERY) {
                 continue;
             }
         } else {
             // Whoever reads the lines is waiting for them.
             reading.output.flush()?;
             patience = CHECK_EVERY;
+            if plan.stops_at_end {
+                outage.check(consumer)?;
+            }
         }
         if reading.is_assigned && reading.spans.review(consumer)? {
             break;
@@ -150,14 +160,22 @@ fn assign(
     args: &Consume,
     plan: Plan,
     spans: &mut Spans,
-    known: usize,
-    count: usize,
+    topics: &[TopicHandle],
+    known: &mut [usize],
 ) -> Result<(), Failure> {
-    let numbers = (0..count as i32).filter(|number| args.partition().is_none_or(|only| only == *number));
-    consumer.assign(numbers.clone().map(|number| (&*args.topic, number)))?;
-    let start = if known == 0 { plan.start } else { Start::Beginning };
-    for number in numbers.filter(|number| *number as usize >= known) {
-        spans.take_up(consumer, TopicPartition::new(&args.topic, number), start)?;
+    for (topic, known) in topics.iter().zip(known) {
+        let count = topic.with_topic(|topic| topic.partition_count()).unwrap_or(0);
+        let numbers = (*known as i32..count as i32)
+            .filter(|number| args.partition().is_none_or(|only| only == *number));
+        let added = Vec::from_iter(numbers.map(|number| TopicPartition::new(topic.name(), number)));
+        let start = if *known == 0 { plan.start } else { Start::Beginning };
+        *known = count.max(*known);
+        if !added.is_empty() {
+            consumer.assign(Vec::from_iter(consumer.assignment().chain(&added).cloned()))?;
+        }
+        for key in added {
+            spans.take_up(consumer, key, start)?;
+        }
     }
     Ok(())
 }
@@ -189,5 +207,5 @@ fn subscribe(
             _ => {}
         }
     });
-    Ok(consumer.subscribe([&args.topic])?)
+    Ok(consumer.subscribe(&args.topics)?)
 }

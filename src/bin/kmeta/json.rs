@@ -7,15 +7,19 @@ use serde_json::{Value, json};
 
 use crate::text::is_unsafe;
 
-/// Writes one line. JSON itself would let DEL and the C1 controls through to a terminal.
 pub fn write_line(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    write(out, value).and_then(|()| writeln!(out))
+}
+
+/// JSON itself would let DEL and the C1 controls through to a terminal.
+pub fn write(out: &mut impl Write, value: &Value) -> io::Result<()> {
     let text = value.to_string();
     let mut written = 0;
     for (position, c) in text.char_indices().filter(|(_, c)| is_unsafe(*c)) {
         write!(out, "{}\\u{:04x}", &text[written..position], u32::from(c))?;
         written = position + c.len_utf8();
     }
-    writeln!(out, "{}", &text[written..])
+    write!(out, "{}", &text[written..])
 }
 
 pub fn id(id: Option<NodeId>) -> i32 {

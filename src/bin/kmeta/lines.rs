@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use crate::failure::Failure;
+use crate::separator::Separator;
 
 /// Brokers refuse whole records above 1 MiB by default.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -11,11 +12,23 @@ pub struct Lines<R> {
     input: BufReader<R>,
     line: Vec<u8>,
     number: u64,
+    /// What ends a record, if no line does. It isn't empty.
+    delimiter: Option<Vec<u8>>,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(input: R) -> Self {
-        Self { input: BufReader::with_capacity(64 * 1024, input), line: Vec::new(), number: 0 }
+        Self {
+            input: BufReader::with_capacity(64 * 1024, input),
+            line: Vec::new(),
+            number: 0,
+            delimiter: None,
+        }
+    }
+
+    /// With a delimiter, all other bytes are kept as they are.
+    pub fn ending_with(self, delimiter: Option<&Separator>) -> Self {
+        Self { delimiter: delimiter.map(|it| it.as_bytes().to_vec()), ..self }
     }
 
     /// Whether the next line can be had without waiting for the input.
@@ -27,7 +40,10 @@ impl<R: Read> Lines<R> {
     pub fn next(&mut self) -> Result<Option<(u64, &[u8])>, Failure> {
         self.line.clear();
         self.number += 1;
-        if self.input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line)? == 0 {
+        let end = self.delimiter.as_deref().unwrap_or(b"\n");
+        let mut input = self.input.by_ref().take(MAX_LINE_BYTES + 1);
+        while input.read_until(end[end.len() - 1], &mut self.line)? > 0 && !self.line.ends_with(end) {}
+        if self.line.is_empty() {
             return Ok(None);
         }
         if self.line.len() as u64 > MAX_LINE_BYTES {
@@ -36,6 +52,9 @@ impl<R: Read> Lines<R> {
                 self.number,
                 MAX_LINE_BYTES >> 20
             )));
+        }
+        if self.delimiter.is_some() {
+            return Ok(Some((self.number, self.line.strip_suffix(end).unwrap_or(&self.line))));
         }
         let line = self.line.strip_suffix(b"\r\n").or(self.line.strip_suffix(b"\n")).unwrap_or(&self.line);
         Ok(Some((

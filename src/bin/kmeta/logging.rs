@@ -11,16 +11,23 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::args::{Cli, Command};
+use crate::text::hush_warnings;
 
 /// The library logs this for each attempt, so several times a second during an outage.
 const REFRESH_FAILED: &str = "metadata refresh failed";
 const REFRESH_FAILED_EVERY: Duration = Duration::from_secs(60);
 
 pub fn start(cli: &Cli) {
+    if cli.command.is_quiet() {
+        hush_warnings();
+    }
     // These have no other way to tell of an election, a missing topic, a cut log or a malformed node.
     let usual_level = match &cli.command {
+        command if command.is_quiet() => None,
         Command::Node(_) => Some(Level::INFO),
-        Command::Cluster(_) | Command::Consume(_) | Command::Produce(_) => Some(Level::WARN),
+        Command::Cluster(_) | Command::Consume(_) | Command::Produce(_) | Command::Perf(_) => {
+            Some(Level::WARN)
+        }
         Command::Describe(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
         Command::Watch(args) => args.store.zookeeper.as_ref().map(|_| Level::WARN),
         _ => None,

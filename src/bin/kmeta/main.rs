@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod admin;
 mod args;
 mod cluster;
 mod compare;
@@ -15,7 +16,9 @@ mod json;
 mod lines;
 mod logging;
 mod node;
+mod perf;
 mod produce;
+mod record_json;
 mod route;
 mod separator;
 mod source;
@@ -45,6 +48,10 @@ fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&args, out),
         Command::Consume(args) => consume::run(&args),
         Command::Produce(args) => produce::run(args),
+        Command::Topics(args) => admin::topics::run(&args, out),
+        Command::Groups(args) => admin::groups::run(&args, out),
+        Command::Offsets(args) => admin::offsets::run(&args, out),
+        Command::Perf(args) => perf::run(&args, out),
         Command::Cluster(args) => cluster::run(args, out),
         Command::Node(args) => node::run(args, out),
         Command::Demo => demo::run(out),

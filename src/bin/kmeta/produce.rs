@@ -3,6 +3,7 @@
 mod outlook;
 mod transaction;
 
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,7 @@ use crate::args::Produce;
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
 use crate::lines::Lines;
+use crate::record_json::JsonRecord;
 use crate::source::print_warnings;
 use crate::text::{count, note};
 use crate::values::HeaderFlag;
@@ -34,8 +36,9 @@ struct Tally {
 }
 
 impl Tally {
-    fn new() -> Arc<Self> {
-        Arc::new(Self { failed: 0.into(), outlook: Outlook::default(), progress: ProgressBar::new_spinner() })
+    fn new(args: &Produce) -> Arc<Self> {
+        let progress = if args.quiet { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+        Arc::new(Self { failed: 0.into(), outlook: Outlook::default(), progress })
     }
 
     fn failed(&self) -> u64 {
@@ -44,6 +47,10 @@ impl Tally {
 
     fn fail(&self, line: u64, error: &Error) {
         self.outlook.note_failure(line, error);
+        self.report(line, error);
+    }
+
+    fn report(&self, line: u64, error: &dyn Display) {
         if self.failed.fetch_add(1, Ordering::Relaxed) < SHOWN_FAILURES {
             self.progress.suspend(|| note(&format!("line {line}: {error}")));
         }
@@ -83,7 +90,7 @@ pub fn run(args: Produce) -> Result<(), Failure> {
     }
     let producer = Producer::connect(config)?;
     let interrupt = Interrupt::catch()?;
-    let tally = Tally::new();
+    let tally = Tally::new(&args);
 
     // On its own thread, since nothing can interrupt a read of stdin.
     let sender = producer.with_listener(tally.clone().listener());
@@ -134,7 +141,7 @@ fn feed(
 ) -> Result<(), Failure> {
     let headers: Vec<_> = args.headers.iter().map(header).collect();
     let mut probe = Probe::new(args, metadata);
-    let mut lines = Lines::new(io::stdin().lock());
+    let mut lines = Lines::new(io::stdin().lock()).ending_with(args.delimiter.as_ref());
     while let Some((number, line)) = lines.next()? {
         if number == 1 {
             await_topic(args, metadata)?;
@@ -142,8 +149,21 @@ fn feed(
         if let Some(why) = tally.outlook.why_hopeless(&mut probe) {
             return Err(Failure::Failed(format!("gave up at line {number}: {why}")));
         }
-        tally.outlook.note_send(number);
-        send(number, record(args, line).headers(&headers).tag(number))?;
+        if !args.json {
+            tally.outlook.note_send(number);
+            send(number, record(args, line).headers(&headers).tag(number))?;
+        } else if !line.trim_ascii().is_empty() {
+            match JsonRecord::parse(line) {
+                Ok(parsed) => {
+                    let headers = Vec::from_iter(parsed.headers().chain(headers.iter().copied()));
+                    let record = json_record(args, &parsed, metadata)
+                        .map_err(|why| Failure::Failed(format!("gave up at line {number}: {why}")))?;
+                    tally.outlook.note_send(number);
+                    send(number, record.headers(&headers).tag(number))?;
+                }
+                Err(why) => tally.report(number, &why),
+            }
+        }
     }
     Ok(())
 }
@@ -175,4 +195,40 @@ fn record<'a>(args: &'a Produce, line: &'a [u8]) -> Record<'a> {
         }
     }
     if is_given(value) { record.value(value) } else { record }
+}
+
+/// A partition that the topic lacks is an error, where the producer would wait for it to be added.
+fn json_record<'a>(
+    args: &'a Produce,
+    parsed: &'a JsonRecord,
+    metadata: &Metadata,
+) -> Result<Record<'a>, String> {
+    let field =
+        |field: &'a Option<Vec<u8>>| field.as_ref().filter(|it| !(it.is_empty() && args.empty_is_null));
+    let mut record =
+        Record::new(&args.topic).optional_key(field(&parsed.key)).optional_value(field(&parsed.value));
+    if let Some(timestamp) = parsed.timestamp {
+        record = record.timestamp(timestamp);
+    }
+    let own = parsed.partition.filter(|_| args.keeps_partitions());
+    let is_missing = |number| {
+        metadata
+            .snapshot()
+            .topic(&args.topic)
+            .is_some_and(|it| it.partition_count() > 0 && it.partition(number).is_none())
+    };
+    if let Some(number) = own.filter(|number| is_missing(*number)) {
+        // The topic may just have grown.
+        metadata.refresh(args.connect.timeout).map_err(|error| error.to_string())?;
+        if is_missing(number) {
+            return Err(format!(
+                "topic {:?} has no partition {number}; grow it, or let the keys choose with -p -1",
+                args.topic
+            ));
+        }
+    }
+    Ok(match own.or(args.partition()) {
+        Some(partition) => record.partition(partition),
+        None => record,
+    })
 }

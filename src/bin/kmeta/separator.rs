@@ -1,4 +1,4 @@
-//! The value of `-K`, with kcat's escapes. kcat knows more of them in what it prints than in what it reads.
+//! The values of `-K` and `-D`, with kcat's escapes. kcat knows more of them in what it prints than in what it reads.
 
 use std::ffi::OsString;
 
@@ -8,23 +8,16 @@ pub struct Separator(Vec<u8>);
 impl Separator {
     /// Knows `\t`, `\n` and `\xNN`. Any other backslash stands for itself.
     pub fn to_find(text: OsString) -> Self {
-        Self(unescape(text.as_encoded_bytes(), |escape| match escape {
-            [b't', rest @ ..] => Some((b'\t', rest)),
-            [b'n', rest @ ..] => Some((b'\n', rest)),
-            [b'x', digits @ ..] => number(digits, 16),
-            _ => None,
-        }))
+        Self(unescape(text.as_encoded_bytes(), basic_escape))
     }
 
     /// In what those leave, it also knows `\r` and numbers as in C, and drops any other backslash.
     pub fn to_print(text: OsString) -> Self {
-        Self(unescape(&Self::to_find(text).0, |escape| match escape {
-            [b'r', rest @ ..] => Some((b'\r', rest)),
-            [b'0', ..] => number(escape, 8),
-            [b'1'..=b'9', ..] => number(escape, 10),
-            [] | [b'x', ..] => None,
-            [other, rest @ ..] => Some((*other, rest)),
-        }))
+        Self(unescape(&Self::to_find(text).0, other_escape))
+    }
+
+    pub fn to_end_records(text: OsString) -> Result<Self, &'static str> {
+        Some(Self::to_find(text)).filter(|it| !it.0.is_empty()).ok_or("it can't be empty")
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -39,6 +32,30 @@ impl Separator {
         let at = line.windows(self.0.len()).position(|window| window == self.0)?;
         Some((&line[..at], &line[at + self.0.len()..]))
     }
+}
+
+fn basic_escape(escape: &[u8]) -> Option<(u8, &[u8])> {
+    match escape {
+        [b't', rest @ ..] => Some((b'\t', rest)),
+        [b'n', rest @ ..] => Some((b'\n', rest)),
+        [b'x', digits @ ..] => number(digits, 16),
+        _ => None,
+    }
+}
+
+fn other_escape(escape: &[u8]) -> Option<(u8, &[u8])> {
+    match escape {
+        [b'r', rest @ ..] => Some((b'\r', rest)),
+        [b'0', ..] => number(escape, 8),
+        [b'1'..=b'9', ..] => number(escape, 10),
+        [] | [b'x', ..] => None,
+        [other, rest @ ..] => Some((*other, rest)),
+    }
+}
+
+/// Takes what follows a backslash in a format, and gives the byte and the rest.
+pub fn printed_escape(escape: &[u8]) -> Option<(u8, &[u8])> {
+    basic_escape(escape).or_else(|| other_escape(escape))
 }
 
 /// `read` gets what follows a backslash. If that starts with an escape, it gives the byte and the rest.

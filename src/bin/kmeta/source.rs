@@ -10,7 +10,7 @@ use kmeta::{Client, Cluster, Config, Error, ErrorKind, Node, Query, QueryRespons
 
 use crate::args::{Connect, Source, Store};
 use crate::failure::Failure;
-use crate::text::note;
+use crate::text::warn;
 use crate::values::setting;
 
 /// The default limit on a frame.
@@ -45,7 +45,7 @@ impl Connect {
 
 pub fn print_warnings(warnings: impl IntoIterator<Item = String>) {
     for warning in warnings {
-        note(&format!("warning: {warning}"));
+        warn(warning);
     }
 }
 

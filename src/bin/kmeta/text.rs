@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use comfy_table::{Table, presets};
 
@@ -26,6 +27,19 @@ pub fn escaped(text: &str) -> String {
 pub fn note(message: &str) {
     // With stderr gone too, there is nobody left to tell.
     let _ = writeln!(io::stderr(), "kmeta: {}", escaped(message));
+}
+
+/// Relaxed: it is set before any thread starts.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+pub fn hush_warnings() {
+    IS_QUIET.store(true, Ordering::Relaxed);
+}
+
+pub fn warn(message: impl Display) {
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        note(&format!("warning: {message}"));
+    }
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {

@@ -1,7 +1,7 @@
 //! What the flags' values may look like.
 
 use std::ffi::OsString;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use kmeta::{Cluster, Node};
@@ -45,6 +45,28 @@ pub fn offset(text: &str) -> Result<Offset, &'static str> {
         },
     };
     Ok(Offset::Start(start))
+}
+
+/// A place in a partition, spelled as for `-o` of `consume`.
+pub fn start(text: &str) -> Result<Start, &'static str> {
+    match offset(text) {
+        Ok(Offset::Start(start)) if start != Start::Stored => Ok(start),
+        _ => Err("expected beginning, end, an offset, -N or s@MILLISECONDS"),
+    }
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// The port is 0 if there is none.
+pub fn advertised(text: &str) -> Result<(String, u16), &'static str> {
+    let bare = |host: &str| host.trim_matches(['[', ']']).to_owned();
+    match text.rsplit_once(':').filter(|_| bare(text).parse::<Ipv6Addr>().is_err()) {
+        Some((host, port)) => Ok((bare(host), port.parse().map_err(|_| "expected HOST or HOST:PORT")?)),
+        None => Ok((bare(text), 0)),
+    }
 }
 
 /// As in kcat, 0 or less is no limit.

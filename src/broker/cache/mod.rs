@@ -15,6 +15,8 @@ use crate::{Error, ErrorCode};
 use apply::Writer;
 #[cfg(feature = "controller")]
 pub(crate) use names::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+#[cfg(feature = "controller")]
+pub(crate) use view::Access;
 pub use view::View;
 
 /// What a broker knows of its cluster, as immutable [`View`]s. Only writers exclude each other.

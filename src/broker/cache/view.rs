@@ -47,6 +47,15 @@ impl<'a> Held<'a> {
     }
 }
 
+/// What ACLs let the asker of a Metadata request do.
+pub(crate) trait Access {
+    fn may_describe(&self, topic: &str) -> bool;
+    fn may_create(&self, topic: &str) -> bool;
+    /// Each bit is one operation.
+    fn topic_operations(&self, topic: &str) -> i32;
+    fn cluster_operations(&self) -> i32;
+}
+
 /// All that a [`MetadataCache`](super::MetadataCache) held at one moment. It never changes.
 pub struct View {
     pub(super) cluster: Cluster,
@@ -120,7 +129,7 @@ impl View {
         listener: &str,
         response: &mut Vec<u8>,
     ) -> Result<Vec<String>, Error> {
-        Ok(self.answer_question(&Question::decode(request, version)?, listener, None, response))
+        Ok(self.answer_question(&Question::decode(request, version)?, listener, None, None, response))
     }
 
     /// With a `refusal`, that is the error of each topic; `REBOOTSTRAP_REQUIRED` is the response's own.
@@ -129,41 +138,67 @@ impl View {
         question: &Question<'_>,
         listener: &str,
         refusal: Option<ErrorCode>,
+        access: Option<&dyn Access>,
         response: &mut Vec<u8>,
     ) -> Vec<String> {
-        let count = question.wanted.count().unwrap_or(self.cluster.topics.len() + self.incomplete.len());
+        let is_visible = |name: &str| access.is_none_or(|access| access.may_describe(name));
+        let all_visible = || self.all_held().filter(|held| is_visible(held.topic.name()));
+        let count = question.wanted.count().unwrap_or_else(|| match access {
+            None => self.cluster.topics.len() + self.incomplete.len(),
+            Some(_) => all_visible().count(),
+        });
         let nobody = Nodes::new(Vec::new());
         let listed = self.listeners.get(listener).unwrap_or(&nobody);
         let mut writer = AnswerWriter::begin(mem::take(response), question, &self.cluster, listed, count);
-        let mut write =
-            |found: Result<Held<'_>, (Option<&str>, Option<TopicId>, ErrorCode)>| match (found, refusal) {
+        if let Some(access) = access {
+            writer.cluster_operations = access.cluster_operations();
+        }
+        let mut write = |found: Result<Held<'_>, (Option<&str>, Option<TopicId>, ErrorCode)>| {
+            if let Some(access) = access {
+                writer.topic_operations = found.map_or(0, |held| access.topic_operations(held.topic.name()));
+            }
+            match (found, refusal) {
                 (Ok(Held { topic, numbers }), None) => {
                     writer.topic(Some(topic.name()), topic.head(), topic.arrays(), numbers)
                 }
                 (Ok(Held { topic, .. }), Some(code)) => writer.failed_topic(Some(topic.name()), None, code),
                 (Err((name, id, code)), _) => writer.failed_topic(name, id, refusal.unwrap_or(code)),
-            };
+            }
+        };
 
         let mut to_create = Vec::new();
         let mut why_missing = |name: &str| match check_name(name) {
+            _ if !is_visible(name) => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
             Err(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
-            Ok(()) if question.may_create && self.auto_create && refusal.is_none() => {
+            Ok(()) if !(question.may_create && self.auto_create && refusal.is_none()) => {
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            }
+            Ok(()) if access.is_some_and(|access| !access.may_create(name)) => {
+                ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            }
+            Ok(()) => {
                 to_create.push(name.to_owned());
                 ErrorCode::LEADER_NOT_AVAILABLE
             }
-            Ok(()) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
         };
         match &question.wanted {
-            Wanted::All => self.all_held().for_each(|held| write(Ok(held))),
+            Wanted::All => all_visible().for_each(|held| write(Ok(held))),
             Wanted::Names(names) => {
-                names.iter().for_each(|name| {
-                    write(self.held(name).ok_or_else(|| (Some(*name), None, why_missing(name))))
-                });
+                for name in names {
+                    let found = self.held(name).filter(|_| is_visible(name));
+                    write(found.ok_or_else(|| (Some(*name), None, why_missing(name))));
+                }
             }
             Wanted::Ids(ids) => {
-                ids.iter().for_each(|id| {
-                    write(self.held_by_id(*id).ok_or((None, Some(*id), ErrorCode::UNKNOWN_TOPIC_ID)))
-                });
+                for id in ids {
+                    let found = match self.held_by_id(*id) {
+                        Some(held) if !is_visible(held.topic.name()) => {
+                            Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+                        }
+                        found => found.ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+                    };
+                    write(found.map_err(|code| (None, Some(*id), code)));
+                }
             }
         }
         *response = writer

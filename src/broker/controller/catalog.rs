@@ -1,6 +1,6 @@
 //! The settings of topics and brokers, under Kafka's names and with its defaults.
 
-use Kind::{Choice, Flag, Fraction, Int, List, Long};
+use Kind::{Choice, Flag, Fraction, Int, List, Long, Text};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -9,6 +9,7 @@ pub(crate) enum Kind {
     Int(i64),
     Long(i64),
     Fraction,
+    Text,
     Choice(&'static [&'static str]),
     /// Of these, or with none named, of anything.
     List(&'static [&'static str]),
@@ -51,6 +52,10 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting("segment.index.bytes", "log.index.size.max.bytes", "10485760", Int(4)),
     setting("segment.ms", "log.roll.ms", "604800000", Long(1)),
     setting("unclean.leader.election.enable", "unclean.leader.election.enable", "false", Flag),
+    setting("delete.retention.ms", "log.cleaner.delete.retention.ms", "86400000", Long(0)),
+    setting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", NEVER, Long(1)),
+    setting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", "0.5", Fraction),
+    setting("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", "0", Long(0)),
     // These are stored and reported, so that applications can create their topics, but have no effect.
     setting(
         "compression.type",
@@ -61,7 +66,6 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting("compression.gzip.level", "compression.gzip.level", "-1", Int(-1)),
     setting("compression.lz4.level", "compression.lz4.level", "9", Int(1)),
     setting("compression.zstd.level", "compression.zstd.level", "3", Int(-131072)),
-    setting("delete.retention.ms", "log.cleaner.delete.retention.ms", "86400000", Long(0)),
     setting("file.delete.delay.ms", "log.segment.delete.delay.ms", "60000", Long(0)),
     setting("flush.messages", "log.flush.interval.messages", NEVER, Long(1)),
     setting("flush.ms", "log.flush.interval.ms", NEVER, Long(0)),
@@ -69,11 +73,8 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting("leader.replication.throttled.replicas", "", "", List(&[])),
     setting("local.retention.bytes", "log.local.retention.bytes", "-2", Long(-2)),
     setting("local.retention.ms", "log.local.retention.ms", "-2", Long(-2)),
-    setting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", NEVER, Long(1)),
     setting("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", NEVER, Long(0)),
     setting("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", NEVER, Long(0)),
-    setting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", "0.5", Fraction),
-    setting("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", "0", Long(0)),
     setting("preallocate", "log.preallocate", "false", Flag),
     setting("remote.storage.enable", "", "false", Flag),
     setting("segment.jitter.ms", "log.roll.jitter.ms", "0", Long(0)),
@@ -103,6 +104,27 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting("", "transaction.state.log.num.partitions", "50", Int(1)),
     setting("", "transaction.state.log.replication.factor", "3", Int(1)),
 ];
+
+/// What only a broker with logs and logins can honour, and only from its start.
+pub(crate) const EMBEDDED_SETTINGS: &[Setting] = &[
+    setting("", "allow.everyone.if.no.acl.found", "false", Flag),
+    setting("", "authorizer.class.name", "", Text),
+    setting("", "connections.max.reauth.ms", "0", Long(0)),
+    setting("", "log.cleaner.backoff.ms", "15000", Long(0)),
+    // Kafka's is on. Here, what users have stored stays whole unless they ask.
+    setting("", "log.cleaner.enable", "false", Flag),
+    setting(
+        "",
+        "sasl.enabled.mechanisms",
+        "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        List(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]),
+    ),
+    setting("", "super.users", "", Text),
+];
+
+pub(crate) fn of_embedded(key: &str) -> Option<&'static Setting> {
+    EMBEDDED_SETTINGS.iter().find(|setting| setting.broker_key == key)
+}
 
 pub(crate) fn of_topic(key: &str) -> Option<&'static Setting> {
     SETTINGS.iter().find(|setting| !key.is_empty() && setting.topic_key == key)
@@ -137,6 +159,7 @@ impl Kind {
                 value.parse().is_ok_and(|number| (0.0..=1.0).contains(&number)),
                 "a number from 0 to 1".into(),
             ),
+            Text => (true, String::new()),
             Choice(options) => (options.contains(&value), options.join(" or ")),
             List(options) => (
                 options.is_empty() || items(value).all(|item| options.contains(&item)),
@@ -150,7 +173,7 @@ impl Kind {
     pub(crate) fn id(self) -> i8 {
         match self {
             Flag => 1,
-            Choice(_) => 2,
+            Choice(_) | Text => 2,
             Int(_) => 3,
             Long(_) => 5,
             Fraction => 6,

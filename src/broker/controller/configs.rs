@@ -75,8 +75,12 @@ pub(crate) struct Configs {
 
 impl Configs {
     /// With the settings that a user has given for a broker to start with.
-    pub(crate) fn checked(fixed: &BTreeMap<String, String>) -> Result<Self, Error> {
-        fixed.iter().try_for_each(|(key, value)| check_static(key, value)).map_err(Error::invalid_input)?;
+    /// Besides the catalog's, it may have those in `more`.
+    pub(crate) fn checked(fixed: &BTreeMap<String, String>, more: &'static [Setting]) -> Result<Self, Error> {
+        fixed
+            .iter()
+            .try_for_each(|(key, value)| check_static(key, value, more))
+            .map_err(Error::invalid_input)?;
         Ok(Self::new(fixed.clone()))
     }
 
@@ -159,10 +163,11 @@ fn shown<'a>(entity: &Entity, overrides: &'a Overrides) -> BTreeMap<&'a str, &'a
 }
 
 /// Checks a setting that a broker is to start with. The error doesn't repeat the value.
-fn check_static(key: &str, value: &str) -> Result<(), String> {
-    let Some(setting) = catalog::of_broker(key) else {
+fn check_static(key: &str, value: &str, more: &'static [Setting]) -> Result<(), String> {
+    let Some(setting) = catalog::of_broker(key).or_else(|| more.iter().find(|it| it.broker_key == key))
+    else {
         let nearest = catalog::of_topic(key).map(|setting| setting.broker_key).or_else(|| {
-            let keys = catalog::SETTINGS.iter().map(|setting| setting.broker_key);
+            let keys = catalog::SETTINGS.iter().chain(more).map(|setting| setting.broker_key);
             keys.min_by_key(|known| strsim::osa_distance(key, known))
                 .filter(|known| strsim::osa_distance(key, known) <= 3)
         });
@@ -207,13 +212,16 @@ impl Settings {
             .iter()
             .rev()
             .flat_map(|(source, overrides)| overrides.config.keys().map(|key| (&**key, *source)));
-        layers.filter(|(key, _)| catalog::of_broker(key).is_none()).collect()
+        layers
+            .filter(|(key, source)| *source != Source::Static && catalog::of_broker(key).is_none())
+            .collect()
     }
 
     /// `key` is a topic's or a broker's key in the catalog.
     pub(crate) fn text(&self, key: &str) -> &str {
-        let setting =
-            catalog::of_topic(key).or_else(|| catalog::of_broker(key)).expect("the key is in the catalog");
+        let known =
+            catalog::of_topic(key).or_else(|| catalog::of_broker(key)).or_else(|| catalog::of_embedded(key));
+        let setting = known.expect("the key is in the catalog");
         self.values(setting).next().map_or(setting.default, |(_, _, value)| value)
     }
 

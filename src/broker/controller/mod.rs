@@ -258,7 +258,7 @@ impl Controller {
         // Any broker may purge, so some of these fail.
         session.commit_each(&news.purge.iter().map(|op| vec![op.clone()]).collect::<Vec<_>>());
         self.config_changes.acknowledge(&news);
-        self.if_active(now, |active| if entities.is_empty() { Ok(()) } else { active.on_configs() })
+        self.if_active(now, |active| active.on_configs(&entities))
     }
 }
 

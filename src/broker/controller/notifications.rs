@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::layout::{self, Stored};
-use super::store::{Mode, Op, Session, StoreResult, Watch};
+use super::store::{Mode, Op, Session, StoreResult, Watch, Znode};
 
 pub(super) struct Notifications {
     folder: &'static str,
@@ -40,31 +40,40 @@ impl Notifications {
 
     /// Arms the watch, and reads what came since the last [`acknowledge`](Self::acknowledge).
     pub(super) fn read<T: Stored>(&self, session: &dyn Session, now_ms: i64) -> StoreResult<News<T>> {
-        let names = session.children(self.folder, Watch::Yes)?.unwrap_or_default();
-        let numbered = names.iter().filter_map(|name| {
-            Some((name.strip_prefix(self.prefix)?.parse::<u64>().ok()?, layout::child(self.folder, name)))
-        });
-        let (numbers, paths): (Vec<u64>, Vec<_>) = numbered.unzip();
-        let seen = numbers.partition_point(|number| Some(*number) <= self.last_seen);
+        let mut fresh = Vec::new();
+        let mut oldest = None;
+        session.with_children(self.folder, Watch::Yes, &mut |names| {
+            let numbered = names.iter().filter_map(|name| self.numbered(name));
+            oldest = numbered.clone().next();
+            fresh = numbered.rev().take_while(|(number, _)| Some(*number) > self.last_seen).collect();
+        })?;
+        let (numbers, paths): (Vec<u64>, Vec<_>) = fresh.into_iter().rev().unzip();
+        let nodes = session.read(&paths, Watch::No)?;
+        let items =
+            paths.iter().zip(&nodes).filter_map(|(path, node)| T::from_node(path, node.as_ref())).collect();
+        let last = numbers.last().copied();
 
-        let nodes = session.read(&paths[seen..], Watch::No)?;
-        let items = paths[seen..]
-            .iter()
-            .zip(&nodes)
-            .filter_map(|(path, node)| T::from_node(path, node.as_ref()))
-            .collect();
+        let is_young = |path: &str| -> StoreResult<bool> {
+            let is_young = |node: Znode| now_ms - node.created_at_ms <= self.keep.as_millis() as i64;
+            Ok(!self.keep.is_zero() && session.read_one(path, Watch::No)?.is_some_and(is_young))
+        };
         let mut purge = Vec::new();
-        for path in &paths {
-            // They are in order of age, so the first young one ends the search.
-            let is_young = |created_at_ms| now_ms - created_at_ms <= self.keep.as_millis() as i64;
-            if !self.keep.is_zero()
-                && session.read_one(path, Watch::No)?.is_some_and(|node| is_young(node.created_at_ms))
-            {
-                break;
+        if !oldest.map_or(Ok(true), |(_, path)| is_young(&path))? {
+            let names = session.children(self.folder, Watch::No)?.unwrap_or_default();
+            // They are in order of age, so the first that is young, or has come since the reading, ends the search.
+            for (number, path) in names.iter().filter_map(|name| self.numbered(name)) {
+                if Some(number) > last.max(self.last_seen) || is_young(&path)? {
+                    break;
+                }
+                purge.push(Op::delete(path));
             }
-            purge.push(Op::delete(path));
         }
-        Ok(News { items, last: numbers.last().copied(), purge })
+        Ok(News { items, last, purge })
+    }
+
+    /// Its number and its path, if the name is a notification's.
+    fn numbered(&self, name: &str) -> Option<(u64, String)> {
+        Some((name.strip_prefix(self.prefix)?.parse().ok()?, layout::child(self.folder, name)))
     }
 
     /// Call it once the news has been acted on, so that a failure before that loses nothing.

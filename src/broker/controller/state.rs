@@ -69,16 +69,18 @@ pub(crate) fn read_brokers(session: &dyn Session, watch: Watch) -> StoreResult<B
 
 pub(crate) fn read_topic_names(session: &dyn Session, watch: Watch) -> StoreResult<Vec<String>> {
     let mut names = session.children(layout::TOPICS, watch)?.unwrap_or_default();
-    names.retain(|name| {
-        let report = |problem: &&str| tracing::warn!(path = ?layout::child(layout::TOPICS, name), "skipping a malformed node: its name {problem}");
-        check_name(name).inspect_err(report).is_ok()
-    });
+    names.retain(|name| is_topic_node(name));
     Ok(names)
+}
+
+pub(super) fn is_topic_node(name: &str) -> bool {
+    let report = |problem: &&str| tracing::warn!(path = ?layout::child(layout::TOPICS, name), "skipping a malformed node: its name {problem}");
+    check_name(name).inspect_err(report).is_ok()
 }
 
 impl ClusterState {
     /// Reads these topics' assignments, and the states of the partitions that are new, which it
-    /// returns. A known partition keeps its replicas: there are no reassignments.
+    /// returns. A known partition keeps its replicas, which only the controller changes.
     pub(super) fn read_topics(
         &mut self,
         session: &dyn Session,

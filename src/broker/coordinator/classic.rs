@@ -3,7 +3,7 @@
 mod joining;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use crate::wire::messages::groups::{DescribedGroup, DescribedMember};
 use crate::wire::messages::membership::{
     JoinGroupResponse, JoinedMember, Named, SyncGroupRequest, SyncGroupResponse,
 };
-use crate::wire::messages::payloads::{GroupKey, GroupValue, Payload, StoredMember};
+use crate::wire::messages::payloads::{GroupKey, GroupValue, Payload, StoredMember, Subscription};
 pub(crate) use joining::Joiner;
 
 type Synced = Result<SyncGroupResponse, ErrorCode>;
@@ -359,6 +359,14 @@ impl ClassicGroup {
         if self.members.len() < before || matches!(self.state, State::PreparingRebalance(..)) {
             self.rebalance(moment);
         }
+    }
+
+    /// `None` if it has members that aren't consumers.
+    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
+        let subscriptions =
+            self.members.values().filter_map(|it| Subscription::decode(&it.stored.subscription).ok());
+        (self.is_empty() || self.protocol_type == "consumer")
+            .then(|| subscriptions.flat_map(|it| it.topics).collect())
     }
 
     pub(super) fn describe(&self) -> DescribedGroup {

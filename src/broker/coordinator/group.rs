@@ -1,6 +1,6 @@
 //! One group: its offsets, and its members under one protocol or the other. Only an empty group changes its protocol.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::classic::ClassicGroup;
@@ -23,6 +23,12 @@ pub(crate) struct Sender<'a> {
     pub(crate) member: &'a str,
     pub(crate) instance: Option<&'a str>,
     pub(crate) generation: i32,
+}
+
+impl<'a> Sender<'a> {
+    pub(crate) fn new(member: &'a str, instance: &'a Option<String>, generation: i32) -> Self {
+        Self { member, instance: instance.as_deref(), generation }
+    }
 }
 
 pub(crate) struct Group {
@@ -147,6 +153,33 @@ impl Group {
             self.consumers.delete(moment)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn delete(&mut self, moment: &mut Moment<'_>) -> Result<(), ErrorCode> {
+        if self.is_unused() {
+            return Err(ErrorCode::GROUP_ID_NOT_FOUND);
+        }
+        if !self.classic.is_empty() || !self.consumers.is_empty() {
+            return Err(ErrorCode::NON_EMPTY_GROUP);
+        }
+        let keys = self.offsets.keys().chain(self.pending.keys());
+        self.set_offsets(keys.map(|key| (key.clone(), None)).collect(), None, moment)?;
+        self.classic.delete(moment)?;
+        self.consumers.delete(moment)
+    }
+
+    /// The topics whose offsets can't be deleted, since members read them.
+    pub(crate) fn subscribed_topics(&self, cluster: &Cluster) -> Result<BTreeSet<String>, ErrorCode> {
+        if self.is_unused() {
+            return Err(ErrorCode::GROUP_ID_NOT_FOUND);
+        }
+        let mut topics = self.classic.subscribed_topics().ok_or(ErrorCode::NON_EMPTY_GROUP)?;
+        for member in self.consumers.describe(cluster).members {
+            // The target has those that a pattern matches.
+            topics
+                .extend(member.topics.into_iter().chain(member.target.topics.into_iter().map(|it| it.name)));
+        }
+        Ok(topics)
     }
 
     /// DescribeGroups knows only classic groups.

@@ -1,7 +1,7 @@
 //! The controls over brokers.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,6 +10,7 @@ use tokio::net::TcpSocket;
 use super::EmbeddedCluster;
 use super::builder::MAX_BROKERS;
 use super::data_folder::storage_error;
+use super::listener::Listener;
 use super::node::{Listening, Node};
 use crate::broker_side::cache::View;
 use crate::broker_side::controller::Controller;
@@ -28,16 +29,9 @@ pub(super) struct Broker {
     life: Option<(Listening, Running)>,
 }
 
-fn bind(port: u16) -> Result<TcpSocket, Error> {
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let bound = TcpSocket::new_v4()
-        .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).map(|()| socket));
-    bound.map_err(|error| cannot_listen(address, &error))
-}
-
 impl Broker {
-    fn new(port: u16, rack: Option<String>) -> Result<Self, Error> {
-        let socket = bind(port)?;
+    fn new(listener: &Listener, port: u16, rack: Option<String>) -> Result<Self, Error> {
+        let socket = listener.bind(port)?;
         Ok(Self { address: socket.local_addr()?, rack, reserved: Some(socket), life: None })
     }
 
@@ -55,9 +49,12 @@ fn find(brokers: &mut Brokers, id: NodeId) -> Result<&mut Broker, Error> {
 
 /// # Brokers
 impl EmbeddedCluster {
-    /// The addresses of all brokers, stopped ones included, for `bootstrap.servers`.
+    /// The advertised addresses of all brokers, stopped ones included, for `bootstrap.servers`.
     pub fn bootstrap_servers(&self) -> String {
-        self.brokers.lock().values().map(|broker| broker.address.to_string()).collect::<Vec<_>>().join(",")
+        let address = |(id, broker): (&NodeId, &Broker)| {
+            self.listener.advertised(*id, broker.address.port(), None).address()
+        };
+        self.brokers.lock().iter().map(address).collect::<Vec<_>>().join(",")
     }
 
     /// Where a broker listens, or would if it ran.
@@ -101,7 +98,7 @@ impl EmbeddedCluster {
     /// If there is no such broker, or no port is free.
     pub fn move_broker(&self, broker: impl Into<NodeId>) -> Result<SocketAddr, Error> {
         let (id, brokers) = (broker.into(), &mut self.brokers.lock());
-        let moved = Broker::new(0, find(brokers, id)?.rack.clone())?;
+        let moved = Broker::new(&self.listener, 0, find(brokers, id)?.rack.clone())?;
         let address = moved.address;
         self.stop(brokers, id)?;
         brokers.insert(id, moved);
@@ -153,12 +150,12 @@ impl EmbeddedCluster {
         let (brokers, mut ids) = (&mut *self.brokers.lock(), Vec::new());
         for rack in racks {
             let index = brokers.len();
-            let port = self.first_port.map_or(Some(0), |first| first.checked_add(index as u16));
+            let port = self.listener.port_of(index as u16);
             let port = port.filter(|_| index < MAX_BROKERS).ok_or_else(|| {
                 Error::invalid_input(format!("there is no port, or no room, for broker {}", index + 1))
             })?;
             let id = NodeId::new(index as i32 + 1);
-            brokers.insert(id, Broker::new(port, rack)?);
+            brokers.insert(id, Broker::new(&self.listener, port, rack)?);
             ids.push(id);
         }
         self.start(brokers, &ids).map(|()| ids)
@@ -179,18 +176,12 @@ impl EmbeddedCluster {
 
     fn register(&self, id: NodeId, broker: &mut Broker) -> Result<(Listening, Runner), Error> {
         let _runtime = self.io.runtime.enter();
-        let socket = broker.reserved.take().map_or_else(|| bind(broker.address.port()), Ok)?;
+        let socket = broker.reserved.take().map_or_else(|| self.listener.bind(broker.address.port()), Ok)?;
         let listener = socket.listen(BACKLOG).map_err(|error| cannot_listen(broker.address, &error))?;
 
-        let (host, port) = (broker.address.ip().to_string(), broker.address.port());
-        let advertised = crate::Node::new(id, &host, port, broker.rack.as_deref());
-        let (server, mut runner) = Server::new(&advertised, &self.id, self.shared.clone());
-        let node = Node::new(server.with_records(
-            self.data.logs.clone(),
-            self.directory.peers(),
-            self.transaction_version.clone(),
-            self.faults.clone(),
-        ));
+        let advertised = self.listener.advertised(id, broker.address.port(), broker.rack.as_deref());
+        let (server, mut runner) = Server::new(&advertised, broker.address, &self.id, self.shared.clone());
+        let node = Node::new(server.with_records(self.common.clone(), self.directory.peers()));
         // Listed first, since a running controller sends as soon as it sees the registration.
         self.directory.0.lock().insert(id, node.clone());
         runner.controller.register(Instant::now()).map_err(|error| {
@@ -213,7 +204,7 @@ impl EmbeddedCluster {
         let Some((listening, running)) = broker.life.take() else { return Ok(()) };
         self.directory.0.lock().remove(&id);
         drop(listening);
-        broker.reserved = bind(broker.address.port()).ok();
+        broker.reserved = self.listener.bind(broker.address.port()).ok();
         drop(running);
         self.settle()
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::TopicId;
+use crate::broker_side::cache::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::broker_side::controller::configs::Configs;
 use crate::broker_side::controller::{Replicas, Shared};
 use crate::broker_side::log::{LogSettings, Logs};
-use crate::broker_side::server::data::log_settings;
+use crate::broker_side::server::data::{cleaner_settings, log_settings};
 use crate::sync::Mutex;
 use crate::time::unix_ms;
 
@@ -49,5 +50,21 @@ pub(super) async fn apply_retention(logs: Arc<Logs>, shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(interval).await;
         logs.apply_retention(|topic| settings_of(&shared.configs, topic), unix_ms());
+    }
+}
+
+/// Kafka's own topics are compacted in any case.
+pub(super) async fn compact_logs(logs: Arc<Logs>, shared: Arc<Shared>) {
+    let settings = shared.configs.of_all_brokers();
+    let interval = Duration::from_millis(settings.number("log.cleaner.backoff.ms").max(1) as u64);
+    let is_cleaned = |topic: &str| {
+        settings.flag("log.cleaner.enable") || [OFFSETS_TOPIC, TRANSACTIONS_TOPIC].contains(&topic)
+    };
+    loop {
+        tokio::time::sleep(interval).await;
+        logs.compact(
+            |topic| is_cleaned(topic).then(|| cleaner_settings(&shared.configs.of_topic(topic, 1)))?,
+            unix_ms(),
+        );
     }
 }

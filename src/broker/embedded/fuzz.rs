@@ -11,6 +11,7 @@ use super::EmbeddedCluster;
 use crate::Cluster;
 use crate::broker_side::cache::MetadataCache;
 use crate::broker_side::server::call::Reaction;
+use crate::broker_side::server::connection::Client;
 use crate::broker_side::server::dispatch::dispatch;
 
 /// What requests create stays, so the cluster is replaced now and then.
@@ -35,7 +36,7 @@ pub fn fuzz_request(frame: &[u8]) {
         let answer = async {
             tokio::time::timeout(
                 Duration::from_millis(2),
-                dispatch(&node.server, &frame, SocketAddr::from(([127, 0, 0, 1], 1))),
+                dispatch(&node.server, &frame, &Client::anonymous(SocketAddr::from(([127, 0, 0, 1], 1)))),
             )
             .await
         };

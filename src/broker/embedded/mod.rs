@@ -2,6 +2,7 @@
 //!
 //! Start with [`EmbeddedCluster`]. A [`Fault`] makes chosen requests go wrong.
 
+mod acls;
 mod brokers;
 mod builder;
 mod data_folder;
@@ -9,8 +10,10 @@ mod data_plane;
 mod faults;
 #[cfg(any(fuzzing, test))]
 mod fuzz;
+mod listener;
 mod node;
 mod request_log;
+mod seeding;
 mod stored;
 mod topics;
 mod transactions;
@@ -26,7 +29,7 @@ use crate::broker_side::controller::runner::Handle;
 use crate::broker_side::controller::store::memory::MemoryStore;
 use crate::broker_side::controller::{Active, Controller, Outcome, Shared};
 use crate::broker_side::server::IoThread;
-use crate::broker_side::server::data::TransactionVersion;
+use crate::broker_side::server::data::Common;
 use crate::sync::Mutex;
 pub use crate::wire::messages::Api;
 use crate::wire::update_metadata::NEWEST_VERSION;
@@ -40,8 +43,10 @@ use faults::Faults;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use fuzz::fuzz_request;
+use listener::Listener;
 use node::Directory;
 pub use request_log::LoggedRequest;
+pub use seeding::SeedRecord;
 pub use stored::StoredRecord;
 
 /// Only a bound on waiting for something that has gone wrong.
@@ -79,8 +84,8 @@ pub struct EmbeddedCluster {
     shared: Arc<Shared>,
     data: Arc<DataPlane>,
     faults: Arc<Faults>,
-    transaction_version: Arc<TransactionVersion>,
-    first_port: Option<u16>,
+    common: Common,
+    listener: Listener,
     /// Dropped before the folder, since its tasks use that.
     io: IoThread,
     folder: DataFolder,
@@ -141,14 +146,16 @@ impl EmbeddedCluster {
     }
 
     /// Writes to the store through any running broker, and waits for the effects.
-    fn administer(
+    fn administer<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Controller) -> Verdict + Send + 'static,
-    ) -> Result<(), Error> {
+        work: impl FnOnce(&mut Controller) -> Verdict<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let _turn = self.brokers.lock();
         let verdict = self.handles()?[0].call_blocking(|controller, _| work(controller));
-        verdict.ok_or_else(|| Error::new(ErrorKind::Broker, "the broker has stopped"))?.map_err(refused)?;
-        self.settle()
+        let value = verdict
+            .ok_or_else(|| Error::new(ErrorKind::Broker, "the broker has stopped"))?
+            .map_err(refused)?;
+        self.settle().map(|()| value)
     }
 
     /// Waits until the controller has acted on every change, and every broker has confirmed that.

@@ -96,6 +96,10 @@ impl Directory {
         self.0.lock().get(&id).cloned()
     }
 
+    pub(super) fn servers(&self) -> Vec<Arc<Server>> {
+        self.0.lock().values().map(|node| node.server.clone()).collect()
+    }
+
     pub(super) fn handles(&self) -> Vec<Handle> {
         self.0.lock().values().map(|node| node.server.controller.clone()).collect()
     }

@@ -1,11 +1,16 @@
-//! Reading and cutting a partition's log, past the brokers.
+//! Reading, cutting and compacting what is stored, past the brokers.
+
+use std::collections::BTreeMap;
 
 use super::EmbeddedCluster;
 use super::data_folder::storage_error;
 use super::data_plane::settings_of;
+use crate::broker_side::cache::OFFSETS_TOPIC;
 use crate::broker_side::controller::Motion;
 use crate::broker_side::log::LogError;
+use crate::broker_side::server::data::cleaner_settings;
 use crate::records::{BatchHeader, RawRecord};
+use crate::time::unix_ms;
 use crate::{Compression, Error, Header, IsolationLevel};
 
 /// A record as a partition's log holds it.
@@ -125,7 +130,44 @@ impl EmbeddedCluster {
         self.enact(Motion::NewEpoch, topic, partition).map(drop)
     }
 
-    fn log_failure(&self, LogError { code, message, .. }: LogError) -> Error {
+    /// Compacts all of a topic now, up to each partition's first open transaction and within `min.compaction.lag.ms`. As with
+    /// Kafka, a tombstone outlasts its first compaction by `delete.retention.ms`.
+    ///
+    /// # Errors
+    /// If there is no such topic, its `cleanup.policy` lacks `compact`, or a log can't be rewritten.
+    pub fn compact(&self, topic: &str) -> Result<(), Error> {
+        let _turn = self.brokers.lock();
+        self.with_partition(topic, 0, |first| {
+            let settings = cleaner_settings(&self.shared.configs.of_topic(topic, 1)).ok_or_else(|| {
+                Error::invalid_input(format!("the cleanup.policy of topic {topic:?} lacks compact"))
+            })?;
+            for partition in first.topic().partitions() {
+                let compacted = self
+                    .data
+                    .logs
+                    .with(first.topic(), partition.id(), |log| log.compact_now(&settings, unix_ms()));
+                compacted.map_err(|error| self.log_failure(error))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The offsets that a group has committed, by topic and partition. Those of an open transaction are not among them.
+    ///
+    /// # Errors
+    /// If the group's coordinator isn't running.
+    pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<(String, i32), i64>, Error> {
+        let _turn = self.brokers.lock();
+        let offsets =
+            self.directory.servers().into_iter().find_map(|server| server.committed_offsets(group).ok());
+        match offsets {
+            Some(offsets) => Ok(offsets),
+            None if self.view()?.cluster().topic(OFFSETS_TOPIC).is_none() => Ok(BTreeMap::new()),
+            None => Err(Error::invalid_input(format!("group {group:?} has no coordinator that is running"))),
+        }
+    }
+
+    pub(super) fn log_failure(&self, LogError { code, message, .. }: LogError) -> Error {
         storage_error(self.folder.path(), message.unwrap_or_else(|| code.to_string()))
     }
 }

@@ -127,7 +127,7 @@ impl EmbeddedCluster {
     }
 }
 
-fn no_such_partition(topic: &str, partition: i32) -> Error {
+pub(super) fn no_such_partition(topic: &str, partition: i32) -> Error {
     Error::invalid_input(format!("there is no partition {partition} of topic {topic:?}"))
         .with_code(Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
 }

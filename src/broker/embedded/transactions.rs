@@ -24,8 +24,8 @@ impl EmbeddedCluster {
         let _turn = self.brokers.lock();
         // No batch may come between a leader's verification and its append.
         let _paused = self.io.pause();
-        let nodes = Vec::from_iter(self.directory.0.lock().values().cloned());
-        let mut outcomes = nodes.iter().map(|node| node.server.expire_transaction(transactional_id));
+        let mut outcomes =
+            self.directory.servers().into_iter().map(|server| server.expire_transaction(transactional_id));
         let problem = match outcomes.find(|outcome| *outcome != Err(ErrorCode::NOT_COORDINATOR)) {
             Some(Ok(true)) => return Ok(()),
             Some(Ok(false)) => "has no open transaction".to_owned(),
@@ -41,6 +41,6 @@ impl EmbeddedCluster {
     /// # Errors
     /// Unless the level is from 0 to 2.
     pub fn set_transaction_version(&self, level: i16) -> Result<(), Error> {
-        check_transaction_version(level).map(|()| self.transaction_version.set(level))
+        check_transaction_version(level).map(|()| self.common.transaction_version.set(level))
     }
 }

@@ -1,4 +1,4 @@
-//! Which logs have grown lately, so that a fetch session needn't look at all its partitions.
+//! Which logs have changed lately, so that a fetch session needn't look at all its partitions.
 
 use std::collections::VecDeque;
 

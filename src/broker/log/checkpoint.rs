@@ -9,7 +9,7 @@ pub(super) fn write(path: &Path, lines: &[String]) -> io::Result<()> {
     fs::write(&draft, text).and_then(|()| fs::rename(&draft, path))
 }
 
-/// A file that is missing or damaged has no lines. Checkpoints only save work.
+/// A file that is missing or damaged has no lines. No record is lost for that.
 pub(super) fn read(path: &Path) -> Vec<String> {
     let text = fs::read_to_string(path).unwrap_or_default();
     match &text.lines().collect::<Vec<_>>()[..] {

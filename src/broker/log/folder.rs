@@ -6,12 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::changes::{Changed, Changes};
-use super::{Log, LogError, LogSettings, checkpoint};
+use super::{CleanerSettings, Log, LogError, LogSettings, checkpoint};
 use crate::sync::Mutex;
 use crate::{ErrorCode, Topic, TopicId};
 
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
+const START_OFFSETS: &str = "log-start-offset-checkpoint";
 
 pub(crate) struct Logs {
     folder: PathBuf,
@@ -34,35 +35,41 @@ impl Logs {
         if was_clean {
             fs::remove_file(folder.join(CLEAN_SHUTDOWN))?;
         }
-        let lines = checkpoint::read(&folder.join(RECOVERY_POINTS));
-        let points: HashMap<_, _> = lines.iter().filter_map(|line| line.rsplit_once(' ')).collect();
+        let points = read_offsets(&folder.join(RECOVERY_POINTS));
+        let starts = read_offsets(&folder.join(START_OFFSETS));
 
         let mut state = State::default();
         for entry in fs::read_dir(&folder)? {
             let path = entry?.path();
             let Some((topic, partition)) = named_by(&path) else { continue };
             // A log that the last run didn't know, such as one copied from Kafka, is verified whole.
-            let point = points.get(&*format!("{topic} {partition}")).and_then(|point| point.parse().ok());
-            let synced_to = point.map_or(0, |point| if was_clean { i64::MAX } else { point });
-            let log = Log::open(path.clone(), synced_to, settings(topic).index_interval)
+            let key = format!("{topic} {partition}");
+            let synced_to = points.get(&key).map_or(0, |point| if was_clean { i64::MAX } else { *point });
+            let mut log = Log::open(path.clone(), synced_to, settings(topic).index_interval)
                 .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+            log.deleted_before = starts.get(&key).map_or(0, |start| log.end_offset().min(*start));
             state.topics.entry(topic.to_owned()).or_default().insert(partition, log);
         }
         let logs = Self { folder, state: Mutex::new(state) };
         // A log that was cut has a lower point now.
-        if !lines.is_empty() {
-            logs.store_recovery_points(&logs.state.lock())?;
+        if !points.is_empty() || !starts.is_empty() {
+            logs.store_checkpoints(&logs.state.lock())?;
         }
         Ok(logs)
     }
 
-    fn store_recovery_points(&self, state: &State) -> io::Result<()> {
+    fn store_checkpoints(&self, state: &State) -> io::Result<()> {
         let logs = state.topics.iter().flat_map(|(topic, logs)| logs.iter().map(move |log| (topic, log)));
         let written = logs.filter(|(_, (_, log))| !log.segments.is_empty());
-        let lines: Vec<_> = written
-            .map(|(topic, (partition, log))| format!("{topic} {partition} {}", log.synced_to))
-            .collect();
-        checkpoint::write(&self.folder.join(RECOVERY_POINTS), &lines)
+        let lines = |offset: fn(&Log) -> Option<i64>| {
+            let line = |(topic, (partition, log))| Some(format!("{topic} {partition} {}", offset(log)?));
+            Vec::from_iter(written.clone().filter_map(line))
+        };
+        checkpoint::write(&self.folder.join(RECOVERY_POINTS), &lines(|log| Some(log.synced_to)))?;
+        checkpoint::write(
+            &self.folder.join(START_OFFSETS),
+            &lines(|log| Some(log.deleted_before).filter(|it| *it > 0)),
+        )
     }
 
     /// Lends the log of one of the topic's partitions.
@@ -79,9 +86,9 @@ impl Logs {
         let logs = state.topics.entry(topic.name().to_owned()).or_default();
         let new = || Log::new(self.folder.join(format!("{}-{partition}", topic.name())));
         let log = logs.entry(partition).or_insert_with(new);
-        let end = log.end_offset();
+        let offsets = log.start_offset()..log.end_offset();
         let outcome = work(log);
-        if log.end_offset() != end {
+        if (log.start_offset()..log.end_offset()) != offsets {
             state.changes.push(Changed { topic: topic.name().to_owned(), topic_id: topic.id(), partition });
         }
         outcome
@@ -102,7 +109,41 @@ impl Logs {
     ) -> Result<(), LogError> {
         self.with(topic, partition, |log| Ok(log.truncate(offset, settings)?))?;
         // What is written next is not on the disk, though it lies below the old point.
-        Ok(self.store_recovery_points(&self.state.lock())?)
+        Ok(self.store_checkpoints(&self.state.lock())?)
+    }
+
+    /// Deletes the records before `offset`, or with `None` all. Gives the log's start.
+    pub(crate) fn delete_records(
+        &self,
+        topic: &Topic,
+        partition: i32,
+        offset: Option<i64>,
+    ) -> Result<i64, LogError> {
+        let deleted = self.with(topic, partition, |log| {
+            let offset = offset.unwrap_or(log.end_offset());
+            if !(0..=log.end_offset()).contains(&offset) {
+                return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+            }
+            Ok(log.delete_before(offset).map(|()| log.start_offset()))
+        })?;
+        self.store_checkpoints(&self.state.lock())?;
+        Ok(deleted?)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// `settings` gives those of a topic that is to be compacted.
+    pub(crate) fn compact(&self, settings: impl Fn(&str) -> Option<CleanerSettings>, now_ms: i64) {
+        for (topic, logs) in &mut self.state.lock().topics {
+            let Some(settings) = settings(topic) else { continue };
+            for log in logs.values_mut() {
+                if let Err(error) = log.compact_if_due(&settings, now_ms) {
+                    tracing::warn!(log = %log.folder.display(), ?error, "can't compact");
+                }
+            }
+        }
     }
 
     pub(crate) fn delete_topic(&self, name: &str, id: Option<TopicId>) -> io::Result<()> {
@@ -110,9 +151,9 @@ impl Logs {
         state.deleted.extend(id);
         let folders = state.topics.get(name).into_iter().flat_map(BTreeMap::values).map(|log| &log.folder);
         folders.filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)?;
-        let had_points =
-            state.topics.remove(name).is_some_and(|logs| logs.values().any(|log| log.synced_to > 0));
-        if had_points { self.store_recovery_points(&state) } else { Ok(()) }
+        let has_points = |log: &Log| log.synced_to > 0 || log.deleted_before > 0;
+        let had_points = state.topics.remove(name).is_some_and(|logs| logs.values().any(has_points));
+        if had_points { self.store_checkpoints(&state) } else { Ok(()) }
     }
 
     pub(crate) fn apply_retention(&self, settings: impl Fn(&str) -> LogSettings, now_ms: i64) {
@@ -130,9 +171,16 @@ impl Logs {
     pub(crate) fn close(&self) -> io::Result<()> {
         let mut state = self.state.lock();
         state.topics.values_mut().flat_map(BTreeMap::values_mut).try_for_each(Log::close)?;
-        self.store_recovery_points(&state)?;
+        self.store_checkpoints(&state)?;
         File::create(self.folder.join(CLEAN_SHUTDOWN)).map(drop)
     }
+}
+
+/// By topic and partition, with a space between them.
+fn read_offsets(path: &Path) -> HashMap<String, i64> {
+    let lines = checkpoint::read(path);
+    let entries = lines.iter().filter_map(|line| line.rsplit_once(' '));
+    entries.filter_map(|(key, offset)| Some((key.to_owned(), offset.parse().ok()?))).collect()
 }
 
 /// The topic and partition whose folder this is.

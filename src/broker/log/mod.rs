@@ -4,6 +4,7 @@
 
 pub(crate) mod changes;
 mod checkpoint;
+mod compaction;
 mod epochs;
 mod error;
 mod folder;
@@ -14,6 +15,7 @@ mod marker;
 mod partition;
 mod producers;
 mod recovery;
+mod retention;
 mod segment;
 mod settings;
 mod stable;
@@ -27,6 +29,6 @@ pub(crate) use folder::Logs;
 pub use fuzz::fuzz_recovery;
 pub(crate) use marker::Marker;
 pub(crate) use partition::{Log, visit_records};
-pub(crate) use settings::LogSettings;
 use settings::MAX_INFLATED_BYTES;
+pub(crate) use settings::{CleanerSettings, LogSettings};
 pub(crate) use validate::{Origin, Valid, validate};

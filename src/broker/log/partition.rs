@@ -1,9 +1,9 @@
-//! One partition's log: appending, rolling, reading and retention.
+//! One partition's log: appending, rolling and reading.
 
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
+use super::compaction::Cleaned;
 use super::epochs::Epochs;
 use super::producers::{Appended, Producers};
 use super::segment::Segment;
@@ -17,21 +17,37 @@ pub(crate) struct Log {
     /// There are none, and no folder either, until the first append.
     pub(super) segments: Vec<Segment>,
     /// For each segment but the last, the greatest timestamp up to its end. Unlike theirs, these rise.
-    time_marks: Vec<i64>,
+    pub(super) time_marks: Vec<i64>,
     pub(super) epochs: Epochs,
     pub(crate) producers: Producers,
     /// All below this offset is known to be on the disk.
     pub(super) synced_to: i64,
+    /// Where DeleteRecords has put the start, which may be within a segment.
+    pub(super) deleted_before: i64,
+    pub(super) cleaned: Cleaned,
 }
 
 impl Log {
     pub(super) fn new(folder: PathBuf) -> Self {
-        let (epochs, producers) = Default::default();
-        Self { folder, segments: Vec::new(), time_marks: Vec::new(), epochs, producers, synced_to: 0 }
+        Self {
+            folder,
+            segments: Vec::new(),
+            time_marks: Vec::new(),
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+            synced_to: 0,
+            deleted_before: 0,
+            cleaned: Cleaned::default(),
+        }
     }
 
     pub(crate) fn start_offset(&self) -> i64 {
-        self.segments.first().map_or(0, |segment| segment.base_offset)
+        self.segments.first().map_or(0, |segment| segment.base_offset).max(self.deleted_before)
+    }
+
+    /// The bytes of its segments.
+    pub(crate) fn size(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.size).sum()
     }
 
     pub(crate) fn end_offset(&self) -> i64 {
@@ -99,7 +115,7 @@ impl Log {
         }
     }
 
-    fn roll(&mut self) -> io::Result<()> {
+    pub(super) fn roll(&mut self) -> io::Result<()> {
         self.segments.last_mut().map_or(Ok(()), Segment::finish)?;
         self.segments.push(Segment::create(&self.folder, self.end_offset())?);
         self.mark_times();
@@ -123,7 +139,7 @@ impl Log {
         if !(self.start_offset()..=self.end_offset()).contains(&offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
         }
-        // In a log that Kafka has compacted, offsets are missing and segments may be empty.
+        // In a compacted log, offsets are missing and segments may be empty.
         let later = &self.segments[self.segments.partition_point(|segment| segment.end_offset <= offset)..];
         let segment = later.iter().find(|segment| segment.size > 0);
         Ok(segment.map_or(Ok(Vec::new()), |segment| segment.read(offset, max_bytes, at_least_one))?)
@@ -133,45 +149,16 @@ impl Log {
     pub(crate) fn find_time(&self, target: i64) -> Result<Option<(i64, i64)>, LogError> {
         let later = &self.segments[self.time_marks.partition_point(|mark| *mark < target)..];
         let candidates = later.iter().filter(|segment| segment.latest.timestamp >= target);
-        Ok(candidates.map(|segment| segment.find_time(target)).find_map(Result::transpose).transpose()?)
+        Ok(candidates
+            .map(|segment| segment.find_time(target, self.start_offset()))
+            .find_map(Result::transpose)
+            .transpose()?)
     }
 
     /// `None` if no record has a timestamp.
     pub(crate) fn max_timestamp(&self) -> Option<i64> {
         let active = self.segments.last().map(|active| active.latest.timestamp);
         self.time_marks.last().copied().max(active).filter(|timestamp| *timestamp >= 0)
-    }
-
-    /// Deletes the oldest segments while they are too old, or the rest is large enough without them.
-    pub(crate) fn apply_retention(&mut self, settings: &LogSettings, now_ms: i64) -> io::Result<()> {
-        let mut size: u64 = self.segments.iter().map(|segment| segment.size).sum();
-        let is_expired = |segment: &&Segment| {
-            size -= segment.size;
-            let is_old = settings
-                .retention_ms
-                .is_some_and(|limit| now_ms.saturating_sub(last_written(segment)) > limit);
-            is_old || settings.retention_bytes.is_some_and(|limit| size >= limit)
-        };
-        let mut expired = self.segments.iter().take_while(is_expired).count();
-        // An empty segment stays, to remember the next offset. If a full disk has no room for one,
-        // the older segments must still go.
-        let all_expired =
-            expired == self.segments.len() && self.segments.last().is_some_and(|active| active.size > 0);
-        let rolled = if all_expired { self.roll() } else { Ok(()) };
-        expired = expired.min(self.segments.len().saturating_sub(1));
-        if expired == 0 {
-            return rolled;
-        }
-        let mut deleted = 0;
-        let outcome =
-            self.segments[..expired].iter().try_for_each(|segment| segment.delete().map(|()| deleted += 1));
-        self.segments.drain(..deleted);
-        self.time_marks.clear();
-        self.mark_times();
-        self.producers.expire(self.start_offset());
-        self.epochs.expire(self.start_offset());
-        self.store_epochs();
-        outcome.and(rolled)
     }
 
     /// Drops the batch that holds `offset`, and all after it.
@@ -185,9 +172,14 @@ impl Log {
             .rev()
             .try_for_each(Segment::delete)
             .and_then(|()| self.segments[kept - 1].cut_file(offset));
-        // Indexes, epochs and producers are rebuilt from what is left, whatever that is.
-        *self = Self::open(self.folder.clone(), self.synced_to.min(offset), settings.index_interval)?;
-        cut
+        self.reopen(self.synced_to.min(offset), settings.index_interval).and(cut)
+    }
+
+    /// Rebuilds indexes, epochs and producers from what the files have now, whatever that is.
+    pub(super) fn reopen(&mut self, synced_to: i64, index_interval: usize) -> io::Result<()> {
+        let log = Self::open(self.folder.clone(), synced_to, index_interval)?;
+        *self = Self { deleted_before: self.deleted_before.min(log.end_offset()), ..log };
+        Ok(())
     }
 
     /// Gives each batch to `visit`, in order.
@@ -219,7 +211,14 @@ impl Log {
         &self,
         mut visit: impl FnMut(&BatchHeader, RawRecord<'_>),
     ) -> Result<(), LogError> {
-        self.for_each_batch(|batch| visit_records(batch, &mut visit))
+        let start = self.start_offset();
+        self.for_each_batch(|batch| {
+            visit_records(batch, |header, record| {
+                if record.offset >= start {
+                    visit(header, record);
+                }
+            })
+        })
     }
 
     /// Completes the files and writes them through to the disk.
@@ -245,13 +244,4 @@ pub(crate) fn visit_records(
         }
     }
     Ok(())
-}
-
-/// The greatest timestamp, or if the records have none, the time of the file.
-fn last_written(segment: &Segment) -> i64 {
-    let modified = || fs::metadata(&segment.path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
-    match segment.latest.timestamp {
-        ..0 => modified().map_or(i64::MAX, |since| since.as_millis() as i64),
-        timestamp => timestamp,
-    }
 }

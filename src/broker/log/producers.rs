@@ -126,6 +126,12 @@ impl Producers {
         self.open.first().copied()
     }
 
+    /// Whether its producer's next sequence number follows from this batch.
+    pub(super) fn is_latest(&self, header: &BatchHeader) -> bool {
+        let latest = self.by_id.get(&header.producer_id).and_then(|known| known.recent.back());
+        latest.is_some_and(|latest| latest.base_offset == header.base_offset)
+    }
+
     pub(crate) fn has_open(&self, producer_id: i64, epoch: i16) -> bool {
         self.by_id.get(&producer_id).is_some_and(|known| known.epoch == epoch && known.open_since.is_some())
     }

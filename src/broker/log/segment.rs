@@ -25,7 +25,7 @@ pub(super) struct Segment {
     pub(super) aborted: Index<AbortedEntry>,
     /// The greatest timestamp; -1 if no batch has one.
     pub(super) latest: TimeEntry,
-    first_timestamp: Option<i64>,
+    pub(super) first_timestamp: Option<i64>,
     unindexed_bytes: usize,
 }
 
@@ -142,6 +142,12 @@ impl Segment {
         EXTENSIONS.iter().try_for_each(|extension| self.remove_file(extension))
     }
 
+    /// Takes `draft` as its `.log`. The indexes go first, so that a crash leaves none that don't fit.
+    pub(super) fn replace_file(&self, draft: &Path) -> io::Result<()> {
+        EXTENSIONS[1..].iter().try_for_each(|extension| self.remove_file(extension))?;
+        fs::rename(draft, &self.path)
+    }
+
     fn remove_file(&self, extension: &str) -> io::Result<()> {
         match fs::remove_file(self.path.with_extension(extension)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -172,8 +178,8 @@ impl Segment {
         found.map_or(Ok(()), |_| OpenOptions::new().write(true).open(&self.path)?.set_len(scan.found_at))
     }
 
-    /// The offset and timestamp of the first record at or after `target`.
-    pub(super) fn find_time(&self, target: i64) -> io::Result<Option<(i64, i64)>> {
+    /// The offset and timestamp of the first record at or after `target`, from the offset `start` on.
+    pub(super) fn find_time(&self, target: i64, start: i64) -> io::Result<Option<(i64, i64)>> {
         let floor = self.times.floor(|entry| entry.timestamp <= target);
         let mut scan = self.scan_towards(self.base_offset + floor.map_or(0, |entry| entry.offset.into()))?;
         while let Some(header) = scan.find(|header| header.max_timestamp >= target)? {
@@ -181,7 +187,7 @@ impl Segment {
             let batch = Batch::parse(&bytes).map_err(corrupt)?;
             for record in batch.records(&batch.payload(MAX_INFLATED_BYTES).map_err(corrupt)?) {
                 let record = record.map_err(corrupt)?;
-                if record.timestamp >= target {
+                if record.timestamp >= target && record.offset >= start {
                     return Ok(Some((record.offset, record.timestamp)));
                 }
             }

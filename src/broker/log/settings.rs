@@ -16,3 +16,13 @@ pub(crate) struct LogSettings {
     pub(crate) compacted: bool,
     pub(crate) append_time: bool,
 }
+
+/// A compacted topic's settings for its cleaning.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CleanerSettings {
+    pub(crate) delete_retention_ms: i64,
+    pub(crate) min_lag_ms: i64,
+    pub(crate) max_lag_ms: i64,
+    pub(crate) min_dirty_ratio: f64,
+    pub(crate) index_interval: usize,
+}

@@ -37,6 +37,8 @@ pub(super) async fn run<R: Request + Handler>(call: Call<'_>) -> Result<Reaction
 }
 
 pub(super) async fn intercept(api: Api, request: &impl Handler, mut call: Call<'_>) -> Reaction {
+    call.refusal = request.authorize(&call).err();
+    call.is_denied = call.refusal.is_some();
     let Some(interceptor) = &call.server.interceptor else { return request.handle(&call).await };
     let mut topics = request.topics(call.server.cache.view().cluster());
     topics.extend(request.implied_topics(call.server));
@@ -53,7 +55,7 @@ pub(super) async fn intercept(api: Api, request: &impl Handler, mut call: Call<'
         for effect in effects {
             match effect {
                 Effect::Wait(over) => over.await,
-                Effect::Fail(code) => call.refusal = Some(code),
+                Effect::Fail(code) => call.refusal = call.refusal.or(Some(code)),
                 Effect::HangUp => return Reaction::HangUp,
             }
         }

@@ -1,5 +1,6 @@
 //! A node that listens: it reads requests, and answers each from its own cache.
 
+pub(crate) mod authorizer;
 pub(crate) mod call;
 pub(crate) mod connection;
 #[cfg(feature = "embedded")]
@@ -8,8 +9,13 @@ pub(crate) mod dispatch;
 mod handlers;
 pub(crate) mod intercept;
 mod io_thread;
+#[cfg(feature = "embedded")]
+pub(crate) mod security;
+pub(crate) mod unserved;
 pub(crate) mod versions;
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,10 +28,12 @@ use crate::broker_side::controller::layout::Registration;
 use crate::broker_side::controller::runner::{Handle, Runner};
 use crate::time::after;
 use crate::{Error, Node};
+use authorizer::Authorizer;
 use intercept::Interceptor;
 pub(crate) use io_thread::IoThread;
+use unserved::Explanations;
 
-/// The name of the one listener that a node has.
+/// The name of the one listener that a node has, whatever its security protocol.
 const LISTENER: &str = "PLAINTEXT";
 
 pub(crate) struct Server {
@@ -34,16 +42,38 @@ pub(crate) struct Server {
     pub(crate) controller: Handle,
     shared: Arc<Shared>,
     /// Fired when the cache changes or a log grows.
-    changed: Notify,
+    pub(crate) changed: Notify,
     interceptor: Option<Arc<dyn Interceptor>>,
+    authorizer: Arc<Authorizer>,
+    explanations: Arc<Explanations>,
+    /// What its properties file would say of who and where it is.
+    pub(crate) identity: BTreeMap<&'static str, String>,
+    #[cfg(feature = "embedded")]
+    security: Arc<security::Security>,
     /// Without them it serves only metadata and admin requests.
     #[cfg(feature = "embedded")]
     records: Option<data::RecordState>,
 }
 
+fn identity(node: &Node, listening_on: SocketAddr) -> BTreeMap<&'static str, String> {
+    let mut identity = BTreeMap::from([
+        ("advertised.listeners", format!("{LISTENER}://{}", node.address())),
+        ("broker.id", node.id().to_string()),
+        ("listeners", format!("{LISTENER}://{listening_on}")),
+        ("node.id", node.id().to_string()),
+    ]);
+    identity.extend(node.rack().map(|rack| ("broker.rack", rack.to_owned())));
+    identity
+}
+
 impl Server {
     /// A node without records, and its control plane, which has yet to register and to run.
-    pub(crate) fn new(node: &Node, cluster_id: &str, shared: Arc<Shared>) -> (Self, Runner) {
+    pub(crate) fn new(
+        node: &Node,
+        listening_on: SocketAddr,
+        cluster_id: &str,
+        shared: Arc<Shared>,
+    ) -> (Self, Runner) {
         let creates = shared.configs.of_all_brokers().flag("auto.create.topics.enable");
         let cache =
             Arc::new(MetadataCache::new(cluster_id).auto_create_topics(creates).trusting_full_updates());
@@ -57,6 +87,11 @@ impl Server {
             shared,
             changed: Notify::new(),
             interceptor: None,
+            authorizer: Arc::default(),
+            explanations: Arc::default(),
+            identity: identity(node, listening_on),
+            #[cfg(feature = "embedded")]
+            security: Arc::default(),
             #[cfg(feature = "embedded")]
             records: None,
         };

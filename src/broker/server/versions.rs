@@ -20,6 +20,17 @@ pub(crate) fn served_versions(api: Api) -> Option<RangeInclusive<i16>> {
         Api::SyncGroup => 0..=5,
         Api::DescribeGroups => 0..=5,
         Api::ListGroups => 0..=5,
+        // v0 is refused, but librdkafka uses no SASL unless it is listed.
+        Api::SaslHandshake => 0..=1,
+        Api::SaslAuthenticate => 0..=2,
+        Api::DeleteRecords | Api::DeleteGroups | Api::AlterConfigs => 0..=2,
+        Api::DescribeAcls | Api::CreateAcls | Api::DeleteAcls => 1..=3,
+        Api::AlterReplicaLogDirs => 1..=2,
+        Api::DescribeLogDirs => 1..=4,
+        Api::AlterPartitionReassignments => 0..=1,
+        Api::ListPartitionReassignments | Api::OffsetDelete | Api::DescribeTopicPartitions => 0..=0,
+        // v0 lists only subscriptions to client metrics.
+        Api::ListConfigResources => 0..=1,
         Api::ApiVersions => 0..=5,
         Api::CreateTopics => 2..=7,
         Api::DeleteTopics => 1..=6,

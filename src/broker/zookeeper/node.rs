@@ -152,7 +152,7 @@ impl ControlNodeBuilder {
     /// - [`Connection`](crate::ErrorKind::Connection) if the port or the id is taken, or ZooKeeper can't be
     ///   reached within the session timeout. Only these may pass with time.
     pub fn start(self) -> Result<ControlNode, Error> {
-        let (configs, host) = (Configs::checked(&self.settings)?, self.check()?);
+        let (configs, host) = (Configs::checked(&self.settings, &[])?, self.check()?);
         let io = IoThread::start()?;
         let store = super::store(&self.zookeeper, self.session_timeout, &io)?;
         let listener = TcpListener::bind(self.listen)
@@ -168,7 +168,7 @@ impl ControlNodeBuilder {
         let node = Node::new(id.into(), &host, listener.local_addr()?.port(), self.rack.as_deref());
         let joined = Joined { store, cluster_id: cluster_id.clone() };
         let shared = Arc::new(Shared { store: Box::new(joined), configs, replicas: Arc::new(NoRecords) });
-        let (server, mut runner) = Server::new(&node, &cluster_id, shared);
+        let (server, mut runner) = Server::new(&node, listener.local_addr()?, &cluster_id, shared);
         let (started, mut has_told) = (Instant::now(), false);
         while let Err(error) = runner.controller.register(Instant::now()) {
             if started.elapsed() > self.session_timeout.saturating_add(EXPIRY_SLACK) {

@@ -148,6 +148,7 @@ impl Observer {
             &Question::about(self.topics.as_deref(), METADATA_VERSION),
             listener,
             None,
+            None,
             &mut body,
         );
         Cluster::decode(&body, METADATA_VERSION)

@@ -47,7 +47,8 @@ use rebalancing::Unsettled;
 pub use record::ConsumedRecord;
 pub use stats::{ConsumerStats, PartitionStats};
 pub use stream::PartitionStream;
-pub use types::{ConsumerEvent, Position, Rebalance, TopicPartition};
+pub use types::{ConsumerEvent, Rebalance};
+use types::{Position, TopicPartition};
 
 type Feeds = BTreeMap<TopicPartition, Arc<Feed>>;
 type OnRebalance = Box<dyn FnMut(&mut Consumer, &Rebalance) + Send>;

@@ -4,36 +4,9 @@ use super::member::Topics;
 use super::place::{Place, Start};
 use super::rebalancing::Unsettled;
 use super::{Consumer, Position, TopicPartition};
-use crate::cluster::check_name;
+use crate::Error;
+use crate::client::partitions::{check_legal, checked_keys};
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
-use crate::wire::metadata_request::check_topic_name;
-use crate::{Error, ErrorCode};
-
-/// Brokers would only call such a topic unknown, and the consumer would wait for it for ever.
-fn check_legal(name: &str) -> Result<(), Error> {
-    check_topic_name(name)?;
-    check_name(name).map_err(|problem| {
-        let advice = if name.starts_with('^') { "; patterns are for subscribe_pattern" } else { "" };
-        Error::invalid_input(format!("the topic name {name:?} {problem}{advice}"))
-            .with_code(Some(ErrorCode::INVALID_TOPIC_EXCEPTION))
-    })
-}
-
-/// In order, and each once.
-pub(super) fn checked_keys(
-    partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
-) -> Result<Vec<TopicPartition>, Error> {
-    let mut keys: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    for key in &keys {
-        check_legal(key.topic())?;
-        if key.partition < 0 {
-            return Err(Error::invalid_input(format!("{key} is negative")));
-        }
-    }
-    Ok(keys)
-}
 
 /// Partitions. Calls for one that isn't assigned fail with [`InvalidInput`](crate::ErrorKind::InvalidInput).
 impl Consumer {

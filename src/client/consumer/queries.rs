@@ -5,17 +5,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::mailbox::closed;
-use super::partitions::checked_keys;
 use super::{ConsumerHandle, TopicPartition};
 use crate::Error;
-use crate::client::engine::{Destination, Dispatcher};
-use crate::client::offset_lookup::OffsetLookup;
+use crate::client::committed::committed;
+use crate::client::engine::Script;
+use crate::client::leaders::{ByPartition, list_offsets};
+use crate::client::partitions::checked_keys;
 use crate::publish::Awaited;
-use crate::wire::messages::Outcome;
 use crate::wire::messages::list_offsets::{EARLIEST, LATEST};
-use crate::wire::messages::offsets::{GroupToFetch, OffsetFetchRequest, TopicPartitions};
-
-type ByPartition<T> = BTreeMap<TopicPartition, T>;
 
 /// Queries.
 impl ConsumerHandle {
@@ -91,25 +88,10 @@ impl ConsumerHandle {
     ) -> Result<Awaited<ByPartition<i64>>, Error> {
         self.ensure_open()?;
         let group = self.group()?.to_owned();
-        let deadline = self.deadline(timeout);
-        let topics = Some(TopicPartitions::group(keys.iter().map(|key| (key.topic(), key.partition))));
-        let request =
-            OffsetFetchRequest::of(GroupToFetch { group: group.clone(), topics, ..Default::default() });
-        Ok(self.0.caller.run(move |dispatcher| {
-            let pending = dispatcher.send(request, Destination::GroupCoordinator(group.clone()), deadline);
-            move |_: &mut Dispatcher| {
-                Some(pending.take()?.and_then(|response| {
-                    if let Some(code) = response.body.first_error() {
-                        let message = format!("reading offsets for group {group:?}: {code}");
-                        return Err(Error::from_broker(code, message).at(&response.broker));
-                    }
-                    let found = response.body.offsets().filter(|(_, it)| it.offset >= 0);
-                    Ok(found
-                        .map(|(topic, it)| (TopicPartition::new(topic, it.partition), it.offset))
-                        .collect())
-                }))
-            }
-        }))
+        Ok(self
+            .0
+            .caller
+            .script(timeout, async move |script| committed(script, &group, Some(&keys), true).await))
     }
 
     /// The ends are asked for second, so that none lies before its start.
@@ -119,27 +101,14 @@ impl ConsumerHandle {
         timeout: Duration,
     ) -> Result<Awaited<ByPartition<Range<i64>>>, Error> {
         self.ensure_open()?;
-        let deadline = self.deadline(timeout);
-        let lookup = move |timestamp, dispatcher: &Dispatcher| {
-            let wanted = keys.iter().map(|key| ((key.topic().to_owned(), key.partition), timestamp));
-            OffsetLookup::new(wanted.collect(), deadline, dispatcher)
-        };
-        Ok(self.0.caller.run(move |dispatcher| {
-            let mut current = lookup(EARLIEST, dispatcher);
-            let mut starts: Option<ByPartition<i64>> = None;
-            move |dispatcher: &mut Dispatcher| loop {
-                let found = match current.turn(dispatcher).transpose()? {
-                    Ok(found) => by_partition(found),
-                    Err(error) => return Some(Err(error)),
-                };
-                if let Some(starts) = starts.take() {
-                    let ranges =
-                        starts.into_iter().filter_map(|(key, start)| Some((start..*found.get(&key)?, key)));
-                    return Some(Ok(ranges.map(|(range, key)| (key, range)).collect()));
-                }
-                starts = Some(found);
-                current = lookup(LATEST, dispatcher);
-            }
+        Ok(self.0.caller.script(timeout, async move |script| {
+            let all_at = |timestamp| keys.iter().map(|key| (key.clone(), timestamp)).collect();
+            let starts = found_offsets(script, all_at(EARLIEST)).await?;
+            let ends = found_offsets(script, all_at(LATEST)).await?;
+            Ok(ends
+                .into_iter()
+                .filter_map(|(key, end)| Some((key.clone(), *starts.get(&key)?..end)))
+                .collect())
         }))
     }
 
@@ -154,21 +123,15 @@ impl ConsumerHandle {
         if let Some((key, time)) = times.iter().find(|(_, time)| **time < 0) {
             return Err(Error::invalid_input(format!("the time {time} for {key} is negative")));
         }
-        let wanted =
-            times.iter().map(|(key, time)| ((key.topic().to_owned(), key.partition), *time)).collect();
-        let deadline = self.deadline(timeout);
-        Ok(self.0.caller.run(move |dispatcher| {
-            let mut lookup = OffsetLookup::new(wanted, deadline, dispatcher);
-            move |dispatcher: &mut Dispatcher| Some(lookup.turn(dispatcher).transpose()?.map(by_partition))
-        }))
+        Ok(self.0.caller.script(timeout, async move |script| found_offsets(script, times).await))
     }
 }
 
-fn by_partition(found: Vec<((String, i32), i64)>) -> ByPartition<i64> {
-    found
-        .into_iter()
-        .map(|((topic, partition), offset)| (TopicPartition::new(&topic, partition), offset))
-        .collect()
+/// A partition with no record as late as its timestamp is left out.
+async fn found_offsets(script: &Script, timestamps: ByPartition<i64>) -> Result<ByPartition<i64>, Error> {
+    let outcomes = list_offsets(script, timestamps, script.context.config.isolation_level).await?;
+    let found = outcomes.into_iter().filter(|(_, outcome)| !matches!(outcome, Ok(..0)));
+    found.map(|(key, outcome)| Ok((key, outcome?))).collect()
 }
 
 /// The I/O thread keeps the time.

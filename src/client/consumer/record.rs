@@ -17,6 +17,7 @@ use crate::{Error, Header};
 pub(super) struct BatchData {
     pub(super) key: TopicPartition,
     pub(super) leader_epoch: i32,
+    pub(super) has_append_time: bool,
     /// A part of the fetched response, unless the batch was compressed.
     pub(super) payload: Bytes,
     /// `None` if offsets are stored automatically.
@@ -113,6 +114,11 @@ impl ConsumedRecord {
         self.fields.timestamp
     }
 
+    /// Whether the broker set the timestamp (`message.timestamp.type=LogAppendTime`), and not the producer.
+    pub fn has_append_time(&self) -> bool {
+        self.batch.has_append_time
+    }
+
     /// The epoch of the leader that wrote it.
     pub fn leader_epoch(&self) -> Option<i32> {
         Some(self.batch.leader_epoch).filter(|epoch| *epoch >= 0)
@@ -150,7 +156,7 @@ impl ConsumedRecord {
 
     /// A copy that keeps nothing alive but its own key, value and headers. It can still store its offset.
     pub fn detached(&self) -> Self {
-        let BatchData { key, leader_epoch, payload, stored } = &*self.batch;
+        let BatchData { key, payload, stored, .. } = &*self.batch;
         let Fields { key: key_span, value, headers, .. } = self.fields;
         let is_null = |span: Span| span.start > span.end;
         let start = [key_span, value].into_iter().find(|span| !is_null(*span)).unwrap_or(headers).start;
@@ -158,8 +164,7 @@ impl ConsumedRecord {
             if is_null(span) { span } else { Span { start: span.start - start, end: span.end - start } }
         };
         let payload = Bytes::copy_from_slice(&payload[Span { start, ..headers }.range()]);
-        let batch =
-            BatchData { key: key.clone(), leader_epoch: *leader_epoch, payload, stored: stored.clone() };
+        let batch = BatchData { key: key.clone(), payload, stored: stored.clone(), ..*self.batch };
         let fields =
             Fields { key: moved(key_span), value: moved(value), headers: moved(headers), ..self.fields };
         Self { batch: Issuer::new(batch).issue(), fields }

@@ -1,65 +1,7 @@
 //! The plain values of the consumer's interface.
 
-use std::fmt;
-use std::sync::Arc;
-
 use super::ConsumedRecord;
-
-/// One partition of one topic. `("orders", 3)` converts into it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TopicPartition {
-    pub(super) topic: Arc<str>,
-    pub(super) partition: i32,
-}
-
-impl TopicPartition {
-    /// Partition `partition` of `topic`.
-    pub fn new(topic: &str, partition: i32) -> Self {
-        Self { topic: topic.into(), partition }
-    }
-
-    /// The topic's name.
-    pub fn topic(&self) -> &str {
-        &self.topic
-    }
-
-    /// The partition's number.
-    pub fn partition(&self) -> i32 {
-        self.partition
-    }
-}
-
-impl From<(&str, i32)> for TopicPartition {
-    fn from((topic, partition): (&str, i32)) -> Self {
-        Self::new(topic, partition)
-    }
-}
-
-impl From<&Self> for TopicPartition {
-    fn from(other: &Self) -> Self {
-        other.clone()
-    }
-}
-
-impl fmt::Display for TopicPartition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "partition {} of topic {:?}", self.partition, self.topic)
-    }
-}
-
-/// Where to [`seek`](super::Consumer::seek).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Position {
-    /// The oldest record that the log still has.
-    Beginning,
-    /// After the newest record.
-    End,
-    /// This offset. If the log lacks it, `auto.offset.reset` applies.
-    Offset(i64),
-    /// The first record at or after this time, in milliseconds since 1970; or else the end.
-    Timestamp(i64),
-}
+pub(super) use crate::client::partitions::{Position, TopicPartition};
 
 /// A change of the partitions that the group has given to this member. Under `cooperative-sticky` or
 /// `group.protocol=consumer`, it lists only those that come or go.

@@ -180,6 +180,7 @@ impl Unpacker {
             let data = BatchData {
                 key: self.key.clone(),
                 leader_epoch: header.leader_epoch,
+                has_append_time: header.has_append_time(),
                 payload,
                 stored: self.stored.clone(),
             };

@@ -4,15 +4,15 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use super::{Commands, Context, Destination, Dispatcher, Machine, Request, Response};
+use super::{Commands, Context, Dispatcher, Machine, Script};
 use crate::Error;
 use crate::publish::{Awaited, Reply, reply};
-use crate::time::after;
 
 /// Gives a call's turns. It is made on the I/O thread, which its requests never leave.
 type Start = Box<dyn FnOnce(&mut Dispatcher) -> Turns + Send>;
 type Turns = Box<dyn FnMut(&mut Dispatcher) -> ControlFlow<()>>;
 
+#[derive(Clone)]
 pub(crate) struct Caller(Commands<Start>);
 
 pub(crate) struct Calls {
@@ -26,24 +26,16 @@ impl Caller {
         (Self(commands), receiver)
     }
 
-    /// Sends one request, and gives its outcome within `timeout`.
-    #[cfg_attr(not(test), allow(dead_code, reason = "the one call that there is takes several requests"))]
-    pub(crate) fn send<R>(
+    /// Runs `call` on the I/O thread. Its requests and waits end after `timeout`.
+    pub(crate) fn script<T: Send + 'static>(
         &self,
-        request: R,
-        to: Destination,
         timeout: Duration,
-    ) -> Awaited<Response<R::Response>>
-    where
-        R: Request<Response: Send> + Send,
-    {
-        self.run(move |dispatcher| {
-            let pending = dispatcher.send(request, to, after(dispatcher.now(), timeout));
-            move |_: &mut Dispatcher| pending.take()
-        })
+        call: impl AsyncFnOnce(&Script) -> Result<T, Error> + Send + 'static,
+    ) -> Awaited<T> {
+        self.run(move |dispatcher| Script::start(call, timeout, dispatcher))
     }
 
-    /// For a call of several requests. What `start` gives gets each turn, until it has the outcome.
+    /// For a state machine that is written by hand. What `start` gives gets each turn, until it has the outcome.
     pub(crate) fn run<T: Send + 'static, F>(
         &self,
         start: impl FnOnce(&mut Dispatcher) -> F + Send + 'static,

@@ -47,9 +47,21 @@ pub(crate) struct Dispatcher {
 impl Dispatcher {
     /// Requests to one broker on one channel go out in the order of these calls.
     pub(crate) fn send<R: Request>(&mut self, request: R, to: Destination, deadline: Instant) -> Pending<R> {
-        let (exchange, pending) = Exchange::new(request, to, deadline, self.now());
+        self.send_on(R::CHANNEL, request, to, deadline)
+    }
+
+    /// As [`send`](Self::send), on another channel than the request's usual one.
+    pub(crate) fn send_on<R: Request>(
+        &mut self,
+        channel: Channel,
+        request: R,
+        to: Destination,
+        deadline: Instant,
+    ) -> Pending<R> {
+        let (mut exchange, pending) = Exchange::new(request, to, deadline, self.now());
+        exchange.channel = channel;
         match &exchange.destination {
-            Destination::Broker(broker) => self.link(&broker.clone(), R::CHANNEL).queue.push_back(exchange),
+            Destination::Broker(broker) => self.link(&broker.clone(), channel).queue.push_back(exchange),
             _ => self.unrouted.push(exchange),
         }
         pending

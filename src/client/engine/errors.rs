@@ -131,3 +131,17 @@ pub(crate) fn txn_offset_commit(code: Code) -> Remedy {
         _ => transaction(code),
     }
 }
+
+/// For what goes to the controller, and for settings and ACLs. A missing topic is an answer here, and no stale route.
+pub(crate) fn admin(code: Code) -> Remedy {
+    if code == Code::NOT_CONTROLLER { Remedy::Refresh } else { Remedy::Fail }
+}
+
+/// For what an admin asks of a coordinator.
+pub(crate) fn coordinator_admin(code: Code) -> Remedy {
+    match code {
+        Code::NOT_COORDINATOR | Code::COORDINATOR_NOT_AVAILABLE => Remedy::FindCoordinator,
+        Code::COORDINATOR_LOAD_IN_PROGRESS => Remedy::Retry,
+        _ => Remedy::Fail,
+    }
+}

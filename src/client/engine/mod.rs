@@ -14,6 +14,7 @@ mod outbox;
 mod refresh;
 mod request;
 mod requests;
+mod script;
 #[cfg(not(loom))]
 mod sockets;
 pub(crate) mod transport;
@@ -32,6 +33,7 @@ pub(crate) use missing::MissingTopics;
 use refresh::Refresh;
 pub(crate) use request::{Channel, Decoded, Destination, Pending, Request, Response, Sent};
 pub(crate) use requests::ClientRequest;
+pub(crate) use script::{Script, join_all};
 
 /// Logic with no socket, clock or task. It gets a turn whenever anything has happened on its thread.
 pub(crate) trait Machine {

@@ -21,7 +21,6 @@ pub(crate) enum Destination {
     Broker(Node),
     /// The least loaded, and after a failure another.
     AnyBroker,
-    #[cfg_attr(not(test), allow(dead_code, reason = "no request that the client sends needs the controller"))]
     Controller,
     GroupCoordinator(String),
     TransactionCoordinator(String),
@@ -58,7 +57,7 @@ impl fmt::Display for Destination {
 pub(crate) enum Channel {
     /// Metadata, and whatever else is asked of the cluster as a whole.
     Metadata,
-    /// Produce, and questions to a partition's leader.
+    /// Produce, questions to a partition's leader, and admin requests that have no coordinator.
     Leader,
     Fetch,
     /// Fetches that mustn't wait for the long poll on the other.

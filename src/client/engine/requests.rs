@@ -9,8 +9,9 @@ use super::errors::{self, Remedy};
 use super::request::{Channel, Decoded, Request, Sent};
 use crate::time::from_millis;
 use crate::wire::messages::{
-    self, Api, Outcome, consumer_group, fetch, find_coordinator, init_producer_id, leader_epoch,
-    list_offsets, membership, offsets, produce, read_response, transactions, write_request,
+    self, Api, Outcome, acls, api_versions, configs, consumer_group, delete_records, describe_transactions,
+    elect_leaders, fetch, find_coordinator, groups, init_producer_id, leader_epoch, list_offsets, membership,
+    offsets, produce, read_response, reassignments, topics, transactions, write_request,
 };
 use crate::wire::{ApiVersions, RequestHeader, throttle};
 use crate::{Error, ErrorCode};
@@ -61,6 +62,26 @@ requests! {
     transactions::AddOffsetsToTxnRequest: 0..=4, client waits from 1, on Coordinator, errors::transaction;
     transactions::EndTxnRequest: 0..=5, client waits from 1, on Coordinator, errors::transaction;
     transactions::TxnOffsetCommitRequest: 0..=5, client waits from 1, on Group, errors::txn_offset_commit;
+    api_versions::ApiVersionsRequest: 0..=4, client waits from 2, on Leader, errors::admin;
+    topics::CreateTopicsRequest: 2..=7, client waits from 3, on Leader, errors::admin;
+    topics::CreatePartitionsRequest: 0..=3, client waits from 1, on Leader, errors::admin;
+    topics::DeleteTopicsRequest: 1..=6, client waits from 2, on Leader, errors::admin;
+    delete_records::DeleteRecordsRequest: 0..=2, client waits from 1, on Leader, errors::usual;
+    configs::DescribeConfigsRequest: 1..=4, client waits from 2, on Leader, errors::admin;
+    configs::IncrementalAlterConfigsRequest: 0..=1, client waits from 0, on Leader, errors::admin;
+    elect_leaders::ElectLeadersRequest: 0..=2, client waits from 0, on Leader, errors::admin;
+    reassignments::AlterPartitionReassignmentsRequest: 0..=1, client waits from 0, on Leader, errors::admin;
+    reassignments::ListPartitionReassignmentsRequest: 0..=0, client waits from 0, on Leader, errors::admin;
+    acls::CreateAclsRequest: 1..=3, client waits from 1, on Leader, errors::admin;
+    acls::DescribeAclsRequest: 1..=3, client waits from 1, on Leader, errors::admin;
+    acls::DeleteAclsRequest: 1..=3, client waits from 1, on Leader, errors::admin;
+    groups::ListGroupsRequest: 0..=5, client waits from 2, on Group, errors::coordinator_admin;
+    groups::DescribeGroupsRequest: 0..=5, client waits from 2, on Group, errors::coordinator_admin;
+    groups::DeleteGroupsRequest: 0..=2, client waits from 1, on Group, errors::coordinator_admin;
+    consumer_group::ConsumerGroupDescribeRequest: 0..=1, client waits from 0, on Group, errors::coordinator_admin;
+    offsets::OffsetDeleteRequest: 0..=0, client waits from 0, on Group, errors::coordinator_admin;
+    describe_transactions::ListTransactionsRequest: 0..=1, client waits from 0, on Group, errors::coordinator_admin;
+    describe_transactions::DescribeTransactionsRequest: 0..=0, client waits from 0, on Group, errors::coordinator_admin;
 }
 
 impl<R: ClientRequest> Request for R {

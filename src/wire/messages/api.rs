@@ -3,7 +3,7 @@
 use std::fmt;
 
 macro_rules! apis {
-    ($($name:ident = $key:literal, flexible from $flexible:literal;)*) => {
+    ($($name:ident = $key:literal $(, flexible from $flexible:literal)?;)*) => {
         /// A kind of request in the Kafka protocol.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
@@ -22,7 +22,7 @@ macro_rules! apis {
 
             pub(crate) fn is_flexible(self, version: i16) -> bool {
                 match self {
-                    $(Self::$name => version >= $flexible,)*
+                    $(Self::$name => false $(|| version >= $flexible)?,)*
                 }
             }
         }
@@ -44,25 +44,40 @@ apis! {
     SyncGroup = 14, flexible from 4;
     DescribeGroups = 15, flexible from 5;
     ListGroups = 16, flexible from 3;
+    SaslHandshake = 17;
     ApiVersions = 18, flexible from 3;
     CreateTopics = 19, flexible from 5;
     DeleteTopics = 20, flexible from 4;
+    DeleteRecords = 21, flexible from 2;
     InitProducerId = 22, flexible from 2;
     OffsetForLeaderEpoch = 23, flexible from 4;
     AddPartitionsToTxn = 24, flexible from 3;
     AddOffsetsToTxn = 25, flexible from 3;
     EndTxn = 26, flexible from 3;
     TxnOffsetCommit = 28, flexible from 3;
+    DescribeAcls = 29, flexible from 2;
+    CreateAcls = 30, flexible from 2;
+    DeleteAcls = 31, flexible from 2;
     DescribeConfigs = 32, flexible from 4;
+    AlterConfigs = 33, flexible from 2;
+    AlterReplicaLogDirs = 34, flexible from 2;
+    DescribeLogDirs = 35, flexible from 2;
+    SaslAuthenticate = 36, flexible from 2;
     CreatePartitions = 37, flexible from 2;
+    DeleteGroups = 42, flexible from 2;
     ElectLeaders = 43, flexible from 2;
     IncrementalAlterConfigs = 44, flexible from 1;
+    AlterPartitionReassignments = 45, flexible from 0;
+    ListPartitionReassignments = 46, flexible from 0;
+    OffsetDelete = 47;
     DescribeCluster = 60, flexible from 0;
     DescribeProducers = 61, flexible from 0;
     DescribeTransactions = 65, flexible from 0;
     ListTransactions = 66, flexible from 0;
     ConsumerGroupHeartbeat = 68, flexible from 0;
     ConsumerGroupDescribe = 69, flexible from 0;
+    ListConfigResources = 74, flexible from 0;
+    DescribeTopicPartitions = 75, flexible from 0;
 }
 
 impl fmt::Display for Api {

@@ -1,13 +1,15 @@
-//! ApiVersions, as a broker reads and answers it.
+//! ApiVersions, as a broker answers it and as an admin asks for features. The handshake has its own reader.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for ApiVersionsRequest {
     const API: Api = Api::ApiVersions;
     type Response = ApiVersionsResponse;
 }
+
+outcome!(ApiVersionsResponse: error);
 
 structures! {
     ApiVersionsRequest {

@@ -260,4 +260,25 @@ macro_rules! structures {
     )*};
 }
 
-pub(super) use structures;
+/// For a structure that may be null. A byte says whether it follows.
+macro_rules! nullable {
+    ($name:ident) => {
+        impl crate::wire::messages::codec::Field for Option<$name> {
+            fn read(
+                decoder: &mut crate::wire::messages::codec::Decoder<'_>,
+                name: &'static str,
+            ) -> Result<Self, crate::wire::cursor::Fault> {
+                (i8::read(decoder, name)? >= 0).then(|| $name::read(decoder, name)).transpose()
+            }
+
+            fn write(&self, writer: &mut crate::wire::writer::Writer, version: i16) {
+                self.as_ref().map_or(-1_i8, |_| 1).write(writer, version);
+                if let Some(value) = self {
+                    value.write(writer, version);
+                }
+            }
+        }
+    };
+}
+
+pub(super) use {nullable, structures};

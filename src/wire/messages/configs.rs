@@ -1,8 +1,13 @@
-//! DescribeConfigs and IncrementalAlterConfigs.
+//! DescribeConfigs, IncrementalAlterConfigs, AlterConfigs and ListConfigResources.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::topics::ConfigToSet;
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
+
+/// The kinds of resource.
+pub(crate) const TOPIC: i8 = 2;
+pub(crate) const BROKER: i8 = 4;
 
 impl Request for DescribeConfigsRequest {
     const API: Api = Api::DescribeConfigs;
@@ -13,6 +18,19 @@ impl Request for IncrementalAlterConfigsRequest {
     const API: Api = Api::IncrementalAlterConfigs;
     type Response = IncrementalAlterConfigsResponse;
 }
+
+impl Request for AlterConfigsRequest {
+    const API: Api = Api::AlterConfigs;
+    type Response = IncrementalAlterConfigsResponse;
+}
+
+impl Request for ListConfigResourcesRequest {
+    const API: Api = Api::ListConfigResources;
+    type Response = ListConfigResourcesResponse;
+}
+
+outcome!(DescribeConfigsResponse: resources);
+outcome!(IncrementalAlterConfigsResponse: resources);
 
 structures! {
     DescribeConfigsRequest {
@@ -84,5 +102,32 @@ structures! {
         message: Option<String>,
         kind: i8,
         name: String,
+    }
+
+    /// It replaces all of a resource's overrides.
+    AlterConfigsRequest {
+        resources: Vec<ResourceToReplace>,
+        validate_only: bool,
+    }
+
+    ResourceToReplace {
+        kind: i8,
+        name: String,
+        configs: Vec<ConfigToSet>,
+    }
+
+    ListConfigResourcesRequest {
+        kinds: Vec<i8> [1..],
+    }
+
+    ListConfigResourcesResponse {
+        throttle_ms: i32,
+        error: ErrorCode,
+        resources: Vec<ListedResource>,
+    }
+
+    ListedResource {
+        name: String,
+        kind: i8 [1..],
     }
 }

@@ -1,9 +1,7 @@
 //! ConsumerGroupHeartbeat and ConsumerGroupDescribe: the group protocol in which the broker assigns (KIP-848).
 
-use super::codec::{Decoder, Field, structures};
+use super::codec::{nullable, structures};
 use super::{Api, Request, outcome};
-use crate::wire::cursor::Fault;
-use crate::wire::writer::Writer;
 use crate::{ErrorCode, TopicId};
 
 /// The member epochs that join, leave, and leave for a while as a static member.
@@ -23,19 +21,8 @@ impl Request for ConsumerGroupDescribeRequest {
 
 outcome!(ConsumerGroupHeartbeatResponse: error);
 
-/// A byte says whether the structure follows.
-impl Field for Option<MemberAssignment> {
-    fn read(decoder: &mut Decoder<'_>, name: &'static str) -> Result<Self, Fault> {
-        (i8::read(decoder, name)? >= 0).then(|| MemberAssignment::read(decoder, name)).transpose()
-    }
-
-    fn write(&self, writer: &mut Writer, version: i16) {
-        self.as_ref().map_or(-1_i8, |_| 1).write(writer, version);
-        if let Some(assignment) = self {
-            assignment.write(writer, version);
-        }
-    }
-}
+outcome!(ConsumerGroupDescribeResponse: groups);
+nullable!(MemberAssignment);
 
 structures! {
     /// What is null, or -1, hasn't changed.

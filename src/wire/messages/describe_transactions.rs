@@ -2,7 +2,7 @@
 
 use super::codec::structures;
 use super::offsets::TopicPartitions;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for ListTransactionsRequest {
@@ -19,6 +19,9 @@ impl Request for DescribeProducersRequest {
     const API: Api = Api::DescribeProducers;
     type Response = DescribeProducersResponse;
 }
+
+outcome!(ListTransactionsResponse: error);
+outcome!(DescribeTransactionsResponse: transactions);
 
 structures! {
     ListTransactionsRequest {

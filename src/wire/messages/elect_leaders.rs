@@ -1,13 +1,19 @@
 //! ElectLeaders.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for ElectLeadersRequest {
     const API: Api = Api::ElectLeaders;
     type Response = ElectLeadersResponse;
+
+    fn oldest_version(&self) -> i16 {
+        self.election_type.into()
+    }
 }
+
+outcome!(ElectLeadersResponse: error, partitions);
 
 structures! {
     ElectLeadersRequest {

@@ -1,9 +1,9 @@
-//! ListGroups and DescribeGroups.
+//! ListGroups, DescribeGroups and DeleteGroups.
 
 use bytes::Bytes;
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
 
 impl Request for ListGroupsRequest {
@@ -15,6 +15,15 @@ impl Request for DescribeGroupsRequest {
     const API: Api = Api::DescribeGroups;
     type Response = DescribeGroupsResponse;
 }
+
+impl Request for DeleteGroupsRequest {
+    const API: Api = Api::DeleteGroups;
+    type Response = DeleteGroupsResponse;
+}
+
+outcome!(ListGroupsResponse: error);
+outcome!(DescribeGroupsResponse: groups);
+outcome!(DeleteGroupsResponse: groups);
 
 structures! {
     ListGroupsRequest {
@@ -62,5 +71,19 @@ structures! {
         host: String,
         subscription: Bytes,
         assignment: Bytes,
+    }
+
+    DeleteGroupsRequest {
+        groups: Vec<String>,
+    }
+
+    DeleteGroupsResponse {
+        throttle_ms: i32,
+        groups: Vec<DeletedGroup>,
+    }
+
+    DeletedGroup {
+        group: String,
+        error: ErrorCode,
     }
 }

@@ -1,11 +1,14 @@
 //! The messages other than Metadata and UpdateMetadata, declared once for both directions.
 
+pub(crate) mod acls;
 mod api;
 pub(crate) mod api_versions;
 mod codec;
 pub(crate) mod configs;
 pub(crate) mod consumer_group;
+pub(crate) mod delete_records;
 pub(crate) mod describe_cluster;
+pub(crate) mod describe_topic_partitions;
 pub(crate) mod describe_transactions;
 pub(crate) mod elect_leaders;
 pub(crate) mod fetch;
@@ -15,10 +18,13 @@ mod incoming;
 pub(crate) mod init_producer_id;
 pub(crate) mod leader_epoch;
 pub(crate) mod list_offsets;
+pub(crate) mod log_dirs;
+pub(crate) mod login;
 pub(crate) mod membership;
 pub(crate) mod offsets;
 pub(crate) mod payloads;
 pub(crate) mod produce;
+pub(crate) mod reassignments;
 pub(crate) mod topics;
 pub(crate) mod transactions;
 
@@ -64,7 +70,8 @@ pub(crate) trait Outcome {
     fn first_error(&self) -> Option<ErrorCode>;
 }
 
-/// Says where a response has its codes: in its own `error`, in that of each of its topics' `partitions`, or both.
+/// Says where a response has its codes: in its own `error`, in that of each of its topics' `partitions`, or in that of
+/// each entry of another array, which it names.
 macro_rules! outcome {
     ($response:ident: $($place:ident),+) => {
         impl crate::wire::messages::Outcome for $response {
@@ -82,6 +89,9 @@ macro_rules! outcome {
     };
     (@partitions $response:ident) => {
         $response.topics.iter().flat_map(|topic| &topic.partitions).find_map(|it| it.error.unless_none())
+    };
+    (@$array:ident $response:ident) => {
+        $response.$array.iter().find_map(|it| it.error.unless_none())
     };
 }
 
@@ -139,7 +149,8 @@ pub(crate) fn read_response<R: Request>(
 ) -> Result<R::Response, Error> {
     let flexible = R::API.is_flexible(version);
     let read = || {
-        let body = frame.slice_ref(response_body(frame, correlation_id, flexible)?);
+        let has_tags = flexible && R::API != Api::ApiVersions;
+        let body = frame.slice_ref(response_body(frame, correlation_id, has_tags)?);
         R::Response::read(&mut Decoder::new(&body, version, flexible).null_as_empty(), "response")
     };
     read().map_err(|fault| fault.in_response(&R::API.to_string(), version))

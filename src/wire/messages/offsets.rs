@@ -1,4 +1,4 @@
-//! OffsetCommit and OffsetFetch.
+//! OffsetCommit, OffsetFetch and OffsetDelete.
 
 use super::codec::structures;
 use super::{Api, Outcome, Request, outcome};
@@ -68,6 +68,13 @@ impl Outcome for OffsetFetchResponse {
         of_groups.chain(self.offsets().map(|(_, offset)| offset.error)).find_map(ErrorCode::unless_none)
     }
 }
+
+impl Request for OffsetDeleteRequest {
+    const API: Api = Api::OffsetDelete;
+    type Response = OffsetDeleteResponse;
+}
+
+outcome!(OffsetDeleteResponse: error, partitions);
 
 structures! {
     OffsetCommitRequest {
@@ -149,5 +156,16 @@ structures! {
         leader_epoch: i32 [5..] = -1,
         metadata: Option<String> = Some(String::new()),
         error: ErrorCode,
+    }
+
+    OffsetDeleteRequest {
+        group: String,
+        topics: Vec<TopicPartitions>,
+    }
+
+    OffsetDeleteResponse {
+        error: ErrorCode,
+        throttle_ms: i32,
+        topics: Vec<CommittedTopic>,
     }
 }

@@ -1,12 +1,20 @@
 //! CreateTopics, CreatePartitions and DeleteTopics.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::{ErrorCode, TopicId};
 
 impl Request for CreateTopicsRequest {
     const API: Api = Api::CreateTopics;
     type Response = CreateTopicsResponse;
+
+    /// The brokers' defaults for the counts came with v4 (KIP-464).
+    fn oldest_version(&self) -> i16 {
+        let lacks_count = |it: &TopicToCreate| {
+            it.assignments.is_empty() && (it.partitions == -1 || it.replication_factor == -1)
+        };
+        if self.topics.iter().any(lacks_count) { 4 } else { 0 }
+    }
 }
 
 impl Request for CreatePartitionsRequest {
@@ -18,6 +26,10 @@ impl Request for DeleteTopicsRequest {
     const API: Api = Api::DeleteTopics;
     type Response = DeleteTopicsResponse;
 }
+
+outcome!(CreateTopicsResponse: topics);
+outcome!(CreatePartitionsResponse: topics);
+outcome!(DeleteTopicsResponse: topics);
 
 structures! {
     CreateTopicsRequest {

@@ -4,5 +4,6 @@ mod clients;
 mod differences;
 mod groups;
 mod history;
+mod secured;
 mod segments;
 mod transactions;

@@ -2,7 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
-use kmeta::embedded::EmbeddedCluster;
+use kmeta::embedded::{EmbeddedCluster, SeedRecord};
 use kmeta::{Config, Producer, Record};
 
 use super::Tool::{self, Kcat, Kmeta};
@@ -200,6 +200,35 @@ fn counts_partitions_and_topics() {
 
     rig.differ("many", "-e -p first", None, Some("abc"));
     rig.differ("one", "-e -c all", None, Some("abcde"));
+    rig.mismatches.assert_none();
+}
+
+#[test]
+#[ignore = "needs kcat"]
+fn formats() {
+    let mut rig = Rig::new();
+    let headed = SeedRecord::new().key("").value("é\"").header("a", "1").header("b", "");
+    rig.cluster.seed("keyed", [headed]).unwrap();
+    for flags in [
+        r"-f %t|%p|%o|%T|%k|%K|%s|%S|%h|%%\n",
+        r"-f %R%s\t\x41\101\r\\\q",
+        "-f %k:%s; -Z",
+        "-f %s -K : -D ;",
+        "-K : -Z",
+        r"-D ;\t",
+        "-D ''",
+        "-q",
+        "-J",
+        "-J -D ;",
+    ] {
+        let printed =
+            Kcat.run(&rig.cluster, "consume", "keyed", format!("-e {flags}").as_bytes(), b"").unwrap();
+        rig.expect_bytes(Kmeta, flags.as_bytes(), Some(&printed));
+    }
+    for tool in [Kmeta, Kcat] {
+        rig.expect_bytes(tool, b"-f %x", None);
+        rig.expect_bytes(tool, b"-f 100%", None);
+    }
     rig.mismatches.assert_none();
 }
 

@@ -66,6 +66,9 @@ fn lines() {
     rig.both_add("", b"a\nlast", "~/a, ~/last");
     rig.both_add("", b" \n\0\xff\na\rb\n", r"~/ , ~/\x00\xff, ~/a\rb");
 
+    rig.both_add("-D ;", b"a\r\n;b;", r"~/a\r\n, ~/b");
+    rig.both_add(r"-D \t- -K : -q", b"k:a\tb\t-c", r"k/a\tb, ~/c");
+
     rig.differ("", b"a\n\nb\n", Some("~/a, ~/, ~/b"), Some("~/a, ~/b"));
     rig.differ("-Z", b"a\n\nb\n", Some("~/a, ~/~, ~/b"), Some("~/a, ~/b"));
     rig.differ("", b"a\r\n", Some("~/a"), Some(r"~/a\r"));

@@ -76,8 +76,8 @@ impl Span {
 
 pub struct Spans {
     plan: Plan,
-    /// By number, of each partition that was ever assigned.
-    spans: BTreeMap<i32, Span>,
+    /// By topic and number, of each partition that was ever assigned.
+    spans: BTreeMap<String, BTreeMap<i32, Span>>,
 }
 
 impl Spans {
@@ -92,7 +92,7 @@ impl Spans {
         key: TopicPartition,
         start: Start,
     ) -> Result<(), Error> {
-        if let Some(span) = self.spans.get_mut(&key.partition()).filter(|span| span.stage.has_started()) {
+        if let Some(span) = self.span(key.topic(), key.partition()).filter(|span| span.stage.has_started()) {
             span.stage = Stage::Reading;
             return Ok(());
         }
@@ -111,19 +111,23 @@ impl Spans {
             Start::At(offset) if self.plan.clamps_offset => Stage::Trying { offset },
             _ => Stage::Reading,
         };
-        self.spans.insert(key.partition(), Span { key, stage, end: None });
+        self.spans
+            .entry(key.topic().to_owned())
+            .or_default()
+            .insert(key.partition(), Span { key, stage, end: None });
         Ok(())
     }
 
     /// Whether the record that was just polled is to be printed.
     pub fn admit(&mut self, consumer: &mut Consumer, record: &ConsumedRecord) -> Result<bool, Error> {
-        let Some(span) = self.spans.get_mut(&record.partition()) else { return Ok(false) };
+        let plan = self.plan;
+        let Some(span) = self.span(record.topic(), record.partition()) else { return Ok(false) };
         if !span.approach(consumer, record.offset())? {
             return Ok(false);
         }
-        let end = if self.plan.stops_at_end { span.end(consumer) } else { None };
+        let end = if plan.stops_at_end { span.end(consumer) } else { None };
         let is_past = end.is_some_and(|end| record.offset() >= end)
-            || self.plan.stop_time.is_some_and(|time| record.timestamp() >= time);
+            || plan.stop_time.is_some_and(|time| record.timestamp() >= time);
         if is_past {
             span.stop(consumer)?;
             // So that no commit covers it.
@@ -134,7 +138,7 @@ impl Spans {
 
     /// Moves on the partitions that give no records, and says whether all have stopped.
     pub fn review(&mut self, consumer: &mut Consumer) -> Result<bool, Error> {
-        for span in self.spans.values_mut() {
+        for span in self.spans.values_mut().flat_map(BTreeMap::values_mut) {
             let Some(position) = consumer.position(&span.key) else { continue };
             let lag = consumer.lag(&span.key);
             // Only a fetch shows that the log has an offset.
@@ -159,6 +163,10 @@ impl Spans {
     }
 
     fn stage(&self, key: &TopicPartition) -> Option<Stage> {
-        self.spans.get(&key.partition()).map(|span| span.stage)
+        self.spans.get(key.topic())?.get(&key.partition()).map(|span| span.stage)
+    }
+
+    fn span(&mut self, topic: &str, partition: i32) -> Option<&mut Span> {
+        self.spans.get_mut(topic)?.get_mut(&partition)
     }
 }

@@ -13,7 +13,7 @@ use crate::text::{count, note};
 
 pub fn run(args: Produce, config: Config) -> Result<(), Failure> {
     let timeout = args.connect.timeout;
-    let tally = Tally::new();
+    let tally = Tally::new(&args);
     let mut producer = TransactionalProducer::connect(config)?.with_listener(tally.clone().listener());
     let transaction = producer.begin(timeout).map_err(kmeta::Error::from)?;
     let interrupt = Interrupt::catch()?;
@@ -39,6 +39,10 @@ pub fn run(args: Produce, config: Config) -> Result<(), Failure> {
     } else {
         Err(Failure::Failed("a line has failed".into()))
     };
+    // A line that isn't a record never reaches the transaction, which so wouldn't know.
+    let fed = fed.and_then(|it| {
+        if tally.failed() == 0 { Ok(it) } else { Err(Failure::Failed("a line has failed".into())) }
+    });
     let outcome = match fed {
         Ok(transaction) => await_commit(&transaction.commit(), &interrupt, &producer, timeout),
         Err(failure) => {

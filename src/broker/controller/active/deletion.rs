@@ -24,6 +24,7 @@ impl Active<'_> {
             self.on_topics()?;
         }
         let is_enabled = self.shared.configs.of_broker(self.id).flag("delete.topic.enable");
+        self.reign.has_deletions |= !marked.is_empty();
         let mut pointless = Vec::new();
         for name in marked {
             match self.reign.state.topics.get_mut(&name).filter(|_| is_enabled) {
@@ -57,6 +58,11 @@ impl Active<'_> {
 
     /// Removes each topic whose replicas have all confirmed. A dead replica holds its topic up.
     pub(in crate::broker_side::controller) fn finish_deletions(&mut self) -> Outcome {
+        self.reign.has_deletions = self.reign.has_deletions
+            && self.reign.state.topics.values().any(|topic| topic.deletion.is_some());
+        if !self.reign.has_deletions {
+            return Ok(());
+        }
         let is_confirmed = |topic: &TopicInfo| {
             let mut replicas = topic.partitions.iter().flat_map(|partition| &partition.replicas);
             topic.deletion.is_some_and(|mark| replicas.all(|id| self.reign.queues.has_confirmed(*id, mark)))

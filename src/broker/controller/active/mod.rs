@@ -1,17 +1,20 @@
 //! What the elected controller does about each change in the store.
 
 mod deletion;
+#[cfg(feature = "embedded")]
+mod reassignment;
 mod requests;
 mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::configs::Entity;
 use super::election::Motion;
 use super::layout::{self, PartitionList, Registration, Stored};
 use super::notifications::Notifications;
 use super::queues::SendQueues;
-use super::state::{ClusterState, Selection, read_brokers, read_topic_names};
+use super::state::{ClusterState, PartitionInfo, Selection, is_topic_node, read_brokers, read_topic_names};
 use super::store::{Notice, Op, Session, Watch};
 use super::{Outcome, Shared, random_id};
 use crate::time::after;
@@ -26,6 +29,8 @@ pub(super) struct Reign {
     epoch_version: i32,
     pub(super) state: ClusterState,
     shutting_down: BTreeSet<i32>,
+    /// False only if no topic is being deleted, which spares each turn a look at all.
+    has_deletions: bool,
     pub(super) queues: SendQueues,
     isr_changes: Notifications,
     pub(super) balance_check: Option<Instant>,
@@ -48,6 +53,7 @@ impl Reign {
             epoch_version,
             state: ClusterState::default(),
             shutting_down: BTreeSet::new(),
+            has_deletions: false,
             queues: SendQueues::new(epoch),
             isr_changes: Notifications::ISR,
             balance_check: None,
@@ -186,22 +192,30 @@ impl Active<'_> {
     }
 
     fn on_topics(&mut self) -> Outcome {
-        let mut names = read_topic_names(self.session, Watch::Yes)?;
-        // Someone has removed these nodes by hand.
-        let vanished: Vec<_> = self
-            .reign
-            .state
-            .topics
-            .keys()
-            .filter(|name| names.binary_search(name).is_err())
-            .cloned()
-            .collect();
-        if !vanished.is_empty() {
-            vanished.iter().for_each(|name| drop(self.reign.state.topics.remove(name)));
+        let known = &mut self.reign.state.topics;
+        let changes = match self.session.changed_children(layout::TOPICS)? {
+            Some(changes) => changes,
+            None => {
+                let listed = self.session.children(layout::TOPICS, Watch::Yes)?.unwrap_or_default();
+                let unlisted = known.keys().filter(|name| listed.binary_search(name).is_err());
+                let unlisted = Vec::from_iter(unlisted.map(|name| (name.clone(), false)));
+                listed.into_iter().map(|name| (name, true)).chain(unlisted).collect()
+            }
+        };
+        let mut added = Vec::new();
+        let mut has_vanished = false;
+        for (name, is_there) in changes {
+            if !is_there {
+                // If it is known still, someone has removed its node by hand.
+                has_vanished |= known.remove(&name).is_some();
+            } else if !known.contains_key(&name) && is_topic_node(&name) {
+                added.push(name);
+            }
+        }
+        if has_vanished {
             self.send(None, |_| true);
         }
-        names.retain(|name| !self.reign.state.topics.contains_key(name));
-        self.on_assignments(&names)
+        self.on_assignments(&added)
     }
 
     fn on_assignments(&mut self, names: &[String]) -> Outcome {
@@ -284,11 +298,19 @@ impl Active<'_> {
     }
 
     /// A setting may now allow an unclean election.
-    pub(super) fn on_configs(&mut self) -> Outcome {
-        let leaderless = self
-            .reign
-            .state
-            .select(|partition| partition.state.as_ref().is_some_and(|state| state.leader < 0));
-        self.hold_election(Motion::Repair, &leaderless).map(drop)
+    pub(super) fn on_configs(&mut self, changed: &[Entity]) -> Outcome {
+        let state = &self.reign.state;
+        let is_leaderless =
+            |partition: &PartitionInfo| partition.state.as_ref().is_some_and(|it| it.leader < 0);
+        let may_matter = |entity: &Entity| match entity {
+            Entity::Topic(name) => {
+                state.topics.get(name).is_some_and(|it| it.partitions.iter().any(is_leaderless))
+            }
+            _ => true,
+        };
+        if changed.iter().any(may_matter) {
+            self.hold_election(Motion::Repair, &state.select(is_leaderless))?;
+        }
+        Ok(())
     }
 }

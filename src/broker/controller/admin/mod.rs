@@ -1,9 +1,11 @@
 //! Changes that any node can ask for by writing to the store. The controller then acts on them.
 
+#[cfg(feature = "embedded")]
+pub(crate) mod acls;
 mod overrides;
 #[cfg(feature = "embedded")]
 mod producer_ids;
-mod topics;
+pub(super) mod topics;
 
 use super::store::{Conflict, Op, StoreError, Watch, Znode};
 use super::{Controller, layout};

@@ -15,6 +15,8 @@ pub(crate) enum Edit {
     Delete,
     Append(String),
     Subtract(String),
+    /// Drops all overrides, whatever the key, as AlterConfigs does before it sets its own.
+    Clear,
 }
 
 pub(super) fn check_override(entity: &Entity, key: &str, value: Option<&str>) -> Verdict {
@@ -64,6 +66,10 @@ fn apply_edit(entity: &Entity, overrides: &mut Overrides, key: &str, edit: &Edit
     let value = match edit {
         Edit::Set(value) => Some(value.clone()),
         Edit::Delete => None,
+        Edit::Clear => {
+            overrides.config.clear();
+            return Ok(());
+        }
         Edit::Append(given) | Edit::Subtract(given) => {
             let Some(setting) = entity.setting(key).filter(|setting| matches!(setting.kind, Kind::List(_)))
             else {

@@ -22,7 +22,7 @@ pub(crate) enum Placement {
     Exactly(Vec<Vec<i32>>),
 }
 
-fn ring(brokers: &BTreeMap<i32, Registration>) -> Ring<'_> {
+pub(in crate::broker_side::controller) fn ring(brokers: &BTreeMap<i32, Registration>) -> Ring<'_> {
     Ring::new(brokers.iter().map(|(id, broker)| (*id, broker.rack.as_deref())))
 }
 
@@ -42,7 +42,11 @@ fn check_factor(factor: i64, ring: &Ring<'_>) -> Verdict<usize> {
     fitting.map_or_else(|| refuse(ErrorCode::INVALID_REPLICATION_FACTOR, problem()), Ok)
 }
 
-fn check_replicas(partitions: &[Vec<i32>], factor: usize, ring: &Ring<'_>) -> Verdict {
+pub(in crate::broker_side::controller) fn check_replicas(
+    partitions: &[Vec<i32>],
+    factor: usize,
+    ring: &Ring<'_>,
+) -> Verdict {
     let problem = |replicas: &Vec<i32>| match replicas.iter().find(|id| ring.position(**id).is_none()) {
         Some(id) => Some(format!("broker {id} is not live")),
         None if replicas.is_empty() || replicas.len() != factor => {
@@ -55,6 +59,19 @@ fn check_replicas(partitions: &[Vec<i32>], factor: usize, ring: &Ring<'_>) -> Ve
         .iter()
         .find_map(problem)
         .map_or(Ok(()), |problem| refuse(ErrorCode::INVALID_REPLICA_ASSIGNMENT, problem))
+}
+
+/// The topic that has this name, or one that differs only in dots and underscores, which Kafka's metrics spell alike.
+fn find_namesake(name: &str, topics: &BTreeSet<String>) -> Option<String> {
+    let starts_a_name =
+        |start: &String| topics.range(start.clone()..).next().is_some_and(|it| it.starts_with(start));
+    let mut parts = name.split(['.', '_']);
+    let mut spellings = Vec::from_iter(parts.next().map(str::to_owned));
+    for part in parts {
+        let longer = spellings.iter().flat_map(|start| ['.', '_'].map(|mark| format!("{start}{mark}{part}")));
+        spellings = longer.filter(starts_a_name).collect();
+    }
+    spellings.into_iter().filter(|it| topics.contains(it)).max_by_key(|it| it == name)
 }
 
 impl Controller {
@@ -75,11 +92,16 @@ impl Controller {
         })?;
         let (entity, id) = (Entity::Topic(name.to_owned()), Some(random_id(&mut self.random)));
         let assignment = self.until_unopposed(|| {
-            let topics = self.session()?.children(layout::TOPICS, Watch::No)?.unwrap_or_default();
-            self.check_name_is_free(name, &topics)?;
+            let mut count = 0;
+            let mut namesake = None;
+            self.session()?.with_children(layout::TOPICS, Watch::No, &mut |topics| {
+                count = topics.len();
+                namesake = find_namesake(name, topics);
+            })?;
+            self.check_name_is_free(name, namesake)?;
             overrides.config.iter().try_for_each(|(key, value)| check_override(&entity, key, Some(value)))?;
             // Starting further round for each topic spreads the leaders of small topics.
-            let assignment = Assignment { id, replicas: self.place(placement, topics.len())? };
+            let assignment = Assignment { id, replicas: self.place(placement, count)? };
 
             let old_config = self.read(&entity.path())?;
             let mut ops = vec![
@@ -99,19 +121,14 @@ impl Controller {
         Ok(assignment)
     }
 
-    fn check_name_is_free(&self, name: &str, topics: &[String]) -> Verdict {
+    fn check_name_is_free(&self, name: &str, namesake: Option<String>) -> Verdict {
         if self.is_marked(name)? {
             return refuse(
                 ErrorCode::TOPIC_ALREADY_EXISTS,
                 format!("topic {name:?} is marked for deletion, which ends once all its replicas are up"),
             );
         }
-        // Kafka's metrics spell both alike.
-        let plain = |byte| if byte == b'.' { b'_' } else { byte };
-        match topics
-            .iter()
-            .find(|other| other.len() == name.len() && other.bytes().map(plain).eq(name.bytes().map(plain)))
-        {
+        match namesake {
             Some(other) if other == name => {
                 refuse(ErrorCode::TOPIC_ALREADY_EXISTS, format!("topic {name:?} already exists"))
             }

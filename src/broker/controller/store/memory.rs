@@ -34,6 +34,8 @@ struct Tree {
     sessions: HashMap<i64, Watcher>,
     data_watches: AHashMap<String, BTreeSet<i64>>,
     child_watches: AHashMap<String, BTreeSet<i64>>,
+    /// By folder and session, the names that have come or gone since that last asked.
+    unseen_children: AHashMap<String, HashMap<i64, BTreeSet<String>>>,
     recorder: Option<Recorder>,
 }
 
@@ -77,6 +79,9 @@ impl MemoryStore {
     pub(crate) fn expire(&self, session: i64) {
         let mut tree = self.0.lock();
         let Some(watcher) = tree.sessions.remove(&session) else { return };
+        for by_session in tree.unseen_children.values_mut() {
+            by_session.remove(&session);
+        }
         let owned = tree.ephemerals.iter().filter(|path| tree.nodes[*path].node.owner == Some(session));
         let deletions: Vec<_> = owned.map(Op::delete).collect();
         tree.commit(session, &deletions).expect("ephemeral nodes have no children, and aren't recorded");
@@ -205,6 +210,10 @@ impl Tree {
             for path in [&step.path, split(&step.path).0] {
                 notify(self.child_watches.remove(path), Notice::Children, path);
             }
+            let (parent, name) = split(&step.path);
+            for unseen in self.unseen_children.get_mut(parent).into_iter().flat_map(HashMap::values_mut) {
+                unseen.insert(name.to_owned());
+            }
         }
     }
 }
@@ -218,6 +227,19 @@ impl MemorySession {
     fn with_tree<T>(&self, work: impl FnOnce(&mut Tree) -> StoreResult<T>) -> StoreResult<T> {
         let mut tree = self.store.0.lock();
         if tree.sessions.contains_key(&self.id) { work(&mut tree) } else { Err(StoreError::Expired) }
+    }
+
+    fn watched_children<'t>(
+        &self,
+        tree: &'t mut Tree,
+        path: &str,
+        watch: Watch,
+    ) -> Option<&'t BTreeSet<String>> {
+        let entry = tree.nodes.get(path)?;
+        if watch == Watch::Yes {
+            tree.child_watches.entry(path.to_owned()).or_default().insert(self.id);
+        }
+        Some(&entry.children)
     }
 }
 
@@ -237,11 +259,31 @@ impl Session for MemorySession {
 
     fn children(&self, path: &str, watch: Watch) -> StoreResult<Option<Vec<String>>> {
         self.with_tree(|tree| {
-            let children = tree.nodes.get(path).map(|entry| entry.children.iter().cloned().collect());
-            if children.is_some() && watch == Watch::Yes {
-                tree.child_watches.entry(path.to_owned()).or_default().insert(self.id);
-            }
-            Ok(children)
+            Ok(self.watched_children(tree, path, watch).map(|all| all.iter().cloned().collect()))
+        })
+    }
+
+    fn with_children(
+        &self,
+        path: &str,
+        watch: Watch,
+        look: &mut dyn FnMut(&BTreeSet<String>),
+    ) -> StoreResult<()> {
+        self.with_tree(|tree| {
+            look(self.watched_children(tree, path, watch).unwrap_or(&BTreeSet::new()));
+            Ok(())
+        })
+    }
+
+    fn changed_children(&self, path: &str) -> StoreResult<Option<Vec<(String, bool)>>> {
+        self.with_tree(|tree| {
+            let unseen =
+                tree.unseen_children.entry(path.to_owned()).or_default().insert(self.id, BTreeSet::new());
+            let changes =
+                unseen.zip(self.watched_children(tree, path, Watch::Yes)).map(|(unseen, children)| {
+                    unseen.into_iter().map(|name| (name.clone(), children.contains(&name))).collect()
+                });
+            Ok(changes)
         })
     }
 

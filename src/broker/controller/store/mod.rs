@@ -8,6 +8,7 @@ pub(crate) mod memory;
 #[cfg(feature = "zookeeper")]
 pub(crate) mod zookeeper;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,6 +32,23 @@ pub(crate) trait Session: Send {
 
     /// The names under a node, sorted; `None`, and no watch, if the node is missing.
     fn children(&self, path: &str, watch: Watch) -> StoreResult<Option<Vec<String>>>;
+
+    /// As [`children`](Self::children), for a caller that needs few of many. `look` must not use the store.
+    fn with_children(
+        &self,
+        path: &str,
+        watch: Watch,
+        look: &mut dyn FnMut(&BTreeSet<String>),
+    ) -> StoreResult<()> {
+        look(&self.children(path, watch)?.into_iter().flatten().collect());
+        Ok(())
+    }
+
+    /// Arms the watch, and gives the names that have come or gone since the last call, each with whether it is there now.
+    /// `None` if the store can't tell, as ZooKeeper can't; the caller then lists them all.
+    fn changed_children(&self, _path: &str) -> StoreResult<Option<Vec<(String, bool)>>> {
+        Ok(None)
+    }
 
     /// Carries out all of `ops` or none.
     fn commit(&self, ops: &[Op]) -> StoreResult<()>;

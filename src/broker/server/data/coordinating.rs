@@ -1,6 +1,6 @@
 //! Which groups this node coordinates: those whose partition of the offsets topic it leads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
@@ -45,6 +45,12 @@ impl Server {
         let partition = partition_of(&view, OFFSETS_TOPIC, id).ok_or(ErrorCode::NOT_COORDINATOR)?;
         self.record_state().groups.touched.notify_one();
         self.with_groups(partition, |shard, moment| work(shard.group(id), moment))?
+    }
+
+    pub(crate) fn committed_offsets(&self, id: &str) -> Result<BTreeMap<(String, i32), i64>, ErrorCode> {
+        self.with_group(id, |group, _| {
+            Ok(group.offsets.iter().map(|(key, it)| (key.clone(), it.offset)).collect())
+        })
     }
 
     pub(super) fn for_each_shard(&self, mut work: impl FnMut(&mut Shard, &mut Moment<'_>)) {

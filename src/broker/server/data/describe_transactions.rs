@@ -1,6 +1,6 @@
 //! ListTransactions, DescribeTransactions and DescribeProducers.
 
-use super::partition::find_topic;
+use crate::acl::{Operation, ResourceType};
 use crate::broker_side::coordinator::transactions::{State, Transaction};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::broker_side::server::handlers::each_once;
@@ -36,6 +36,8 @@ impl Handler for ListTransactionsRequest {
             }));
             Ok(())
         });
+        transactions
+            .retain(|it| call.may(Operation::Describe, ResourceType::TransactionalId, &it.transactional_id));
         let unknown_states = self.states.iter().filter(|state| !names.contains(state)).cloned().collect();
         call.reply::<Self>(&ListTransactionsResponse { unknown_states, transactions, ..Default::default() })
     }
@@ -43,6 +45,7 @@ impl Handler for ListTransactionsRequest {
 
 fn describe(call: &Call<'_>, id: &str) -> Result<DescribedTransaction, ErrorCode> {
     call.refusal.map_or(Ok(()), Err)?;
+    call.authorize_transaction(Operation::Describe, id)?;
     call.server.with_transactions(id, |all, _| {
         let known = all.by_id.get(id).ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)?;
         Ok(DescribedTransaction {
@@ -79,7 +82,7 @@ impl Handler for DescribeProducersRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let view = call.server.cache.view();
         let topics = each_once(&self.topics, |topic| &topic.name).into_iter().map(|(wanted, _)| {
-            let topic = find_topic(view.cluster(), &wanted.name, None);
+            let topic = call.topic_for(Operation::Read, view.cluster(), &wanted.name, None);
             let partitions =
                 each_once(&wanted.partitions, |number| number).into_iter().map(|(&partition, _)| {
                     let found = call.look_up(topic, partition, -1, |log, _| Ok(log.producers.describe()));

@@ -1,6 +1,7 @@
 //! Fetch, with long polling.
 
-use super::partition::{Hints, find_topic, topic_name};
+use super::partition::{Hints, topic_name};
+use crate::acl::Operation;
 use crate::broker_side::cache::View;
 use crate::broker_side::fetch_session::FetchSession;
 use crate::broker_side::log::LogError;
@@ -30,7 +31,7 @@ impl FetchRequest {
         let mut bytes = 0;
         let mut is_urgent = session.is_empty();
         let topics = session.read(|(name, id), wanted| {
-            let topic = find_topic(view.cluster(), name, *id);
+            let topic = call.topic_for(Operation::Read, view.cluster(), name, *id);
             let room = max_bytes.saturating_sub(bytes).min(wanted.max_bytes.max(0) as usize);
             let led = call.led(topic, wanted.partition, wanted.current_leader_epoch).map_err(LogError::from);
             let fetched = led

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::shards::partition_of;
 use crate::ErrorCode;
+use crate::acl::Operation;
 use crate::broker_side::cache::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, View};
 use crate::broker_side::controller::admin::{Verdict, refuse};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
@@ -34,7 +35,12 @@ impl FindCoordinatorRequest {
         let topic = match self.key_type {
             GROUP_KEY => OFFSETS_TOPIC,
             TRANSACTION_KEY => TRANSACTIONS_TOPIC,
-            _ => return refuse(ErrorCode::INVALID_REQUEST, "the embedded cluster has no such coordinator"),
+            other => {
+                call.explain(format!(
+                    "FindCoordinator for key type {other}, as of share groups, is not served"
+                ));
+                return refuse(ErrorCode::INVALID_REQUEST, "the embedded cluster has no such coordinator");
+            }
         };
         let number = call.server.await_partition_of(topic, &self.key).await;
         let view = call.server.cache.view();
@@ -48,6 +54,13 @@ impl FindCoordinatorRequest {
 }
 
 impl Handler for FindCoordinatorRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        match self.key_type {
+            TRANSACTION_KEY => call.authorize_transaction(Operation::Describe, &self.key),
+            _ => call.authorize_group(Operation::Describe, &self.key),
+        }
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let found = self.find(call).await;
         let (error, message) = fields(&found);

@@ -1,6 +1,7 @@
 //! The requests of a group's members, under both protocols, and those that list and describe groups.
 
 use crate::ErrorCode;
+use crate::acl::{CLUSTER, Operation, ResourceType};
 use crate::broker_side::controller::random_id;
 use crate::broker_side::coordinator::{Group, Joiner, Moment, Sender};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
@@ -17,18 +18,19 @@ use crate::wire::messages::membership::{
     LeaveGroupResponse, LeftMember, SyncGroupRequest, SyncGroupResponse,
 };
 
-/// With no authorizer: read, delete and describe.
-const GROUP_OPERATIONS: i32 = 0b1_0100_1000;
 /// For a held request whose member or coordinator has been replaced. The client looks again and rejoins.
 const ABANDONED: ErrorCode = ErrorCode::NOT_COORDINATOR;
 
 impl Call<'_> {
     pub(super) fn with_group<T>(
         &self,
+        operation: Operation,
         id: &str,
         work: impl FnOnce(&mut Group, &mut Moment<'_>) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
-        self.refusal.map_or_else(|| self.server.with_group(id, work), Err)
+        self.refusal.map_or(Ok(()), Err)?;
+        self.authorize_group(operation, id)?;
+        self.server.with_group(id, work)
     }
 
     fn as_member<T>(
@@ -36,7 +38,11 @@ impl Call<'_> {
         id: &str,
         work: impl FnOnce(&mut Group, &mut Moment<'_>) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
-        if id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { self.with_group(id, work) }
+        if id.is_empty() {
+            Err(ErrorCode::INVALID_GROUP_ID)
+        } else {
+            self.with_group(Operation::Read, id, work)
+        }
     }
 
     fn joiner(&self, instance: Option<&str>) -> Joiner<'_> {
@@ -76,8 +82,7 @@ impl Handler for SyncGroupRequest {
 
 impl Handler for HeartbeatRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let sender =
-            Sender { member: &self.member, instance: self.instance.as_deref(), generation: self.generation };
+        let sender = Sender::new(&self.member, &self.instance, self.generation);
         let outcome =
             call.as_member(&self.group, |group, moment| group.classic.heartbeat(sender, moment.now));
         call.reply::<Self>(&HeartbeatResponse { throttle_ms: 0, error: outcome.err().unwrap_or_default() })
@@ -111,11 +116,16 @@ impl Handler for LeaveGroupRequest {
 }
 
 impl Handler for ConsumerGroupHeartbeatRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_group(Operation::Read, &self.group)?;
+        self.topics.iter().flatten().try_for_each(|topic| call.authorize_topic(Operation::Describe, topic))
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let view = call.server.cache.view();
         let outcome = match &*self.group {
             "" => Err(ErrorCode::INVALID_REQUEST),
-            id => call.with_group(id, |group, moment| {
+            id => call.with_group(Operation::Read, id, |group, moment| {
                 group.consumer_heartbeat(self, call.joiner(None), view.cluster(), moment)
             }),
         };
@@ -136,6 +146,8 @@ impl Handler for ListGroupsRequest {
         let passes = |filter: &[String], value: &str| {
             filter.is_empty() || filter.iter().any(|it| it.eq_ignore_ascii_case(value))
         };
+        let sees_all = call.may(Operation::Describe, ResourceType::Cluster, CLUSTER);
+        groups.retain(|it| sees_all || call.may(Operation::Describe, ResourceType::Group, &it.group));
         groups.retain(|group| passes(&self.states, &group.state) && passes(&self.types, &group.group_type));
         call.reply::<Self>(&ListGroupsResponse {
             throttle_ms: 0,
@@ -149,7 +161,10 @@ impl Handler for ConsumerGroupDescribeRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let view = call.server.cache.view();
         let groups = each_once(&self.groups, |id| id).into_iter().map(|(id, _)| {
-            let described = call.as_member(id, |group, _| {
+            let described = call.with_group(Operation::Describe, id, |group, _| {
+                if id.is_empty() {
+                    return Err(ErrorCode::INVALID_GROUP_ID);
+                }
                 group
                     .consumers
                     .exists()
@@ -157,10 +172,10 @@ impl Handler for ConsumerGroupDescribeRequest {
                     .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
             });
             match described {
-                Ok(described) if self.include_operations => {
-                    DescribedConsumerGroup { operations: GROUP_OPERATIONS, ..described }
+                Ok(described) => {
+                    let operations = call.operations(self.include_operations, ResourceType::Group, id);
+                    DescribedConsumerGroup { operations, ..described }
                 }
-                Ok(described) => described,
                 Err(error) => DescribedConsumerGroup { error, group: id.clone(), ..Default::default() },
             }
         });
@@ -171,11 +186,11 @@ impl Handler for ConsumerGroupDescribeRequest {
 impl Handler for DescribeGroupsRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let groups = each_once(&self.groups, |id| id).into_iter().map(|(id, _)| {
-            match call.with_group(id, |group, _| Ok(group.describe())) {
-                Ok(described) if self.include_operations => {
-                    DescribedGroup { operations: GROUP_OPERATIONS, ..described }
+            match call.with_group(Operation::Describe, id, |group, _| Ok(group.describe())) {
+                Ok(described) => {
+                    let operations = call.operations(self.include_operations, ResourceType::Group, id);
+                    DescribedGroup { operations, ..described }
                 }
-                Ok(described) => described,
                 Err(error) => DescribedGroup { error, group: id.clone(), ..Default::default() },
             }
         });

@@ -1,6 +1,6 @@
 //! OffsetForLeaderEpoch: where an epoch ends in the log, by which a consumer notices truncation.
 
-use super::partition::find_topic;
+use crate::acl::Operation;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::wire::messages::leader_epoch::{
     CheckedEpoch, CheckedTopic, EpochToCheck, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
@@ -31,7 +31,7 @@ impl Handler for OffsetForLeaderEpochRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let view = call.server.cache.view();
         let topics = self.topics.iter().map(|wanted_topic| {
-            let topic = find_topic(view.cluster(), &wanted_topic.name, None);
+            let topic = call.topic_for(Operation::Describe, view.cluster(), &wanted_topic.name, None);
             let partitions = wanted_topic.partitions.iter().map(|wanted| check(call, topic, wanted));
             CheckedTopic { name: wanted_topic.name.clone(), partitions: partitions.collect() }
         });

@@ -1,6 +1,6 @@
 //! ListOffsets: the earliest, the latest, by time, and that of the greatest timestamp.
 
-use super::partition::find_topic;
+use crate::acl::Operation;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::wire::messages::list_offsets::{
     EARLIEST, LATEST, ListOffsetsRequest, ListOffsetsResponse, ListedPartition, ListedTopic, MAX_TIMESTAMP,
@@ -47,7 +47,7 @@ impl Handler for ListOffsetsRequest {
         let view = call.server.cache.view();
         let is_committed_only = self.isolation_level == IsolationLevel::ReadCommitted as i8;
         let topics = self.topics.iter().map(|wanted_topic| {
-            let topic = find_topic(view.cluster(), &wanted_topic.name, None);
+            let topic = call.topic_for(Operation::Describe, view.cluster(), &wanted_topic.name, None);
             let partitions =
                 wanted_topic.partitions.iter().map(|wanted| list(call, topic, wanted, is_committed_only));
             ListedTopic { name: wanted_topic.name.clone(), partitions: partitions.collect() }

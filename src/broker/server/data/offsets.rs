@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shards::partition_of;
+use crate::acl::{Operation, ResourceType};
 use crate::broker_side::cache::OFFSETS_TOPIC;
 use crate::broker_side::coordinator::{Group, Sender};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
@@ -24,9 +25,9 @@ const MAX_METADATA_BYTES: usize = 4096;
 /// One topic's offsets, from either request.
 type Wanted<'a> = (&'a str, Vec<(i32, OffsetValue)>);
 
-fn value(offset: i64, leader_epoch: i32, metadata: Option<&String>) -> OffsetValue {
-    let metadata = metadata.cloned().unwrap_or_default();
-    OffsetValue { offset, leader_epoch, metadata, committed_at: unix_ms(), expires_at: -1 }
+fn value(partition: i32, offset: i64, leader_epoch: i32, metadata: &Option<String>) -> (i32, OffsetValue) {
+    let metadata = metadata.clone().unwrap_or_default();
+    (partition, OffsetValue { offset, leader_epoch, metadata, committed_at: unix_ms(), expires_at: -1 })
 }
 
 /// Hands the offsets that are valid to `store`, and gives each one's outcome.
@@ -37,6 +38,7 @@ fn commit(
 ) -> Vec<CommittedTopic> {
     let view = call.server.cache.view();
     let check = |topic: &str, (partition, value): &(i32, OffsetValue)| {
+        call.authorize_topic(Operation::Read, topic)?;
         view.cluster().partition(topic, *partition).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         if value.metadata.len() > MAX_METADATA_BYTES {
             Err(ErrorCode::OFFSET_METADATA_TOO_LARGE)
@@ -65,6 +67,10 @@ fn commit(
 }
 
 impl Handler for OffsetCommitRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_group(Operation::Read, &self.group)
+    }
+
     fn topics(&self, _: &Cluster) -> Vec<String> {
         self.topics.iter().map(|topic| topic.name.clone()).collect()
     }
@@ -74,16 +80,12 @@ impl Handler for OffsetCommitRequest {
             let offsets = topic
                 .partitions
                 .iter()
-                .map(|it| (it.partition, value(it.offset, it.leader_epoch, it.metadata.as_ref())));
+                .map(|it| value(it.partition, it.offset, it.leader_epoch, &it.metadata));
             (&*topic.name, offsets.collect())
         });
         let topics = commit(call, &Vec::from_iter(wanted), |changes| {
-            call.with_group(&self.group, |group, moment| {
-                let sender = Sender {
-                    member: &self.member,
-                    instance: self.instance.as_deref(),
-                    generation: self.generation,
-                };
+            call.with_group(Operation::Read, &self.group, |group, moment| {
+                let sender = Sender::new(&self.member, &self.instance, self.generation);
                 group.may_commit(sender, call.version, moment.now)?;
                 group.set_offsets(changes, None, moment)
             })
@@ -114,6 +116,11 @@ impl TxnOffsetCommitRequest {
 }
 
 impl Handler for TxnOffsetCommitRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_transaction(Operation::Write, &self.transactional_id)?;
+        call.authorize_group(Operation::Read, &self.group)
+    }
+
     fn topics(&self, _: &Cluster) -> Vec<String> {
         self.topics.iter().map(|topic| topic.name.clone()).collect()
     }
@@ -123,17 +130,13 @@ impl Handler for TxnOffsetCommitRequest {
             let offsets = topic
                 .partitions
                 .iter()
-                .map(|it| (it.partition, value(it.offset, it.leader_epoch, it.metadata.as_ref())));
+                .map(|it| value(it.partition, it.offset, it.leader_epoch, &it.metadata));
             (&*topic.name, offsets.collect())
         });
         let topics = commit(call, &Vec::from_iter(wanted), |changes| {
             self.verify(call)?;
-            call.with_group(&self.group, |group, moment| {
-                let sender = Sender {
-                    member: &self.member,
-                    instance: self.instance.as_deref(),
-                    generation: self.generation,
-                };
+            call.with_group(Operation::Read, &self.group, |group, moment| {
+                let sender = Sender::new(&self.member, &self.instance, self.generation);
                 group.may_commit_in_transaction(sender)?;
                 group.set_offsets(changes, Some((self.producer_id, self.producer_epoch)), moment)
             })
@@ -146,6 +149,7 @@ impl OffsetFetchRequest {
     /// Without a group, each wanted partition gets the error.
     fn offsets(
         &self,
+        call: &Call<'_>,
         topics: Option<&[TopicPartitions]>,
         group: Result<&Group, ErrorCode>,
     ) -> Vec<TopicOffsets> {
@@ -157,9 +161,12 @@ impl OffsetFetchRequest {
             None => group
                 .iter()
                 .flat_map(|group| group.offsets.keys())
+                .filter(|(name, _)| call.may(Operation::Describe, ResourceType::Topic, name))
                 .for_each(|(name, partition)| wanted.entry(name).or_default().extend([partition])),
         }
         let topics = wanted.into_iter().map(|(name, partitions)| {
+            let group =
+                group.and_then(|group| call.authorize_topic(Operation::Describe, name).map(|()| group));
             let mut key = (name.to_owned(), 0);
             let partitions = partitions.into_iter().map(|partition| {
                 key.1 = partition;
@@ -197,9 +204,9 @@ impl Handler for OffsetFetchRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         if call.version >= FIRST_WITH_GROUPS {
             let groups = each_once(&self.groups, |wanted| &wanted.group).into_iter().map(|(wanted, _)| {
-                let outcome = call.with_group(&wanted.group, |group, _| {
+                let outcome = call.with_group(Operation::Describe, &wanted.group, |group, _| {
                     group.may_fetch(wanted.member.as_deref(), wanted.member_epoch)?;
-                    Ok(self.offsets(wanted.topics.as_deref(), Ok(group)))
+                    Ok(self.offsets(call, wanted.topics.as_deref(), Ok(group)))
                 });
                 let error = outcome.as_ref().err().copied().unwrap_or_default();
                 FetchedGroup { group: wanted.group.clone(), topics: outcome.unwrap_or_default(), error }
@@ -208,16 +215,16 @@ impl Handler for OffsetFetchRequest {
                 .reply::<Self>(&OffsetFetchResponse { groups: groups.collect(), ..Default::default() });
         }
         let wanted = self.topics.as_deref();
-        call.reply::<Self>(
-            &match call.with_group(&self.group, |group, _| Ok(self.offsets(wanted, Ok(group)))) {
-                Ok(topics) => OffsetFetchResponse { topics, ..Default::default() },
-                // v1 has no error of its own.
-                Err(error) => OffsetFetchResponse {
-                    topics: if call.version < 2 { self.offsets(wanted, Err(error)) } else { Vec::new() },
-                    error,
-                    ..Default::default()
-                },
+        call.reply::<Self>(&match call.with_group(Operation::Describe, &self.group, |group, _| {
+            Ok(self.offsets(call, wanted, Ok(group)))
+        }) {
+            Ok(topics) => OffsetFetchResponse { topics, ..Default::default() },
+            // v1 has no error of its own.
+            Err(error) => OffsetFetchResponse {
+                topics: if call.version < 2 { self.offsets(call, wanted, Err(error)) } else { Vec::new() },
+                error,
+                ..Default::default()
             },
-        )
+        })
     }
 }

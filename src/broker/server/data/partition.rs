@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::acl::Operation;
 use crate::broker_side::cache::View;
 use crate::broker_side::log::{Log, LogError};
 use crate::broker_side::server::LISTENER;
@@ -10,11 +11,7 @@ use crate::wire::messages::{CurrentLeader, Endpoint};
 use crate::{Cluster, ErrorCode, NodeId, Partition, Topic, TopicId};
 
 /// Newer versions of a request have only the id, and older ones only the name.
-pub(super) fn find_topic<'a>(
-    cluster: &'a Cluster,
-    name: &str,
-    id: Option<TopicId>,
-) -> Result<&'a Topic, ErrorCode> {
+fn find_topic<'a>(cluster: &'a Cluster, name: &str, id: Option<TopicId>) -> Result<&'a Topic, ErrorCode> {
     match id {
         Some(id) => cluster.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
         None => cluster.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
@@ -26,6 +23,21 @@ pub(super) fn topic_name(cluster: &Cluster, name: &str, id: Option<TopicId>) -> 
 }
 
 impl Call<'_> {
+    /// The topic, if the client may do that to it. One who may not isn't told whether it exists.
+    pub(super) fn topic_for<'t>(
+        &self,
+        operation: Operation,
+        cluster: &'t Cluster,
+        name: &str,
+        id: Option<TopicId>,
+    ) -> Result<&'t Topic, ErrorCode> {
+        let found = find_topic(cluster, name, id);
+        if found.is_ok() || id.is_none() {
+            self.authorize_topic(operation, found.map_or(name, Topic::name))?;
+        }
+        found
+    }
+
     /// The partition, if this node leads it in the epoch that the client knows. -1 stands for any.
     pub(super) fn led<'t>(
         &self,

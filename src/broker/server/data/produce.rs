@@ -1,7 +1,8 @@
 //! Produce.
 
 use super::log_settings;
-use super::partition::{Hints, find_topic, topic_name};
+use super::partition::{Hints, topic_name};
+use crate::acl::Operation;
 use crate::broker_side::log::{LogError, LogSettings, Origin, Valid, validate};
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::time::unix_ms;
@@ -86,6 +87,10 @@ impl ProduceRequest {
 }
 
 impl Handler for ProduceRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        self.transactional_id.as_ref().map_or(Ok(()), |id| call.authorize_transaction(Operation::Write, id))
+    }
+
     fn topics(&self, cluster: &Cluster) -> Vec<String> {
         self.topics.iter().map(|topic| topic_name(cluster, &topic.name, topic.id)).collect()
     }
@@ -93,7 +98,7 @@ impl Handler for ProduceRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let (view, mut hints, mut has_failed) = (call.server.cache.view(), Hints::default(), false);
         let topics = self.topics.iter().map(|data| {
-            let topic = find_topic(view.cluster(), &data.name, data.id);
+            let topic = call.topic_for(Operation::Write, view.cluster(), &data.name, data.id);
             let settings = call.server.shared.configs.of_topic(topic.map_or("", Topic::name), call.server.id);
             let settings = (log_settings(&settings), settings.number("min.insync.replicas") as usize);
             let partitions = data.partitions.iter().map(|data| {

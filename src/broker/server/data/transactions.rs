@@ -1,5 +1,6 @@
 //! InitProducerId, AddPartitionsToTxn, AddOffsetsToTxn and EndTxn.
 
+use crate::acl::Operation;
 use crate::broker_side::cache::OFFSETS_TOPIC;
 use crate::broker_side::coordinator::Identity;
 use crate::broker_side::coordinator::transactions::{Surroundings, Transactions};
@@ -68,6 +69,14 @@ impl InitProducerIdRequest {
 }
 
 impl Handler for InitProducerIdRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        match &self.transactional_id {
+            Some(id) => call.authorize_transaction(Operation::Write, id),
+            None if call.may_write_to_some_topic() => Ok(()),
+            None => call.authorize_cluster(Operation::IdempotentWrite),
+        }
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let outcome = self.identity(call).await;
         let (producer_id, producer_epoch) = outcome.unwrap_or(NO_IDENTITY);
@@ -77,15 +86,22 @@ impl Handler for InitProducerIdRequest {
 }
 
 impl Handler for AddPartitionsToTxnRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_transaction(Operation::Write, &self.transactional_id)
+    }
+
     fn topics(&self, _: &Cluster) -> Vec<String> {
         self.topics.iter().map(|topic| topic.name.clone()).collect()
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let view = call.server.cache.view();
-        let exists = |(topic, partition): (&str, i32)| view.cluster().partition(topic, partition).is_some();
+        let check = |(topic, partition): (&str, i32)| {
+            let topic = call.topic_for(Operation::Write, view.cluster(), topic, None)?;
+            topic.partition(partition).map(drop).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        };
         let wanted = TopicPartitions::each(&self.topics);
-        let added = if wanted.clone().all(exists) {
+        let added = if wanted.clone().all(|it| check(it).is_ok()) {
             let partitions = wanted.map(|(topic, partition)| (topic.to_owned(), partition)).collect();
             let identity = (self.producer_id, self.producer_epoch);
             let id = &self.transactional_id;
@@ -95,11 +111,7 @@ impl Handler for AddPartitionsToTxnRequest {
         };
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|&partition| {
-                let outcome = if exists((&topic.name, partition)) {
-                    added
-                } else {
-                    Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-                };
+                let outcome = check((&topic.name, partition)).and(added);
                 CommittedPartition { partition, error: call.refusal.or(outcome.err()).unwrap_or_default() }
             });
             CommittedTopic { name: topic.name.clone(), partitions: partitions.collect() }
@@ -109,6 +121,11 @@ impl Handler for AddPartitionsToTxnRequest {
 }
 
 impl Handler for AddOffsetsToTxnRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_transaction(Operation::Write, &self.transactional_id)?;
+        call.authorize_group(Operation::Read, &self.group)
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         // A producer asks for the group's coordinator only after this.
         let number = call.server.await_partition_of(OFFSETS_TOPIC, &self.group).await;
@@ -125,6 +142,10 @@ impl Handler for AddOffsetsToTxnRequest {
 }
 
 impl Handler for EndTxnRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_transaction(Operation::Write, &self.transactional_id)
+    }
+
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         call.server.stock_producer_ids().await;
         let id = &self.transactional_id;

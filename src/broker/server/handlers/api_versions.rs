@@ -10,7 +10,7 @@ use crate::wire::messages::Api;
 use crate::wire::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse, Versions};
 
 /// What a node without logs serves.
-const WITHOUT_RECORDS: [Api; 10] = [
+const WITHOUT_RECORDS: [Api; 11] = [
     Api::ApiVersions,
     Api::Metadata,
     Api::UpdateMetadata,
@@ -20,6 +20,7 @@ const WITHOUT_RECORDS: [Api; 10] = [
     Api::DeleteTopics,
     Api::ElectLeaders,
     Api::DescribeConfigs,
+    Api::AlterConfigs,
     Api::IncrementalAlterConfigs,
 ];
 

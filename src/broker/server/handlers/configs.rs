@@ -1,22 +1,24 @@
-//! DescribeConfigs and IncrementalAlterConfigs, for topics and brokers.
+//! DescribeConfigs, IncrementalAlterConfigs and AlterConfigs, for topics and brokers.
 
 use super::{each_once, fields};
+use crate::acl::Operation;
 use crate::broker_side::controller::admin::{Edit, Verdict, refuse};
-use crate::broker_side::controller::catalog::SETTINGS;
+use crate::broker_side::controller::catalog::{EMBEDDED_SETTINGS, Kind, SETTINGS};
 use crate::broker_side::controller::configs::{Entity, Source};
-use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::broker_side::server::call::{Call, Handler, Reaction, denied};
 use crate::cluster::check_name;
 use crate::wire::messages::configs::{
-    AlteredResource, ConfigToAlter, DescribeConfigsRequest, DescribeConfigsResponse, DescribedConfig,
-    DescribedResource, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, ResourceToAlter,
-    ResourceToDescribe, Synonym,
+    AlterConfigsRequest, AlteredResource, BROKER, ConfigToAlter, DescribeConfigsRequest,
+    DescribeConfigsResponse, DescribedConfig, DescribedResource, IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse, ResourceToDescribe, Synonym, TOPIC,
 };
 use crate::{Cluster, ErrorCode};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-
-fn entity(kind: i8, name: &str) -> Verdict<Entity> {
+fn entity(call: &Call<'_>, kind: i8, name: &str, operation: Operation) -> Verdict<Entity> {
+    call.admit()?;
+    let allowed =
+        if kind == TOPIC { call.authorize_topic(operation, name) } else { call.authorize_cluster(operation) };
+    allowed.or_else(denied)?;
     match (kind, name.parse()) {
         (TOPIC, _) => match check_name(name) {
             Ok(()) => Ok(Entity::Topic(name.to_owned())),
@@ -38,8 +40,8 @@ fn describe(
     resource: &ResourceToDescribe,
     with_synonyms: bool,
 ) -> Verdict<Vec<DescribedConfig>> {
-    let (entity, configs) =
-        (call.admit().and(entity(resource.kind, &resource.name))?, &call.server.shared.configs);
+    let entity = entity(call, resource.kind, &resource.name, Operation::DescribeConfigs)?;
+    let configs = &call.server.shared.configs;
     let settings = match &entity {
         Entity::Topic(name) if call.server.cache.view().cluster().topic(name).is_none() => {
             return refuse(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("there is no topic {name:?}"));
@@ -48,7 +50,8 @@ fn describe(
         Entity::Broker(id) => configs.of_broker(*id),
         Entity::AllBrokers => configs.of_all_brokers(),
     };
-    let known = SETTINGS.iter().filter_map(|setting| {
+    let more = if call.server.has_records() { EMBEDDED_SETTINGS } else { &[] };
+    let known = SETTINGS.iter().chain(more).filter_map(|setting| {
         let name = if resource.kind == TOPIC { setting.topic_key } else { setting.broker_key };
         let (source, _, value) = settings.values(setting).next().filter(|_| !name.is_empty())?;
         let synonym = |(source, key, value): (Source, &str, &str)| Synonym {
@@ -80,7 +83,37 @@ fn describe(
         resource.keys.as_ref().is_none_or(|keys| keys.is_empty() || keys.contains(&config.name))
             && (entity != Entity::AllBrokers || config.source == Source::AllBrokers as i8)
     };
-    Ok(known.chain(unknown).filter(is_wanted).collect())
+    let mut all = Vec::from_iter(known.chain(identity(call, &entity)));
+    let unknown = Vec::from_iter(unknown.filter(|config| all.iter().all(|known| known.name != config.name)));
+    all.extend(unknown);
+    all.retain(is_wanted);
+    Ok(all)
+}
+
+/// Who and where a broker is. Kafka would answer only for itself.
+fn identity(call: &Call<'_>, entity: &Entity) -> Vec<DescribedConfig> {
+    let identity = match entity {
+        Entity::Broker(id) if *id == call.server.id => call.server.identity.clone(),
+        #[cfg(feature = "embedded")]
+        Entity::Broker(id) => call.server.peer(*id).map(|peer| peer.identity.clone()).unwrap_or_default(),
+        _ => return Vec::new(),
+    };
+    let described = identity.into_iter().map(|(name, value)| {
+        let kind = match name {
+            "broker.id" | "node.id" => Kind::Int(0),
+            "broker.rack" => Kind::Text,
+            _ => Kind::List(&[]),
+        };
+        DescribedConfig {
+            name: name.into(),
+            value: Some(value),
+            read_only: true,
+            source: Source::Static as i8,
+            kind: kind.id(),
+            ..Default::default()
+        }
+    });
+    described.collect()
 }
 
 impl Handler for DescribeConfigsRequest {
@@ -117,18 +150,34 @@ fn edit(config: &ConfigToAlter) -> Verdict<(String, Edit)> {
     Ok((config.name.clone(), edit))
 }
 
+/// Each resource's kind and name, and its edits.
+type Alteration<'a> = (i8, &'a String, Verdict<Vec<(String, Edit)>>);
+
 async fn alter(
     call: &Call<'_>,
-    resource: &ResourceToAlter,
-    admitted: Verdict,
+    alterations: &[Alteration<'_>],
     validate_only: bool,
-) -> Verdict {
-    let entity = admitted.and(entity(resource.kind, &resource.name))?;
-    let edits = each_once(&resource.configs, |config| &config.name)
+) -> IncrementalAlterConfigsResponse {
+    let mut resources = Vec::new();
+    for ((kind, name, edits), is_unique) in each_once(alterations, |(kind, name, _)| (kind, name)) {
+        let altered = async {
+            let entity = entity(call, *kind, name, Operation::AlterConfigs)?;
+            let edits = is_unique.and(edits.clone())?;
+            call.server
+                .administer(move |controller| controller.alter_config(&entity, &edits, validate_only))
+                .await
+        };
+        let (error, message) = fields(&altered.await);
+        resources.push(AlteredResource { error, message, kind: *kind, name: (*name).clone() });
+    }
+    IncrementalAlterConfigsResponse { throttle_ms: 0, resources }
+}
+
+fn edits(configs: &[ConfigToAlter]) -> Verdict<Vec<(String, Edit)>> {
+    each_once(configs, |config| &config.name)
         .into_iter()
-        .map(|(config, is_unique)| is_unique.and(edit(config)));
-    let edits = edits.collect::<Verdict<Vec<_>>>()?;
-    call.server.administer(move |controller| controller.alter_config(&entity, &edits, validate_only)).await
+        .map(|(config, is_unique)| is_unique.and(edit(config)))
+        .collect()
 }
 
 impl Handler for IncrementalAlterConfigsRequest {
@@ -137,17 +186,28 @@ impl Handler for IncrementalAlterConfigsRequest {
     }
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
-        let mut resources = Vec::new();
-        for (resource, is_unique) in each_once(&self.resources, |resource| (resource.kind, &resource.name)) {
-            let (error, message) =
-                fields(&alter(call, resource, call.admit().and(is_unique), self.validate_only).await);
-            resources.push(AlteredResource {
-                error,
-                message,
-                kind: resource.kind,
-                name: resource.name.clone(),
+        let alterations =
+            Vec::from_iter(self.resources.iter().map(|it| (it.kind, &it.name, edits(&it.configs))));
+        call.reply::<Self>(&alter(call, &alterations, self.validate_only).await)
+    }
+}
+
+impl Handler for AlterConfigsRequest {
+    fn topics(&self, _: &Cluster) -> Vec<String> {
+        topics_among(self.resources.iter().map(|resource| (resource.kind, &resource.name)))
+    }
+
+    async fn handle(&self, call: &Call<'_>) -> Reaction {
+        let alterations = Vec::from_iter(self.resources.iter().map(|resource| {
+            let sets = resource.configs.iter().map(|it| ConfigToAlter {
+                name: it.name.clone(),
+                operation: 0,
+                value: it.value.clone(),
             });
-        }
-        call.reply::<Self>(&IncrementalAlterConfigsResponse { throttle_ms: 0, resources })
+            let edits =
+                edits(&Vec::from_iter(sets)).map(|sets| [vec![(String::new(), Edit::Clear)], sets].concat());
+            (resource.kind, &resource.name, edits)
+        }));
+        call.reply::<Self>(&alter(call, &alterations, self.validate_only).await)
     }
 }

@@ -1,5 +1,6 @@
 //! ElectLeaders. Only the controller serves it.
 
+use crate::acl::Operation;
 use crate::broker_side::controller::Motion;
 use crate::broker_side::server::call::{Call, Handler, Reaction};
 use crate::time::from_millis;
@@ -9,6 +10,10 @@ use crate::wire::messages::elect_leaders::{
 use crate::{Cluster, ErrorCode};
 
 impl Handler for ElectLeadersRequest {
+    fn authorize(&self, call: &Call<'_>) -> Result<(), ErrorCode> {
+        call.authorize_cluster(Operation::Alter)
+    }
+
     fn topics(&self, _: &Cluster) -> Vec<String> {
         self.topics.iter().flatten().map(|topic| topic.name.clone()).collect()
     }

@@ -1,6 +1,7 @@
 //! Metadata and DescribeCluster, from this node's cache.
 
 use super::fields;
+use crate::acl::{CLUSTER, ResourceType};
 use crate::broker_side::cache::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::broker_side::controller::admin::{Placement, refuse};
 use crate::broker_side::controller::layout::Overrides;
@@ -10,7 +11,7 @@ use crate::wire::messages::describe_cluster::{
     DescribeClusterRequest, DescribeClusterResponse, DescribedBroker,
 };
 use crate::wire::messages::{Api, Endpoint};
-use crate::wire::metadata_answer::{Question, Wanted, cluster_operations};
+use crate::wire::metadata_answer::{Question, Wanted};
 use crate::{Cluster, ErrorCode, NodeId};
 
 /// The most topics that one request sets off. A client that wants more asks again.
@@ -29,8 +30,13 @@ impl Handler for Question<'_> {
 
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let mut writer = call.incoming.response_header(Api::Metadata.is_flexible(call.version));
-        let missing =
-            call.server.cache.view().answer_question(self, LISTENER, call.refusal, &mut writer.bytes);
+        let missing = call.server.cache.view().answer_question(
+            self,
+            LISTENER,
+            call.refusal,
+            call.access(),
+            &mut writer.bytes,
+        );
         for name in missing.into_iter().take(MAX_CREATIONS) {
             call.server.auto_create(name).await;
         }
@@ -87,7 +93,7 @@ impl Handler for DescribeClusterRequest {
             cluster_id: view.cluster().id().unwrap_or_default().to_owned(),
             controller: view.cluster().controller_id().map_or(-1, NodeId::get),
             brokers: view.nodes(LISTENER).iter().map(Endpoint::from).map(described).collect(),
-            operations: cluster_operations(self.include_operations),
+            operations: call.operations(self.include_operations, ResourceType::Cluster, CLUSTER),
             ..Default::default()
         })
     }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{each_once, fields};
+use crate::acl::Operation;
+use crate::broker_side::cache::Access;
 use crate::broker_side::controller::admin::{Placement, Verdict, refuse};
 use crate::broker_side::controller::catalog::SETTINGS;
-use crate::broker_side::controller::layout::Overrides;
-use crate::broker_side::server::call::{Call, Handler, Reaction};
+use crate::broker_side::controller::layout::{Assignment, Overrides};
+use crate::broker_side::server::call::{Call, Handler, Reaction, denied};
 use crate::time::from_millis;
 use crate::wire::messages::topics::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
@@ -80,24 +82,19 @@ fn placement(topic: &TopicToCreate) -> Verdict<Placement> {
     Ok(Placement::Exactly(assignments.into_iter().map(|assignment| assignment.brokers.clone()).collect()))
 }
 
-async fn create(
-    call: &Call<'_>,
-    topic: &TopicToCreate,
-    admitted: Verdict,
-    validate_only: bool,
-) -> Verdict<CreatedTopic> {
-    let (name, placement) = (topic.name.clone(), admitted.and_then(|()| placement(topic))?);
-    let Some(config) =
-        topic.configs.iter().map(|config| Some((config.name.clone(), config.value.clone()?))).collect()
-    else {
-        return refuse(ErrorCode::INVALID_CONFIG, "a setting's value is null");
-    };
-    let overrides = Overrides { config };
-    let settings = call.server.shared.configs.of_topic(&name, call.server.id).with_topic(overrides.clone());
-    let assignment = call
-        .server
-        .administer(move |controller| controller.create_topic(&name, &placement, &overrides, validate_only))
-        .await?;
+fn plan(call: &Call<'_>, topic: &TopicToCreate) -> Verdict<(Placement, Overrides)> {
+    if !call.may_create(&topic.name) {
+        return denied(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    }
+    let placement = placement(topic)?;
+    match topic.configs.iter().map(|config| Some((config.name.clone(), config.value.clone()?))).collect() {
+        Some(config) => Ok((placement, Overrides { config })),
+        None => refuse(ErrorCode::INVALID_CONFIG, "a setting's value is null"),
+    }
+}
+
+fn describe_new(call: &Call<'_>, name: &str, assignment: &Assignment, overrides: Overrides) -> CreatedTopic {
+    let settings = call.server.shared.configs.of_topic(name, call.server.id).with_topic(overrides);
     let configs = SETTINGS.iter().filter(|setting| !setting.topic_key.is_empty()).filter_map(|setting| {
         let (source, _, value) = settings.values(setting).next()?;
         Some(CreatedConfig {
@@ -107,13 +104,13 @@ async fn create(
             ..Default::default()
         })
     });
-    Ok(CreatedTopic {
-        id: assignment.id.filter(|_| !validate_only),
+    CreatedTopic {
+        id: assignment.id,
         partitions: assignment.replicas.len() as i32,
         replication_factor: assignment.replicas[0].len() as i16,
         configs: Some(configs.collect()),
         ..Default::default()
-    })
+    }
 }
 
 impl Handler for CreateTopicsRequest {
@@ -125,13 +122,36 @@ impl Handler for CreateTopicsRequest {
         let admitted = call.admit_size(
             self.topics.iter().map(|topic| i64::from(topic.partitions).max(topic.assignments.len() as i64)),
         );
-        let (started, mut topics) = (Instant::now(), Vec::new());
-        for (topic, is_unique) in each_once(&self.topics, |topic| &topic.name) {
-            let mut verdict = create(call, topic, admitted.clone().and(is_unique), self.validate_only).await;
-            if let Some(id) = verdict.as_ref().ok().and_then(|created| created.id) {
-                let exists = |known: Option<&Topic>| known.is_some_and(|known| known.id() == Some(id));
-                verdict = call.await_topic(&topic.name, started, self.timeout_ms, exists).await.and(verdict);
-            }
+        let started = Instant::now();
+        let validate_only = self.validate_only;
+        let wanted = each_once(&self.topics, |topic| &topic.name);
+        let plans = Vec::from_iter(wanted.iter().map(|(topic, is_unique)| {
+            admitted
+                .clone()
+                .and(is_unique.clone())
+                .and_then(|()| Ok((topic.name.clone(), plan(call, topic)?)))
+        }));
+        // All in one turn of the control plane, so that the controller hears of them together.
+        let stored = call.server.administer(move |controller| {
+            let create = |plan: Verdict<(String, (Placement, Overrides))>| {
+                let (name, (placement, overrides)) = plan?;
+                Ok((controller.create_topic(&name, &placement, &overrides, validate_only)?, overrides))
+            };
+            Ok(Vec::from_iter(plans.into_iter().map(create)))
+        });
+        let stored = stored.await.unwrap_or_else(|refusal| vec![Err(refusal); wanted.len()]);
+
+        let mut topics = Vec::new();
+        for ((topic, _), stored) in wanted.into_iter().zip(stored) {
+            let confirm = async {
+                let (mut assignment, overrides) = stored?;
+                assignment.id.take_if(|_| validate_only);
+                let exists =
+                    |known: Option<&Topic>| validate_only || known.is_some_and(|it| it.id() == assignment.id);
+                call.await_topic(&topic.name, started, self.timeout_ms, exists).await?;
+                Ok(describe_new(call, &topic.name, &assignment, overrides))
+            };
+            let verdict = confirm.await;
             let (error, message) = fields(&verdict);
             topics.push(CreatedTopic {
                 name: topic.name.clone(),
@@ -155,6 +175,7 @@ impl Handler for CreatePartitionsRequest {
         for (topic, is_unique) in each_once(&self.topics, |topic| &topic.name) {
             let expand = async {
                 admitted.clone().and(is_unique)?;
+                call.authorize_topic(Operation::Alter, &topic.name).or_else(denied)?;
                 let (name, count) = (topic.name.clone(), topic.count);
                 let replicas: Option<Vec<_>> =
                     topic.assignments.as_ref().map(|all| all.iter().map(|one| one.brokers.clone()).collect());
@@ -217,6 +238,7 @@ impl Handler for DeleteTopicsRequest {
             let id = topic.id.or_else(|| view.cluster().topic(name.as_ref()?)?.id());
             let mark = async {
                 let name = call.admit().and(is_unique).and(named)?;
+                call.authorize_topic(Operation::Delete, &name).or_else(denied)?;
                 call.server.administer(move |controller| controller.delete_topic(&name).map(|()| name)).await
             };
             marked.push((name, id, mark.await));

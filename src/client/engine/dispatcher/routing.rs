@@ -106,6 +106,15 @@ impl Dispatcher {
         None
     }
 
+    /// For a caller that asks of ever new groups or transactional ids, whose coordinators would add up.
+    pub(crate) fn forget_coordinator(&mut self, destination: &Destination) {
+        if let Some(key) = destination.coordinator_key()
+            && let Some(Coordinator::Known(_)) = self.coordinators.get(&key)
+        {
+            self.coordinators.remove(&key);
+        }
+    }
+
     /// A lookup that has failed is a failed attempt for each request that waits for it.
     pub(super) fn conclude_lookups(&mut self) {
         let ended = self.coordinators.iter().filter_map(|(key, coordinator)| match coordinator {

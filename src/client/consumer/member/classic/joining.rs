@@ -103,7 +103,7 @@ impl Classic {
                 Step::Assign(leading) => {
                     dispatcher.wake_by(dispatcher.now() + RECHECK);
                     // If the refresh fails, what is known will do, and what is learned later brings another rebalance.
-                    let is_over = dispatcher.context.metadata.is_refresh_over(leading.refresh)
+                    let is_over = dispatcher.context.metadata.refresh_outcome(leading.refresh).is_some()
                         || dispatcher.is_due(leading.deadline);
                     is_over.then(|| self.assign(leading, seat, dispatcher))
                 }
