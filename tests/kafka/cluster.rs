@@ -1,10 +1,11 @@
-//! The cluster of `scripts/kafka/cluster`, for one test at a time.
+//! The cluster of `scripts/kafka/cluster`, for one test at a time, and lone brokers beside it.
 
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::{env, fs, thread};
 
 use kmeta::{Client, Cluster, Config, NodeIds, Query};
+use tempfile::NamedTempFile;
 
 use crate::java::{TOPICS, run_tool};
 use crate::requests::Brokers;
@@ -102,4 +103,38 @@ fn is_in_sync(cluster: &Cluster) -> bool {
     let live = |ids: NodeIds<'_>| ids.filter(|id| cluster.node(*id).is_some()).count();
     let mut partitions = cluster.topics().flat_map(|topic| topic.partitions());
     partitions.all(|partition| live(partition.isr()) == live(partition.replicas()))
+}
+
+/// One broker beside the cluster, with settings of its own. It is stopped when dropped.
+pub struct LoneBroker {
+    pub bootstrap: String,
+    first_port: u16,
+}
+
+impl LoneBroker {
+    /// The port of its PLAINTEXT listener, so far above the cluster's first.
+    pub fn port(above: u16) -> u16 {
+        env::var("KMETA_KAFKA_PORT").map_or(19091, |port| port.parse().unwrap()) + above
+    }
+
+    pub fn start(port_above: u16, properties: &str) -> Self {
+        let mut broker = Self { bootstrap: String::new(), first_port: Self::port(port_above) };
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, format!("{properties}\n")).unwrap();
+        broker.bootstrap = run(broker.script().arg("start-one").arg(file.path()), "").trim().to_owned();
+        broker
+    }
+
+    fn script(&self) -> Command {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka/cluster"));
+        command.env("KMETA_KAFKA_PORT", self.first_port.to_string());
+        command
+    }
+}
+
+impl Drop for LoneBroker {
+    fn drop(&mut self) {
+        // Failing here would hide why the test failed.
+        let _ = self.script().arg("stop").status();
+    }
 }

@@ -44,7 +44,7 @@ fn administer(target: &Target, protocol: GroupProtocol, assignor: &str) {
     let mut consumer = Consumer::connect(config).unwrap();
     consumer.subscribe([&read]).unwrap();
     assert_eq!(consumer.poll(PATIENCE).unwrap().unwrap().offset(), 2);
-    consumer.commit(PATIENCE).unwrap();
+    consumer.commit_offsets([((&*read, 0), 3)], PATIENCE).unwrap();
     becomes(|| describe().listing().state().to_owned(), "Stable");
     let group = describe();
     let [member] = group.members() else { panic!("{group:?}") };

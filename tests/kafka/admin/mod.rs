@@ -29,9 +29,12 @@ struct Target {
 }
 
 fn on_both(steps: fn(&Target)) {
-    let kafka = Kafka::take();
+    on_embedded_and(&Kafka::take().bootstrap, steps);
+}
+
+fn on_embedded_and(kafka: &str, steps: fn(&Target)) {
     let embedded = EmbeddedCluster::builder().set("offsets.topic.num.partitions", "3").start().unwrap();
-    for (bootstrap, is_kafka) in [(kafka.bootstrap.clone(), true), (embedded.bootstrap_servers(), false)] {
+    for (bootstrap, is_kafka) in [(kafka.to_owned(), true), (embedded.bootstrap_servers(), false)] {
         println!("on {}", if is_kafka { "Kafka" } else { "the embedded cluster" });
         steps(&Target { admin: Admin::connect(Config::new(&bootstrap)).unwrap(), bootstrap, is_kafka });
     }
@@ -60,10 +63,12 @@ impl Target {
         assert!(is_shown, "{class} never showed {part:?}: {lines:#?}");
     }
 
-    /// With two partitions on all three brokers. The first has five records, a millisecond apart from the time that it gives.
+    /// With two partitions on all brokers. The first has five records, a millisecond apart from the time that it gives.
     fn filled_topic(&self, purpose: &str) -> (String, i64) {
         let name = fresh_name(purpose);
-        let topic = kmeta::admin::NewTopic::new(&name).partitions(2).replicas(3);
+        let topic = kmeta::admin::NewTopic::new(&name)
+            .partitions(2)
+            .replicas(self.bootstrap.split(',').count() as i32);
         assert_eq!(codes(self.admin.create_topics([topic], PATIENCE)), [NONE]);
         let start = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
         let producer = Producer::connect(self.config()).unwrap();

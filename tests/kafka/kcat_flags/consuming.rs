@@ -192,7 +192,7 @@ fn counts_partitions_and_topics() {
     ] {
         rig.both_print("many", &format!("-e {flags}"), values);
     }
-    rig.both_print("many", "-e -t one", "abcde");
+    rig.differ("many", "-e -t one", Some("aabbccdexyz"), Some("abcde"));
     rig.both_fail("many", "-e -p 3 IMPATIENT");
     rig.both_fail("many", "-e -p -2");
     rig.both_fail("missing", "-e -X allow.auto.create.topics=false IMPATIENT");

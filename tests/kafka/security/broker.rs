@@ -1,14 +1,16 @@
 //! One real broker with a listener for each kind of security, and certificates made by openssl and keytool.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use kmeta::Config;
 
+use crate::cluster::LoneBroker;
 use crate::java::{CONFIGS, TOPICS, run_tool};
 use crate::support::process::run;
 
+const PORTS_ABOVE: u16 = 20;
 pub const PASSWORD: &str = "s3cr=t,hunter2";
 /// SCRAM escapes both signs.
 pub const SCRAM_USER: &str = "car=ol,x";
@@ -31,6 +33,7 @@ pub enum Port {
 pub struct SecureBroker {
     pub folder: PathBuf,
     first_port: u16,
+    process: Option<LoneBroker>,
 }
 
 impl SecureBroker {
@@ -38,11 +41,9 @@ impl SecureBroker {
         let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("security");
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).unwrap();
-        let first_port = env::var("KMETA_KAFKA_PORT").map_or(19091, |port| port.parse().unwrap()) + 20;
-        let broker = Self { folder, first_port };
+        let mut broker = Self { folder, first_port: LoneBroker::port(PORTS_ABOVE), process: None };
         broker.make_certificates();
-        fs::write(broker.file("broker.properties"), broker.properties()).unwrap();
-        broker.script(&["start-one", &broker.file("broker.properties")]);
+        broker.process = Some(LoneBroker::start(PORTS_ABOVE, &broker.properties()));
 
         for mechanism in ["SCRAM-SHA-256=[iterations=8192,", "SCRAM-SHA-512=["] {
             let mechanism = &format!("{mechanism}password={SCRAM_PASSWORD}]");
@@ -88,16 +89,6 @@ impl SecureBroker {
 
     pub fn shell(&self, commands: &str) {
         run(Command::new("sh").args(["-ec", commands]).current_dir(&self.folder), "");
-    }
-
-    fn script(&self, args: &[&str]) -> String {
-        run(self.script_command().args(args), "")
-    }
-
-    fn script_command(&self) -> Command {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka/cluster"));
-        command.env("KMETA_KAFKA_PORT", self.first_port.to_string());
-        command
     }
 
     fn tool(&self, class: &str, args: &[&str]) {
@@ -172,12 +163,5 @@ impl SecureBroker {
             {}",
             logins.concat()
         )
-    }
-}
-
-impl Drop for SecureBroker {
-    fn drop(&mut self) {
-        // Failing here would hide why the test failed.
-        let _ = self.script_command().arg("stop").status();
     }
 }

@@ -238,7 +238,10 @@ impl Handler for DeleteTopicsRequest {
             let id = topic.id.or_else(|| view.cluster().topic(name.as_ref()?)?.id());
             let mark = async {
                 let name = call.admit().and(is_unique).and(named)?;
-                call.authorize_topic(Operation::Delete, &name).or_else(denied)?;
+                // As in KRaft, the right on the cluster will do.
+                call.authorize_cluster(Operation::Delete)
+                    .or_else(|_| call.authorize_topic(Operation::Delete, &name))
+                    .or_else(denied)?;
                 call.server.administer(move |controller| controller.delete_topic(&name).map(|()| name)).await
             };
             marked.push((name, id, mark.await));
