@@ -240,7 +240,11 @@ impl AclFilter {
 
     /// Only those that have exactly this name, whether as a prefix or not.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), pattern: ANY, ..self }
+        Self {
+            name: Some(name.into()),
+            pattern: if self.pattern == MATCH { ANY } else { self.pattern },
+            ..self
+        }
     }
 
     /// Only those that apply to this resource: by its name, by a prefix or by `*`.
@@ -261,6 +265,16 @@ impl AclFilter {
     /// Only those that name exactly this operation.
     pub fn operation(self, operation: Operation) -> Self {
         Self { operation: operation as i8, ..self }
+    }
+
+    /// Only those that allow, or with `false` only those that deny.
+    pub fn allowed(self, is_allowed: bool) -> Self {
+        Self { permission: if is_allowed { ALLOW } else { DENY }, ..self }
+    }
+
+    /// Only those whose name is a prefix, or with `false` only the others.
+    pub fn prefixed(self, is_prefixed: bool) -> Self {
+        Self { pattern: if is_prefixed { PREFIXED } else { LITERAL }, ..self }
     }
 
     /// Whether a broker would pick this ACL.

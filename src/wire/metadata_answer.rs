@@ -39,7 +39,7 @@ pub(crate) struct Question<'a> {
     #[cfg_attr(not(feature = "broker"), expect(dead_code, reason = "only a broker creates topics"))]
     pub(crate) may_create: bool,
     cluster_operations: bool,
-    topic_operations: bool,
+    pub(crate) topic_operations: bool,
 }
 
 impl<'a> Question<'a> {

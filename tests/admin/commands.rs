@@ -6,6 +6,7 @@ use kmeta::embedded::SeedRecord;
 use serde_json::{Value, json};
 
 use crate::rig::*;
+use crate::support::fake_broker::eventually;
 
 /// The exit code, stdout and stderr.
 fn attempt(rig: &Rig, args: &str) -> (i32, String, String) {
@@ -184,4 +185,45 @@ fn perf_counts_what_has_arrived_and_keeps_to_its_rate() {
     assert!(table(&rig, "perf -t t --duration 0.1").contains("records a second"));
     rig.inject(Fault::fail_request(Api::Produce, ErrorCode::INVALID_RECORD));
     fails(&rig, "perf -t t --duration 0.1 --rate 100", 1, "records failed; the first");
+}
+
+#[test]
+fn a_missing_name_does_not_swallow_the_next_flag() {
+    let rig = seeded();
+    fails(&rig, "topics create -t --dry-run", 2, "a value is required");
+    fails(&rig, "groups reset -G --dry-run -t t -o end --yes", 2, "a value is required");
+    fails(&rig, "groups reset --group= -t t -o end --yes", 2, "can't be empty");
+    assert_eq!(table(&rig, "topics create --topic=-x"), "TOPIC RESULT; -x created");
+}
+
+#[test]
+fn a_group_with_members_is_not_reset_even_on_trial_and_has_no_lag_before_its_first_commit() {
+    let rig = seeded();
+    let config =
+        kmeta::Config::new(rig.bootstrap_servers()).group_id("live").set("enable.auto.commit", "false");
+    let mut member = kmeta::Consumer::connect(config.unwrap()).unwrap();
+    member.subscribe(["t"]).unwrap();
+    eventually("it has joined", || member.poll(ms(5)).is_ok() && member.assignment().count() == 2);
+    assert_eq!(objects(&rig, "groups describe -G live")[0]["lag"], Value::Null);
+    fails(&rig, "groups reset -G live -t t -o end --dry-run", 1, "has 1 member");
+    fails(
+        &rig,
+        "consume -t t -o stored -X group.id=live -X auto.offset.reset=earliest -c 2 -q",
+        1,
+        "UNKNOWN_MEMBER_ID",
+    );
+}
+
+#[test]
+fn reading_to_the_end_fails_if_a_partition_has_no_leader() {
+    let rig = Rig::new();
+    let frail = kmeta::admin::NewTopic::new("frail").assignment([[1], [2]]);
+    rig.admin.create_topics([frail], PATIENCE).unwrap().into_result().unwrap();
+    rig.kill_broker(2).unwrap();
+    fails(
+        &rig,
+        "consume -t frail -e --timeout 2",
+        1,
+        "partition 1 of topic \"frail\" has had no leader for 2s",
+    );
 }

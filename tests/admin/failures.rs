@@ -128,6 +128,14 @@ fn a_partition_without_a_leader_fails_alone_and_leaves_its_lag_unknown() {
     let error = ends.into_result().unwrap_err();
     assert!(error.kind() == ErrorKind::TimedOut && error.to_string().contains("partition 1 of"), "{error}");
 
+    // Its share of the time leaves some for the others' next steps.
+    let starts = || [0, 1].map(|it| (("frail", it), Position::Timestamp(0)));
+    for outcomes in
+        [admin.reset_group_offsets("g", starts(), ms(3000)), admin.delete_records(starts(), ms(3000))]
+    {
+        assert_eq!(Vec::from_iter(outcomes.unwrap().into_iter().map(|(_, it)| it.ok())), [Some(0), None]);
+    }
+
     let group = admin.describe_groups(["g"], ms(2000)).unwrap().into_result().unwrap().remove("g").unwrap();
     assert_eq!(Vec::from_iter(group.partitions().values().map(GroupPartition::lag)), [Some(0), None]);
     assert_eq!(group.lag(), None);

@@ -98,6 +98,9 @@ fn a_pipe_of_json_copies_a_topic_whole() {
         String::from_utf8_lossy(&refused.stderr)
             .contains("has no partition 1; grow it, or let the keys choose")
     );
+    let refused = attempt(&cluster, "produce -t new -J --timeout 1", saved.as_bytes());
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("needs `kmeta topics create"));
+    assert!(cluster.records("new", 0).is_err());
     let before = cluster.records("small", 0).unwrap().len();
     run(&cluster, "produce -t small -J -p -1", saved.as_bytes());
     assert_eq!(cluster.records("small", 0).unwrap().len(), before + 5);
@@ -135,6 +138,10 @@ fn a_delimiter_keeps_line_ends_within_records() {
     let cluster = start();
     run(&cluster, "produce -t small -D ab", b"1\r\n2aabbab\nend");
     assert_eq!(text(&cluster, "consume -t small -e -f [%s]"), "[1\r\n2a][b][\nend]");
+    run(&cluster, r"produce -t copy -p 0 -D \r\n", b"1\n2\r\n3\r\n");
+    assert_eq!(text(&cluster, "consume -t copy -e -f [%s]"), "[1\n2][3]");
+    let wide = attempt(&cluster, "produce -t copy", b"\xff\xfea\0");
+    assert!(String::from_utf8_lossy(&wide.stderr).contains("UTF-16"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kmeta::acl::{Acl, AclFilter, Operation, ResourceType};
-use kmeta::admin::{Admin, NewTopic};
+use kmeta::admin::{Admin, ConfigChanges, ConfigResource, NewTopic};
 use kmeta::embedded::EmbeddedClusterBuilder;
 use kmeta::{Config, Error, Producer, Record, SaslMechanism, SecurityProtocol};
 use tempfile::tempdir;
@@ -134,7 +134,11 @@ fn an_acl_closes_its_resource_to_all_whom_none_allows() {
         acls.iter().for_each(|acl| cluster.create_acl(acl.clone()).unwrap());
         assert_eq!([send(bob(&cluster), "t"), send(bob(&cluster), "open")], [expected, None], "{acls:?}");
         assert_eq!(send(login(&cluster, SaslMechanism::Plain, "al=ice,", "s3cret"), "t"), None);
-        assert_eq!(cluster.delete_acls(AclFilter::any()).unwrap().len(), acls.len());
+        let deleted = |filter| cluster.delete_acls(filter).unwrap();
+        assert!(deleted(AclFilter::any().prefixed(true).name("t").allowed(true)).is_empty());
+        let denials = deleted(AclFilter::any().allowed(false));
+        assert!(denials.iter().all(|acl| !acl.is_allowed()));
+        assert_eq!(deleted(AclFilter::any().allowed(true).prefixed(false)).len() + denials.len(), acls.len());
     }
 }
 
@@ -171,4 +175,53 @@ fn with_an_authorizer_named_all_is_denied_but_what_is_allowed_also_after_a_resta
         .create_acls([Acl::allow("User:bob", Operation::All, ResourceType::Topic, "*")], PATIENCE)
         .unwrap();
     assert_eq!(own.into_result().unwrap_err().code(), Some(ErrorCode::CLUSTER_AUTHORIZATION_FAILED));
+}
+
+#[test]
+fn a_new_login_on_a_connection_must_be_the_same_users_by_the_same_mechanism() {
+    let cluster = with_users().start().unwrap();
+    let log_in = |client: &mut RawClient, mechanism, token: &'static str| {
+        client.call(&SaslHandshakeRequest::default().with_mechanism(text(mechanism)), 1);
+        client
+            .try_call(&SaslAuthenticateRequest::default().with_auth_bytes(token.into()), 2)
+            .is_ok_and(|it| it.error_code == 0)
+    };
+    for (mechanism, token, is_taken) in [
+        ("PLAIN", "\0bob\0hunter2", true),
+        ("PLAIN", "\0al=ice,\0s3cret", false),
+        ("SCRAM-SHA-256", "n,,n=bob,r=a", false),
+    ] {
+        let mut client = at(&cluster, 1);
+        assert!(log_in(&mut client, "PLAIN", "\0bob\0hunter2"));
+        assert_eq!(log_in(&mut client, mechanism, token), is_taken, "{token:?}");
+    }
+}
+
+#[test]
+fn a_topic_that_may_not_be_described_is_not_matched_by_a_pattern_nor_shown_in_a_group() {
+    let hide = |name| Acl::deny("User:bob", Operation::Describe, ResourceType::Topic, name);
+    let all = Acl::allow("User:*", Operation::All, ResourceType::Topic, "*");
+    let builder = with_users().topic("t.secret", 1, 1).acl(all).acl(hide("t.secret"));
+    let cluster = builder.set("group.consumer.heartbeat.interval.ms", "50").start().unwrap();
+    let alice = || login(&cluster, SaslMechanism::Plain, "al=ice,", "s3cret");
+    let config = bob(&cluster).group_id("g").set("group.protocol", "consumer").unwrap();
+    let mut consumer = kmeta::Consumer::connect(config).unwrap();
+    consumer.subscribe_pattern("t.*").unwrap();
+    eventually("it has a partition", || {
+        consumer.poll(Duration::from_millis(5)).unwrap();
+        consumer.assignment().count() > 0
+    });
+    let describe =
+        |config| Admin::connect(config).unwrap().describe_groups(["g"], PATIENCE).unwrap().into_result();
+    assert_eq!(describe(alice()).unwrap()["g"].members()[0].assignment(), [("t", 0).into()]);
+    cluster.create_acl(Acl::deny("User:al=ice,", Operation::Describe, ResourceType::Topic, "t")).unwrap();
+    assert_eq!(describe(alice()).unwrap_err().code(), Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+}
+
+#[test]
+fn who_may_do_what_cannot_be_changed_as_a_setting_while_a_broker_runs() {
+    let cluster = with_users().start().unwrap();
+    let change = (ConfigResource::broker(1), ConfigChanges::new().set("super.users", "User:bob"));
+    let outcomes = Admin::connect(bob(&cluster)).unwrap().alter_configs([change], PATIENCE).unwrap();
+    assert!(outcomes.into_result().unwrap_err().to_string().contains("can't change while a broker runs"));
 }

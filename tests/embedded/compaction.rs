@@ -232,3 +232,19 @@ fn deleted_records_stay_deleted_across_a_restart_and_a_new_topic_starts_at_zero(
     drop(cluster);
     assert_eq!(log(&start()), "0:a=new");
 }
+
+#[test]
+fn deleting_records_from_a_compacted_log_starts_it_exactly_where_asked() {
+    let builder = changelog().topic_config("t", "cleanup.policy", "compact,delete");
+    let cluster = builder.topic_config("t", "segment.bytes", "100").start().unwrap();
+    for value in ["first", "second", "third", "last"] {
+        cluster.seed("t", [("a", value)]).unwrap();
+    }
+    cluster.compact("t").unwrap();
+    let admin = Admin::connect(config(&cluster)).unwrap();
+    for offset in [0, 2] {
+        let starts = admin.delete_records([(("t", 0), Position::Offset(offset))], PATIENCE).unwrap();
+        assert_eq!(Vec::from_iter(starts.into_result().unwrap().into_values()), [offset]);
+    }
+    assert_eq!(log(&cluster), "3:a=last");
+}

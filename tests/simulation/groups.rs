@@ -113,7 +113,7 @@ impl Brokers {
                 let joiner = self.joiner(&call);
                 let cluster = self.cluster();
                 let outcome = self.with_group(&call, |group, moment| {
-                    group.consumer_heartbeat(&request, joiner, &cluster, moment)
+                    group.consumer_heartbeat(&request, joiner, &cluster, None, moment)
                 });
                 let response = outcome
                     .unwrap_or_else(|error| ConsumerGroupHeartbeatResponse { error, ..Default::default() });

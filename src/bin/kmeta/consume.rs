@@ -43,23 +43,26 @@ fn lock(reading: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
 
 impl Reading {
     /// If the group has moved on, its next owner prints some lines again.
-    fn commit(&mut self, consumer: &mut Consumer, timeout: Duration) -> io::Result<()> {
+    fn commit_or_warn(&mut self, consumer: &mut Consumer, timeout: Duration) -> io::Result<()> {
         self.output.flush()?;
+        if let Err(error) = self.commit_flushed(consumer, timeout) {
+            warn(error);
+        }
+        Ok(())
+    }
+
+    fn commit_flushed(&self, consumer: &mut Consumer, timeout: Duration) -> Result<(), kmeta::Error> {
         if self.output.is_broken() {
             return Ok(());
         }
-        let committed = if consumer.assignment().all(|key| self.spans.has_started(key)) {
+        if consumer.assignment().all(|key| self.spans.has_started(key)) {
             consumer.commit(timeout)
         } else {
             let started = consumer.assignment().filter(|key| self.spans.has_started(key));
             let offsets: Vec<_> =
                 started.filter_map(|key| Some((key.clone(), consumer.position(key)?))).collect();
             consumer.commit_offsets(offsets, timeout)
-        };
-        if let Err(error) = committed {
-            warn(error);
         }
-        Ok(())
     }
 }
 
@@ -90,11 +93,14 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
     if args.group.is_some() {
         subscribe(&mut consumer, args, plan, reading.clone())?;
     }
-    let printed = print(&mut consumer, args, plan, &topics, &reading);
+    let mut printed = print(&mut consumer, args, plan, &topics, &reading);
     // A member commits as it gives up its partitions.
     if plan.commits && args.group.is_none() {
+        let mut reading = lock(&reading);
         // If stdout has failed, so has `print`.
-        let _ = lock(&reading).commit(&mut consumer, timeout);
+        if reading.output.flush().is_ok() {
+            printed = printed.and(reading.commit_flushed(&mut consumer, timeout).map_err(Failure::from));
+        }
     }
     // Even after a failure, or the group would wait a whole session for this member.
     let closed = consumer.close(timeout);
@@ -121,7 +127,7 @@ fn print(
             assign(consumer, args, plan, &mut lock(reading).spans, topics, &mut known_partitions)?;
         }
         if has_uncommitted && committed_at.elapsed() > COMMIT_EVERY {
-            lock(reading).commit(consumer, args.connect.timeout)?;
+            lock(reading).commit_or_warn(consumer, args.connect.timeout)?;
             committed_at = Instant::now();
             has_uncommitted = false;
         }
@@ -145,6 +151,10 @@ fn print(
             patience = CHECK_EVERY;
             if plan.stops_at_end {
                 outage.check(consumer)?;
+                outage.check_leaders(
+                    consumer,
+                    consumer.assignment().filter(|key| !reading.spans.has_stopped(key)),
+                )?;
             }
         }
         if reading.is_assigned && reading.spans.review(consumer)? {
@@ -203,7 +213,7 @@ fn subscribe(
                 }
             }
             // If stdout has failed, the next line fails too, and ends the command.
-            Rebalance::Revoked { .. } if plan.commits => drop(reading.commit(consumer, timeout)),
+            Rebalance::Revoked { .. } if plan.commits => drop(reading.commit_or_warn(consumer, timeout)),
             _ => {}
         }
     });

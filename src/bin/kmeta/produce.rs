@@ -141,10 +141,10 @@ fn feed(
 ) -> Result<(), Failure> {
     let headers: Vec<_> = args.headers.iter().map(header).collect();
     let mut probe = Probe::new(args, metadata);
-    let mut lines = Lines::new(io::stdin().lock()).ending_with(args.delimiter.as_ref());
+    let mut lines = Lines::new(io::stdin().lock()).ending_with(args.delimiter.as_ref()).escaped(args.json);
     while let Some((number, line)) = lines.next()? {
         if number == 1 {
-            await_topic(args, metadata)?;
+            await_topic(args, metadata, line)?;
         }
         if let Some(why) = tally.outlook.why_hopeless(&mut probe) {
             return Err(Failure::Failed(format!("gave up at line {number}: {why}")));
@@ -169,9 +169,21 @@ fn feed(
 }
 
 /// So that a wrong address or name fails within `--timeout`, and not only when the records expire.
-fn await_topic(args: &Produce, metadata: &Metadata) -> Result<(), Error> {
-    metadata.request_creation(&metadata.track(&args.topic)?);
-    metadata.await_partition(&args.topic, args.partition().unwrap_or(0), args.connect.timeout).map(drop)
+fn await_topic(args: &Produce, metadata: &Metadata, first_line: &[u8]) -> Result<(), Failure> {
+    // A broker would give a new topic its default count of partitions, and the copy would stop part-way.
+    let is_copy = args.json
+        && args.keeps_partitions()
+        && JsonRecord::parse(first_line).is_ok_and(|it| it.partition.is_some());
+    if !is_copy {
+        metadata.request_creation(&metadata.track(&args.topic)?);
+    }
+    match metadata.await_partition(&args.topic, args.partition().unwrap_or(0), args.connect.timeout) {
+        Ok(_) => Ok(()),
+        Err(error) if is_copy => Err(Failure::Failed(format!(
+            "{error}; records keep their partitions, so a new topic needs `kmeta topics create --partitions N` first"
+        ))),
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn header(flag: &HeaderFlag) -> Header<'_> {

@@ -16,8 +16,13 @@ impl Separator {
         Self(unescape(&Self::to_find(text).0, other_escape))
     }
 
+    /// It knows `\r` too.
     pub fn to_end_records(text: OsString) -> Result<Self, &'static str> {
-        Some(Self::to_find(text)).filter(|it| !it.0.is_empty()).ok_or("it can't be empty")
+        let bytes = unescape(text.as_encoded_bytes(), |escape| match escape {
+            [b'r', rest @ ..] => Some((b'\r', rest)),
+            _ => basic_escape(escape),
+        });
+        Some(Self(bytes)).filter(|it| !it.0.is_empty()).ok_or("it can't be empty")
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -154,7 +154,7 @@ impl View {
             writer.cluster_operations = access.cluster_operations();
         }
         let mut write = |found: Result<Held<'_>, (Option<&str>, Option<TopicId>, ErrorCode)>| {
-            if let Some(access) = access {
+            if let Some(access) = access.filter(|_| question.topic_operations) {
                 writer.topic_operations = found.map_or(0, |held| access.topic_operations(held.topic.name()));
             }
             match (found, refusal) {

@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::{Joiner, Moment};
 use crate::assignors::whole_name_pattern;
+use crate::broker_side::cache::Access;
 use crate::time::from_millis;
 use crate::wire::messages::consumer_group::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, DescribedAssignment, DescribedConsumer,
@@ -44,6 +45,8 @@ struct Member {
     assigned: Partitions,
     /// Nobody else gets these until it says that it has let them go.
     revoking: Partitions,
+    /// Topics that its pattern matches, and that it may not describe.
+    hidden: BTreeSet<TopicId>,
     /// Both start at the next tick, if they aren't set.
     expires_at: Option<Instant>,
     revoke_by: Option<Instant>,
@@ -145,6 +148,7 @@ impl ConsumerGroup {
         request: &ConsumerGroupHeartbeatRequest,
         joiner: Joiner<'_>,
         cluster: &Cluster,
+        access: Option<&dyn Access>,
         moment: &mut Moment<'_>,
     ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
         validate(request, joiner.version)?;
@@ -172,10 +176,12 @@ impl ConsumerGroup {
                 member.check_heartbeat_epoch(epoch, owned.as_ref())?;
                 let before = member.stored.clone();
                 member.update(request, joiner);
+                let sees_others = member.review_hidden(cluster, access);
                 let after = &member.stored;
                 self.is_dirty |= *after != before;
                 if (&after.topics, &after.pattern, &after.assignor)
                     != (&before.topics, &before.pattern, &before.assignor)
+                    || sees_others
                     || self.epoch == 0
                 {
                     self.bump_epoch();

@@ -7,6 +7,7 @@ use super::classic::ClassicGroup;
 use super::consumers::ConsumerGroup;
 use super::pending::PendingOffsets;
 use super::{Joiner, Moment};
+use crate::broker_side::cache::Access;
 use crate::wire::messages::consumer_group::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, JOIN,
 };
@@ -80,13 +81,14 @@ impl Group {
         request: &ConsumerGroupHeartbeatRequest,
         joiner: Joiner<'_>,
         cluster: &Cluster,
+        access: Option<&dyn Access>,
         moment: &mut Moment<'_>,
     ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
         if self.classic.has_timers() || (!self.consumers.exists() && request.epoch != JOIN) {
             return Err(ErrorCode::GROUP_ID_NOT_FOUND);
         }
         self.classic.delete(moment)?;
-        self.consumers.heartbeat(request, joiner, cluster, moment)
+        self.consumers.heartbeat(request, joiner, cluster, access, moment)
     }
 
     /// Someone outside the group may commit only while it has no members.

@@ -75,6 +75,10 @@ impl Log {
                 last_offsets.insert(key.to_vec(), record.offset);
             }
         })?;
+        // A record must be on the disk before the one that it replaces goes.
+        let mut unsynced =
+            self.segments.iter().filter(|it| it.base_offset < end && it.end_offset > self.synced_to);
+        unsynced.try_for_each(Segment::sync)?;
         let new_horizon = now_ms.saturating_add(settings.delete_retention_ms);
         let cleaned = Cleaned { up_to: end, next_horizon: None };
         let mut pass = Pass { log: self, last_offsets, now_ms, new_horizon, cleaned };
@@ -82,7 +86,10 @@ impl Log {
         let mut segments = self.segments.iter().take_while(|segment| segment.base_offset < end);
         let outcome = segments.try_for_each(|segment| pass.clean_segment(segment));
         let cleaned = pass.cleaned;
+        // A batch that has gone may still be sent again.
+        let producers = self.producers.clone();
         self.reopen(self.synced_to, settings.index_interval)?;
+        self.producers = producers;
         outcome.map(|()| self.cleaned = cleaned)
     }
 }
@@ -110,6 +117,10 @@ impl Pass<'_> {
                 draft.into_inner().map_err(|error| error.into_error())?.sync_all()?;
                 segment.replace_file(&path)?;
             }
+            #[cfg(unix)]
+            if is_changed {
+                File::open(&self.log.folder)?.sync_all()?;
+            }
             Ok(())
         };
         let outcome = clean();
@@ -136,9 +147,10 @@ impl Pass<'_> {
             header.set_delete_horizon(horizon);
             self.cleaned.next_horizon = Some(self.cleaned.next_horizon.map_or(horizon, |it| it.min(horizon)));
         }
-        // An empty batch takes consumers to the end of the log, or holds its producer's sequence number.
-        let is_needed =
-            header.last_offset() + 1 >= self.cleaned.up_to || self.log.producers.is_latest(&header);
+        // An empty batch takes consumers to the end of the log, holds its producer's sequence number, or starts a leader epoch.
+        let is_needed = header.last_offset() + 1 >= self.cleaned.up_to
+            || self.log.producers.is_latest(&header)
+            || self.log.epoch_at(header.base_offset - 1) != header.leader_epoch;
         if records.is_empty() && !is_needed {
             return Ok(Some(Vec::new()));
         }

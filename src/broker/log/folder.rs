@@ -86,6 +86,7 @@ impl Logs {
         let logs = state.topics.entry(topic.name().to_owned()).or_default();
         let new = || Log::new(self.folder.join(format!("{}-{partition}", topic.name())));
         let log = logs.entry(partition).or_insert_with(new);
+        log.reopen_if_that_failed()?;
         let offsets = log.start_offset()..log.end_offset();
         let outcome = work(log);
         if (log.start_offset()..log.end_offset()) != offsets {
@@ -112,22 +113,25 @@ impl Logs {
         Ok(self.store_checkpoints(&self.state.lock())?)
     }
 
-    /// Deletes the records before `offset`, or with `None` all. Gives the log's start.
+    /// Deletes the records before `offset`, or with `None` all. Gives the log's start, which [`Logs::store_starts`] must then store.
     pub(crate) fn delete_records(
         &self,
         topic: &Topic,
         partition: i32,
         offset: Option<i64>,
     ) -> Result<i64, LogError> {
-        let deleted = self.with(topic, partition, |log| {
+        self.with(topic, partition, |log| {
             let offset = offset.unwrap_or(log.end_offset());
             if !(0..=log.end_offset()).contains(&offset) {
                 return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
             }
-            Ok(log.delete_before(offset).map(|()| log.start_offset()))
-        })?;
-        self.store_checkpoints(&self.state.lock())?;
-        Ok(deleted?)
+            log.delete_before(offset)?;
+            Ok(log.start_offset())
+        })
+    }
+
+    pub(crate) fn store_starts(&self) -> Result<(), LogError> {
+        Ok(self.store_checkpoints(&self.state.lock())?)
     }
 
     pub(crate) fn folder(&self) -> &Path {

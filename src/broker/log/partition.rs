@@ -25,6 +25,8 @@ pub(crate) struct Log {
     /// Where DeleteRecords has put the start, which may be within a segment.
     pub(super) deleted_before: i64,
     pub(super) cleaned: Cleaned,
+    /// The index interval of a reopening that has failed. Until one succeeds, the fields don't fit the files.
+    failed_reopening: Option<usize>,
 }
 
 impl Log {
@@ -38,6 +40,7 @@ impl Log {
             synced_to: 0,
             deleted_before: 0,
             cleaned: Cleaned::default(),
+            failed_reopening: None,
         }
     }
 
@@ -177,9 +180,15 @@ impl Log {
 
     /// Rebuilds indexes, epochs and producers from what the files have now, whatever that is.
     pub(super) fn reopen(&mut self, synced_to: i64, index_interval: usize) -> io::Result<()> {
+        self.synced_to = synced_to;
+        self.failed_reopening = Some(index_interval);
         let log = Self::open(self.folder.clone(), synced_to, index_interval)?;
         *self = Self { deleted_before: self.deleted_before.min(log.end_offset()), ..log };
         Ok(())
+    }
+
+    pub(super) fn reopen_if_that_failed(&mut self) -> io::Result<()> {
+        self.failed_reopening.map_or(Ok(()), |index_interval| self.reopen(self.synced_to, index_interval))
     }
 
     /// Gives each batch to `visit`, in order.

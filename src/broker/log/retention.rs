@@ -24,7 +24,13 @@ impl Log {
     /// Hides the records before `offset`, which must be in the log, and deletes the segments that have no others.
     pub(super) fn delete_before(&mut self, offset: i64) -> io::Result<()> {
         self.deleted_before = self.deleted_before.max(offset);
-        self.delete_oldest(self.segments.partition_point(|segment| segment.end_offset <= offset))
+        if offset == self.end_offset() {
+            return self.delete_oldest(self.segments.len());
+        }
+        // By the next one's start, since compaction may have taken a segment's last records.
+        self.delete_oldest(
+            self.segments.partition_point(|segment| segment.base_offset <= offset).saturating_sub(1),
+        )
     }
 
     fn delete_oldest(&mut self, mut expired: usize) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::call::Call;
 use crate::ErrorCode;
@@ -17,7 +18,7 @@ const GROUP_OPERATIONS: i32 = 0b1_0100_1000;
 /// The default allows everything.
 #[derive(Default)]
 pub(crate) struct Authorizer {
-    pub(crate) acls: Mutex<BTreeSet<Acl>>,
+    pub(crate) acls: Mutex<Arc<BTreeSet<Acl>>>,
     super_users: Vec<String>,
     denies_without_acl: bool,
 }
@@ -43,35 +44,10 @@ impl Asker<'_> {
 impl Authorizer {
     pub(crate) fn new(acls: BTreeSet<Acl>, settings: &Settings) -> Self {
         Self {
-            acls: Mutex::new(acls),
+            acls: Mutex::new(acls.into()),
             super_users: settings.text("super.users").split(';').map(|it| it.trim().to_owned()).collect(),
             denies_without_acl: !settings.flag("allow.everyone.if.no.acl.found"),
         }
-    }
-
-    fn allows_all(&self, principal: &str) -> bool {
-        (!self.denies_without_acl && self.acls.lock().is_empty())
-            || self.super_users.iter().any(|it| it == principal)
-    }
-
-    fn allows(
-        &self,
-        asker: Asker<'_>,
-        operation: Operation,
-        resource_type: ResourceType,
-        name: &str,
-    ) -> bool {
-        if self.allows_all(asker.0) {
-            return true;
-        }
-        let acls = self.acls.lock();
-        let mut of_resource =
-            acls.iter().filter(|acl| acl.resource_type() == resource_type && acl.covers(name)).peekable();
-        if of_resource.peek().is_none() {
-            return !self.denies_without_acl;
-        }
-        // A denial is the lesser.
-        of_resource.filter(|acl| asker.is_ruled_by(acl, operation)).map(Acl::is_allowed).min() == Some(true)
     }
 }
 
@@ -80,8 +56,26 @@ impl Call<'_> {
         Asker(&self.principal, self.peer.ip().to_canonical())
     }
 
+    fn may_do_anything(&self) -> bool {
+        let Authorizer { super_users, denies_without_acl, .. } = &*self.server.authorizer;
+        (!denies_without_acl && self.acls.is_empty()) || super_users.iter().any(|it| **it == *self.principal)
+    }
+
     pub(super) fn may(&self, operation: Operation, resource_type: ResourceType, name: &str) -> bool {
-        self.server.authorizer.allows(self.asker(), operation, resource_type, name)
+        if self.may_do_anything() {
+            return true;
+        }
+        let mut of_resource = self
+            .acls
+            .iter()
+            .filter(|acl| acl.resource_type() == resource_type && acl.covers(name))
+            .peekable();
+        if of_resource.peek().is_none() {
+            return !self.server.authorizer.denies_without_acl;
+        }
+        // A denial is the lesser.
+        of_resource.filter(|acl| self.asker().is_ruled_by(acl, operation)).map(Acl::is_allowed).min()
+            == Some(true)
     }
 
     pub(super) fn authorize(
@@ -119,9 +113,12 @@ impl Call<'_> {
     }
 
     pub(super) fn may_write_to_some_topic(&self) -> bool {
-        let acls = self.server.authorizer.acls.lock().clone();
+        let grants = self
+            .acls
+            .iter()
+            .filter(|acl| acl.is_allowed() && self.asker().is_ruled_by(acl, Operation::Write));
         // A name that no ACL has stands for all such.
-        let mut names = acls.iter().map(Acl::name).chain([""]);
+        let mut names = grants.map(Acl::name).chain([""]);
         names.any(|name| self.may(Operation::Write, ResourceType::Topic, name))
     }
 
@@ -142,7 +139,7 @@ impl Call<'_> {
 
     /// `None` if nothing is denied.
     pub(super) fn access(&self) -> Option<&dyn Access> {
-        (!self.server.authorizer.allows_all(&self.principal)).then_some(self)
+        (!self.may_do_anything()).then_some(self)
     }
 }
 

@@ -1,10 +1,12 @@
 //! One request, as its handler sees it.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Server;
 use super::connection::Client;
+use crate::acl::Acl;
 use crate::broker_side::controller::admin::{Verdict, refuse};
 use crate::wire::messages::{Incoming, Request};
 use crate::{Cluster, ErrorCode};
@@ -26,6 +28,8 @@ pub(super) struct Call<'a> {
     pub(super) version: i16,
     pub(super) peer: SocketAddr,
     pub(super) principal: Arc<str>,
+    /// As they were when it came, so that all of its checks agree.
+    pub(super) acls: Arc<BTreeSet<Acl>>,
     pub(super) client: &'a Client,
     /// If set, the handler must change nothing, and answer everything with this code.
     pub(super) refusal: Option<ErrorCode>,

@@ -26,6 +26,11 @@ pub(crate) struct Client {
     pub(super) principal: Mutex<Arc<str>>,
     #[cfg(feature = "embedded")]
     pub(super) login: Mutex<Login>,
+    /// A later login must have the same two.
+    #[cfg(feature = "embedded")]
+    pub(super) first_mechanism: std::sync::OnceLock<String>,
+    #[cfg(feature = "embedded")]
+    pub(super) first_user: std::sync::OnceLock<String>,
 }
 
 impl Client {
@@ -36,6 +41,10 @@ impl Client {
             principal: Mutex::new("User:ANONYMOUS".into()),
             #[cfg(feature = "embedded")]
             login: Mutex::new(Login::NotNeeded),
+            #[cfg(feature = "embedded")]
+            first_mechanism: Default::default(),
+            #[cfg(feature = "embedded")]
+            first_user: Default::default(),
         }
     }
 }

@@ -23,12 +23,14 @@ pub(crate) async fn dispatch(server: &Server, frame: &Bytes, client: &Client) ->
         api.key() == key && server.versions(*api).is_some_and(|versions| versions.contains(&version))
     };
     let principal = client.principal.lock().clone();
+    let acls = server.authorizer.acls.lock().clone();
     let call = Call {
         server,
         incoming: &incoming,
         version,
         peer: client.address,
         principal,
+        acls,
         client,
         refusal: None,
         is_denied: false,

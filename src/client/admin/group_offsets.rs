@@ -37,6 +37,10 @@ impl Admin {
             positions: impl IntoIterator<Item = (impl Into<TopicPartition>, Position)>,
             timeout: Duration,
         ) -> Result<Outcomes<TopicPartition, i64>, Error> {
+            // Kafka would take the commit, and then refuse to describe or delete the group.
+            if group.is_empty() {
+                return Err(Error::invalid_input("a group's id can't be empty"));
+            }
             let group = group_id(group)?;
             self.start_each(arguments::positions(positions)?, timeout, async move |script, positions| {
                 at_group(script, &group, reset(script, &group, positions)).await
@@ -80,7 +84,7 @@ async fn reset(
     group: &str,
     positions: ByPartition<Position>,
 ) -> Result<Results<TopicPartition, i64>, Error> {
-    let mut results = resolve(script, positions).await?;
+    let mut results = resolve(&script.within_half().await, positions).await?;
     let found = Vec::from_iter(
         results.iter().filter_map(|(key, result)| Some((key.clone(), *result.as_ref().ok()?))),
     );

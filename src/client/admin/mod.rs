@@ -71,9 +71,9 @@ pub use transactions::{TransactionDescription, TransactionListing};
 /// ```
 ///
 /// # Errors
-/// A call fails as a whole if an argument is wrong, or if no broker takes it within its timeout. Otherwise a call on many
-/// things gives [`Outcomes`], with a result for each. A change may take effect although its call has timed out, or its future
-/// was dropped.
+/// A call on many things gives [`Outcomes`], with a result for each. It fails as a whole if an argument is wrong, or if a
+/// request that all of them depend on fails. A change may take effect although its call has timed out, or its future was
+/// dropped.
 #[derive(Clone)]
 pub struct Admin {
     caller: Caller,

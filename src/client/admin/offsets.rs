@@ -50,7 +50,10 @@ pub(super) async fn resolve(
         Position::Timestamp(time) => time,
     };
     let timestamps = positions.iter().map(|(key, position)| (key.clone(), timestamp(position))).collect();
-    let mut offsets = list_offsets(script, timestamps, level).await?;
+    let may_need_end =
+        positions.values().any(|it| matches!(it, Position::Offset(_) | Position::Timestamp(_)));
+    let first_step = if may_need_end { script.within_half().await } else { script.clone() };
+    let mut offsets = list_offsets(&first_step, timestamps, level).await?;
 
     // What lies past the end means the end, which is asked for second so that it can't lie before the start.
     let mut uncapped = ByPartition::new();
@@ -83,7 +86,7 @@ async fn delete(
             _ => drop(unresolved.insert(key, position)),
         }
     }
-    let mut results = resolve(script, unresolved).await?;
+    let mut results = resolve(&script.within_half().await, unresolved).await?;
     offsets.extend(results.iter().filter_map(|(key, result)| Some((key.clone(), *result.as_ref().ok()?))));
 
     let timeout_ms = timeout_ms(script).await;

@@ -7,7 +7,7 @@ use crate::Error;
 
 pub(super) type Results<K, T> = BTreeMap<K, Result<T, Error>>;
 
-/// A result for each topic, partition or other thing that a call named, in their order. Some may have failed while the others
+/// A result for each topic, partition or other thing that a call named: once each, sorted, and not in the order given. Some may have failed while the others
 /// took effect.
 #[derive(Clone, Debug)]
 #[must_use = "some of them may have failed; see into_result"]

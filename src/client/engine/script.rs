@@ -72,6 +72,12 @@ impl Script {
         Self { deadline: self.deadline.min(end), ..self.clone() }
     }
 
+    /// For a step that others follow: one leader that never answers must leave time for the rest.
+    #[cfg(feature = "admin")]
+    pub(crate) async fn within_half(&self) -> Self {
+        self.within(self.time_left().await / 2).await
+    }
+
     pub(crate) async fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(self.with(|dispatcher| dispatcher.now()).await)
     }

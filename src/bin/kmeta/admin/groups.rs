@@ -116,6 +116,18 @@ fn describe(session: &mut Session<'_, impl Write>, ids: &[String]) -> Result<(),
 /// It changes nothing unless every partition's new offset is known.
 fn reset(session: &mut Session<'_, impl Write>, args: &ResetGroup) -> Result<(), Failure> {
     let group = &args.group;
+    if group.is_empty() {
+        return Err(Failure::Usage("a group's id can't be empty".into()));
+    }
+    // The commit would fail, which a dry run or a question must not hide. A new group can't be described.
+    if let Ok(described) = session.admin.describe_groups([group], session.timeout)?.into_result()
+        && let members @ 1.. = described[group].members().len()
+    {
+        return Err(Failure::Failed(format!(
+            "group {group:?} has {}; stop them first",
+            count(members, "member")
+        )));
+    }
     let before = session.admin.group_offsets(group, session.timeout)?;
     let keys = if args.topics.is_empty() {
         before.keys().cloned().collect()

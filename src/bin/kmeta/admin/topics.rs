@@ -42,13 +42,16 @@ fn report<T>(
 
 fn list(session: &mut Session<'_, impl Write>) -> Result<(), Failure> {
     let names = session.admin.list_topics(session.timeout)?;
-    // One that has just been deleted is left out.
-    let topics = session
-        .admin
-        .describe_topics(names, session.timeout)?
-        .into_iter()
-        .filter_map(|(_, topic)| topic.ok());
-    let rows = topics.map(|topic| {
+    let mut topics = Vec::new();
+    for (_, topic) in session.admin.describe_topics(names, session.timeout)? {
+        match topic {
+            Ok(topic) => topics.push(topic),
+            // It has just been deleted.
+            Err(error) if error.code() == Some(kmeta::ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
+            Err(error) => session.failures.push(error.to_string()),
+        }
+    }
+    let rows = topics.iter().map(|topic| {
         let replicas = topic.partitions().map(|partition| partition.replicas().len()).min();
         [json!(topic.name()), json!(topic.partition_count()), json!(replicas)]
     });

@@ -27,7 +27,7 @@ pub struct Topics {
 #[derive(Args)]
 pub struct TopicNames {
     /// The topic; may be repeated
-    #[arg(short, long = "topic", value_name = "TOPIC", required = true, allow_hyphen_values = true)]
+    #[arg(short, long = "topic", value_name = "TOPIC", required = true)]
     pub topics: Vec<String>,
 }
 
@@ -114,7 +114,7 @@ pub enum GroupAction {
     /// Show each partition's offset, lag and member
     Describe {
         /// The group; may be repeated. Without it, all consumer groups
-        #[arg(short = 'G', long = "group", value_name = "GROUP", allow_hyphen_values = true)]
+        #[arg(short = 'G', long = "group", value_name = "GROUP")]
         groups: Vec<String>,
     },
     /// Move the offsets of a group that has no members
@@ -122,16 +122,10 @@ pub enum GroupAction {
     /// Delete groups that have no members, or with -t only their offsets in some topics
     Delete {
         /// The group; may be repeated
-        #[arg(
-            short = 'G',
-            long = "group",
-            value_name = "GROUP",
-            required = true,
-            allow_hyphen_values = true
-        )]
+        #[arg(short = 'G', long = "group", value_name = "GROUP", required = true)]
         groups: Vec<String>,
         /// Only the offsets in this topic; may be repeated
-        #[arg(short, long = "topic", value_name = "TOPIC", allow_hyphen_values = true)]
+        #[arg(short, long = "topic", value_name = "TOPIC")]
         topics: Vec<String>,
         #[command(flatten)]
         consent: Consent,
@@ -141,10 +135,10 @@ pub enum GroupAction {
 #[derive(Args)]
 pub struct ResetGroup {
     /// The group
-    #[arg(short = 'G', long, allow_hyphen_values = true)]
+    #[arg(short = 'G', long)]
     pub group: String,
     /// All partitions of this topic; may be repeated. Without it, those in which the group has offsets
-    #[arg(short, long = "topic", value_name = "TOPIC", allow_hyphen_values = true)]
+    #[arg(short, long = "topic", value_name = "TOPIC")]
     pub topics: Vec<String>,
     /// Only this partition of those topics
     #[arg(short, long, value_name = "N", requires = "topics", value_parser = clap::value_parser!(i32).range(0..))]

@@ -1,8 +1,8 @@
-//! With `-e` the command is meant to end, so it must not wait for ever for a cluster that has gone.
+//! With `-e` the command is meant to end, so it must not wait for ever for a cluster or a partition that has gone.
 
 use std::time::{Duration, Instant};
 
-use kmeta::Consumer;
+use kmeta::{Consumer, TopicPartition};
 
 use crate::failure::Failure;
 
@@ -12,15 +12,36 @@ pub struct Outage {
     /// Since when no record has come and no broker has answered.
     silent_since: Option<Instant>,
     has_asked: bool,
+    /// Since when no record has come, and a partition that is still to be read has had no leader.
+    leaderless_since: Option<Instant>,
 }
 
 impl Outage {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, bytes_received: 0, silent_since: None, has_asked: false }
+        Self { timeout, bytes_received: 0, silent_since: None, has_asked: false, leaderless_since: None }
     }
 
     pub fn note_record(&mut self) {
         self.silent_since = None;
+        self.leaderless_since = None;
+    }
+
+    pub fn check_leaders<'a>(
+        &mut self,
+        consumer: &Consumer,
+        mut unfinished: impl Iterator<Item = &'a TopicPartition>,
+    ) -> Result<(), Failure> {
+        let cluster = consumer.metadata().snapshot();
+        let leader = |key: &TopicPartition| cluster.topic(key.topic())?.partition(key.partition())?.leader();
+        let Some(key) = unfinished.find(|key| leader(key).is_none()) else {
+            self.leaderless_since = None;
+            return Ok(());
+        };
+        if self.leaderless_since.get_or_insert_with(Instant::now).elapsed() < self.timeout {
+            return Ok(());
+        }
+        let cause = if cluster.topic(key.topic()).is_none() { "; the topic is gone" } else { "" };
+        Err(Failure::Failed(format!("{key} has had no leader for {:?}{cause}", self.timeout)))
     }
 
     /// Call it after each poll that gives nothing.

@@ -158,6 +158,10 @@ impl Spans {
     }
 
     /// Whether the partition's position is no longer one on the way to its start.
+    pub fn has_stopped(&self, key: &TopicPartition) -> bool {
+        matches!(self.stage(key), Some(Stage::Stopped))
+    }
+
     pub fn has_started(&self, key: &TopicPartition) -> bool {
         self.stage(key).is_some_and(Stage::has_started)
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ConsumerGroup, Member};
 use crate::assignors::{Subscriber, range, sticky, whole_name_pattern};
-use crate::{Cluster, TopicId};
+use crate::broker_side::cache::Access;
+use crate::{Cluster, Topic, TopicId};
 
 /// Under Kafka's names. The first is the default.
 pub(super) const ASSIGNORS: [&str; 2] = ["uniform", "range"];
@@ -12,12 +13,33 @@ pub(super) const ASSIGNORS: [&str; 2] = ["uniform", "range"];
 /// The topics that anyone subscribes to, each with its count of partitions. `None` after loading.
 pub(super) type Basis = Option<BTreeMap<TopicId, usize>>;
 
-fn topics_of(member: &Member, cluster: &Cluster) -> BTreeSet<TopicId> {
-    let pattern = member.stored.pattern.as_deref().and_then(|pattern| whole_name_pattern(pattern).ok());
-    let matched =
-        pattern.iter().flat_map(|pattern| cluster.topics().filter(|topic| pattern.is_match(topic.name())));
-    let named = member.stored.topics.iter().filter_map(|name| cluster.topic(name));
-    named.chain(matched).filter_map(|topic| topic.id()).collect()
+impl Member {
+    fn matched<'a>(&self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Topic> + use<'a> {
+        let pattern = self.stored.pattern.as_deref().and_then(|pattern| whole_name_pattern(pattern).ok());
+        pattern
+            .into_iter()
+            .flat_map(|pattern| cluster.topics().filter(move |topic| pattern.is_match(topic.name())))
+    }
+
+    fn topics(&self, cluster: &Cluster) -> BTreeSet<TopicId> {
+        let named = self.stored.topics.iter().filter_map(|name| cluster.topic(name));
+        named
+            .chain(self.matched(cluster))
+            .filter_map(Topic::id)
+            .filter(|id| !self.hidden.contains(id))
+            .collect()
+    }
+
+    /// Whether ACLs hide other topics from its pattern than before.
+    pub(super) fn review_hidden(&mut self, cluster: &Cluster, access: Option<&dyn Access>) -> bool {
+        let hidden = access.map_or_else(BTreeSet::new, |access| {
+            self.matched(cluster)
+                .filter(|topic| !access.may_describe(topic.name()))
+                .filter_map(Topic::id)
+                .collect()
+        });
+        std::mem::replace(&mut self.hidden, hidden) != self.hidden
+    }
 }
 
 impl ConsumerGroup {
@@ -37,7 +59,7 @@ impl ConsumerGroup {
         // Static members first, so that a new member id moves nothing under `range`.
         let mut ids = Vec::from_iter(self.members.keys().cloned());
         ids.sort_by_key(|id| self.members[id].stored.instance.as_ref().map_or((1, None), |it| (0, Some(it))));
-        let subscriptions = Vec::from_iter(ids.iter().map(|id| topics_of(&self.members[id], cluster)));
+        let subscriptions = Vec::from_iter(ids.iter().map(|id| self.members[id].topics(cluster)));
         let count_of =
             |id: &TopicId| (*id, cluster.topic_by_id(*id).map_or(0, |topic| topic.partition_count()));
         let basis = BTreeMap::from_iter(subscriptions.iter().flatten().map(count_of));

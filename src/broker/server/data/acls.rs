@@ -28,7 +28,7 @@ impl Authorizer {
         if acls.union(&new).count() > MAX_ACLS {
             return refuse(ErrorCode::POLICY_VIOLATION, format!("the cluster takes at most {MAX_ACLS} ACLs"));
         }
-        controller.store_acls(&new, true).map(|()| acls.extend(new))
+        controller.store_acls(&new, true).map(|()| Arc::make_mut(&mut acls).extend(new))
     }
 
     /// Gives those that it has removed.
@@ -36,7 +36,7 @@ impl Authorizer {
         let mut acls = self.acls.lock();
         let matches = acls.iter().filter(|acl| filter.matches(acl)).cloned().collect();
         controller.store_acls(&matches, false)?;
-        acls.retain(|acl| !matches.contains(acl));
+        Arc::make_mut(&mut acls).retain(|acl| !matches.contains(acl));
         Ok(matches)
     }
 }
@@ -84,14 +84,7 @@ impl Handler for DescribeAclsRequest {
     async fn handle(&self, call: &Call<'_>) -> Reaction {
         let filter = read_filter(call, self);
         let mut resources = Vec::<ResourceAcls>::new();
-        for acl in call
-            .server
-            .authorizer
-            .acls
-            .lock()
-            .iter()
-            .filter(|acl| filter.as_ref().is_ok_and(|it| it.matches(acl)))
-        {
+        for acl in call.acls.iter().filter(|acl| filter.as_ref().is_ok_and(|it| it.matches(acl))) {
             let AclBinding { resource_type, name, pattern, principal, host, operation, permission } =
                 acl.to_wire();
             let entry = AclEntry { principal, host, operation, permission };

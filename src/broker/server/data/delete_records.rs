@@ -47,7 +47,16 @@ impl Handler for DeleteRecordsRequest {
             });
             TrimmedTopic { name: wanted.name.clone(), partitions: partitions.collect() }
         });
-        let response = DeleteRecordsResponse { throttle_ms: 0, topics: topics.collect() };
+        let mut response = DeleteRecordsResponse { throttle_ms: 0, topics: topics.collect() };
+        let all = response.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        let mut trimmed = all.filter(|partition| partition.error == ErrorCode::NONE).peekable();
+        if trimmed.peek().is_some()
+            && let Err(failure) = call.server.record_state().logs.store_starts()
+        {
+            for partition in trimmed {
+                partition.error = failure.code;
+            }
+        }
         call.server.changed.notify_waiters();
         call.reply::<Self>(&response)
     }

@@ -54,7 +54,11 @@ fn describe(call: &Call<'_>, id: &str) -> Result<DescribedTransaction, ErrorCode
             started_at: known.started_at,
             producer_id: known.producer_id,
             producer_epoch: known.epoch,
-            topics: known.topics(),
+            topics: known
+                .topics()
+                .into_iter()
+                .filter(|it| call.may(Operation::Describe, ResourceType::Topic, &it.name))
+                .collect(),
             ..Default::default()
         })
     })

@@ -126,7 +126,7 @@ impl Handler for ConsumerGroupHeartbeatRequest {
         let outcome = match &*self.group {
             "" => Err(ErrorCode::INVALID_REQUEST),
             id => call.with_group(Operation::Read, id, |group, moment| {
-                group.consumer_heartbeat(self, call.joiner(None), view.cluster(), moment)
+                group.consumer_heartbeat(self, call.joiner(None), view.cluster(), call.access(), moment)
             }),
         };
         call.reply::<Self>(
@@ -170,6 +170,14 @@ impl Handler for ConsumerGroupDescribeRequest {
                     .exists()
                     .then(|| group.consumers.describe(view.cluster()))
                     .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+            });
+            let described = described.and_then(|described| {
+                let assignments =
+                    described.members.iter().flat_map(|member| [&member.assignment, &member.target]);
+                for topic in assignments.flat_map(|assignment| &assignment.topics) {
+                    call.authorize_topic(Operation::Describe, &topic.name)?;
+                }
+                Ok(described)
             });
             match described {
                 Ok(described) => {

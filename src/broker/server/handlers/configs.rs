@@ -3,7 +3,7 @@
 use super::{each_once, fields};
 use crate::acl::Operation;
 use crate::broker_side::controller::admin::{Edit, Verdict, refuse};
-use crate::broker_side::controller::catalog::{EMBEDDED_SETTINGS, Kind, SETTINGS};
+use crate::broker_side::controller::catalog::{EMBEDDED_SETTINGS, Kind, SETTINGS, of_embedded};
 use crate::broker_side::controller::configs::{Entity, Source};
 use crate::broker_side::server::call::{Call, Handler, Reaction, denied};
 use crate::cluster::check_name;
@@ -163,6 +163,12 @@ async fn alter(
         let altered = async {
             let entity = entity(call, *kind, name, Operation::AlterConfigs)?;
             let edits = is_unique.and(edits.clone())?;
+            let is_fixed = |key: &str| {
+                call.server.has_records() && !matches!(entity, Entity::Topic(_)) && of_embedded(key).is_some()
+            };
+            if let Some((key, _)) = edits.iter().find(|(key, _)| is_fixed(key)) {
+                return refuse(ErrorCode::INVALID_REQUEST, format!("{key} can't change while a broker runs"));
+            }
             call.server
                 .administer(move |controller| controller.alter_config(&entity, &edits, validate_only))
                 .await

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{each_once, fields};
-use crate::acl::Operation;
+use crate::acl::{Operation, ResourceType};
 use crate::broker_side::cache::Access;
 use crate::broker_side::controller::admin::{Placement, Verdict, refuse};
 use crate::broker_side::controller::catalog::SETTINGS;
@@ -108,7 +108,7 @@ fn describe_new(call: &Call<'_>, name: &str, assignment: &Assignment, overrides:
         id: assignment.id,
         partitions: assignment.replicas.len() as i32,
         replication_factor: assignment.replicas[0].len() as i16,
-        configs: Some(configs.collect()),
+        configs: call.may(Operation::DescribeConfigs, ResourceType::Topic, name).then(|| configs.collect()),
         ..Default::default()
     }
 }

@@ -65,6 +65,12 @@ impl Handler for SaslHandshakeRequest {
         });
         match (&*login, error, &*self.mechanism) {
             (Login::NotNeeded, ..) => {}
+            (_, ErrorCode::NONE, asked)
+                if call.client.first_mechanism.get_or_init(|| asked.into()) != asked =>
+            {
+                call.explain("a login by another mechanism than the connection's first is not served".into());
+                *login = Login::Failed;
+            }
             (_, ErrorCode::NONE, "SCRAM-SHA-256") => *login = Login::AwaitingToken(Some(Hash::Sha256)),
             (_, ErrorCode::NONE, "SCRAM-SHA-512") => *login = Login::AwaitingToken(Some(Hash::Sha512)),
             (_, ErrorCode::NONE, _) => *login = Login::AwaitingToken(None),
@@ -95,6 +101,9 @@ fn step(
     let Some((user, answer)) = proven else {
         return refuse(ErrorCode::SASL_AUTHENTICATION_FAILED, "the username or the password is wrong");
     };
+    if *call.client.first_user.get_or_init(|| user.clone()) != user {
+        return refuse(ErrorCode::SASL_AUTHENTICATION_FAILED, "a connection can't change its user");
+    }
     *call.client.principal.lock() = format!("User:{user}").into();
     let until = (lifetime_ms > 0).then(|| after(Instant::now(), Duration::from_millis(lifetime_ms as u64)));
     Ok((Login::Done { until }, answer))

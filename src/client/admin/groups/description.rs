@@ -71,9 +71,10 @@ impl GroupDescription {
         &self.partitions
     }
 
-    /// The sum over its partitions. `None` if the end of one that has a committed offset is unknown.
+    /// The sum over the partitions that have a committed offset. `None` if none has, or if the end of one is unknown.
     pub fn lag(&self) -> Option<i64> {
-        let mut read = self.partitions.values().filter(|partition| partition.committed.is_some());
+        let mut read = self.partitions.values().filter(|partition| partition.committed.is_some()).peekable();
+        read.peek()?;
         read.try_fold(0, |sum: i64, partition| Some(sum.saturating_add(partition.lag()?)))
     }
 }
