@@ -37,6 +37,7 @@
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
 //! | `lz4-levels` | LZ4's slower and tighter levels; it compiles C |
 //! | `broker` | `broker::MetadataCache`, for proxies and brokers; no tokio |
+//! | `kraft` | `kraft::Replay` and `LogReader`, for Kafka's metadata log; no tokio. With `client`, `kraft::Observer` |
 //! | `embedded` | `embedded::EmbeddedCluster`, a Kafka cluster for tests |
 //! | `zookeeper` | `zookeeper::ControlNode` and `Observer`: the control plane on Apache ZooKeeper |
 //! | `controller` | nothing public: it is what those two share, and they turn it on |
@@ -78,8 +79,15 @@ pub mod acl;
 #[allow(dead_code, reason = "a node on ZooKeeper has no ACLs")]
 mod acl;
 
-#[cfg(any(feature = "consumer", feature = "embedded", feature = "producer"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "kraft", feature = "producer"))]
+#[cfg_attr(
+    all(feature = "kraft", not(feature = "embedded")),
+    allow(dead_code, unused_imports, reason = "the metadata log uses a part")
+)]
 mod records;
+
+#[cfg(feature = "kraft")]
+pub mod kraft;
 
 #[cfg(any(feature = "consumer", feature = "embedded"))]
 mod assignors;
@@ -103,6 +111,10 @@ mod simulation;
 #[cfg(all(fuzzing, target_arch = "x86_64"))]
 #[doc(hidden)]
 pub use partitioner::fuzz::fuzz_many_keys;
+
+#[cfg(all(fuzzing, feature = "kraft"))]
+#[doc(hidden)]
+pub use kraft::fuzz::fuzz_metadata_log;
 
 #[cfg(all(fuzzing, feature = "sasl"))]
 #[doc(hidden)]

@@ -41,6 +41,9 @@ pub(crate) mod consumer;
 #[cfg(all(feature = "admin", not(loom)))]
 pub mod admin;
 
+#[cfg(all(feature = "kraft", not(loom)))]
+pub(crate) mod quorum;
+
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use group_offsets::GroupOffsets;
 #[cfg(not(loom))]

@@ -12,3 +12,9 @@ pub(crate) fn check_name(name: &str) -> Result<(), &'static str> {
         _ => Err("has characters other than ASCII letters, digits, '.', '_' and '-'"),
     }
 }
+
+/// Whether Kafka keeps the topic for itself.
+#[cfg(any(feature = "broker", feature = "kraft"))]
+pub(crate) fn is_internal(name: &str) -> bool {
+    ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&name)
+}

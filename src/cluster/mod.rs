@@ -32,6 +32,8 @@ pub use ids::{NodeId, TopicId, Version};
 pub(crate) use label::Label;
 pub(crate) use leaders::{Leaders, Leadership, NONE, Narrow};
 pub(crate) use legal_name::check_name;
+#[cfg(any(feature = "broker", feature = "kraft"))]
+pub(crate) use legal_name::is_internal;
 use name_key::NameKey;
 pub use node::Node;
 pub(crate) use node::Nodes;

@@ -50,6 +50,12 @@ impl TopicTable {
         self.len
     }
 
+    /// No topic has this slot, or a later one.
+    #[cfg(feature = "broker")]
+    pub(crate) fn slot_count(&self) -> u32 {
+        self.slots.capacity() as u32
+    }
+
     /// Without the topics.
     pub(super) fn heap_bytes(&self) -> usize {
         self.slots.capacity() * size_of::<Option<Arc<Topic>>>()
@@ -61,7 +67,7 @@ impl TopicTable {
     }
 
     /// Every topic that may differ from `other`'s.
-    pub(super) fn unshared<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a Arc<Topic>> {
+    pub(crate) fn unshared<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a Arc<Topic>> {
         self.slots.unshared(&other.slots).flatten()
     }
 

@@ -18,6 +18,8 @@ mod lookup;
 mod merge;
 mod progress;
 mod publisher;
+#[cfg(feature = "kraft")]
+mod pushing;
 mod registry;
 mod rotation;
 mod schedule;
@@ -43,6 +45,8 @@ pub use hints::LeaderHint;
 pub use lookup::{Reader, Snapshot, TopicRef};
 use progress::Progress;
 use publisher::Publisher;
+#[cfg(feature = "kraft")]
+pub(crate) use pushing::Push;
 use registry::Registry;
 pub use stats::{ConnectionState, Stats};
 pub use subscribe::{Listener, Subscriber, Update};
@@ -110,7 +114,11 @@ impl Metadata {
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
         Config::log_warnings(config.warnings());
-        let first = sync::Arc::new(Cluster::bootstrap(&config.bootstrap_servers)?);
+        Ok(Self::starting_at(Cluster::bootstrap(&config.bootstrap_servers)?, config))
+    }
+
+    fn starting_at(first: Cluster, config: Config) -> Self {
+        let first = sync::Arc::new(first);
         let shared = Shared {
             published: Published::new(first.clone()),
             registry: Registry::new(),
@@ -120,7 +128,7 @@ impl Metadata {
             publisher: Publisher::new(first),
             config,
         };
-        Ok(Self { shared: Arc::new(shared) })
+        Self { shared: Arc::new(shared) }
     }
 
     /// Metadata that starts with the brokers and topics of `cluster`, all tracked: for a test, which needs

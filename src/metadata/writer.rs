@@ -16,6 +16,9 @@ pub(super) struct Writer {
     pub(super) fetch_count: u64,
     pub(super) counted: Stats,
     pub(super) garbage: Garbage,
+    /// Where snapshots are pushed, the tracked names that no topic has.
+    #[cfg(feature = "kraft")]
+    pub(super) missing: Vec<std::sync::Arc<str>>,
 }
 
 impl Writer {
@@ -28,6 +31,8 @@ impl Writer {
             fetch_count: 0,
             counted: Stats::default(),
             garbage: Garbage::new(),
+            #[cfg(feature = "kraft")]
+            missing: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::fault::BatchFault;
 use super::header::{BatchHeader, CHECKED_FROM, HEADER_BYTES};
-#[cfg(any(feature = "embedded", feature = "producer"))]
+#[cfg(any(feature = "embedded", feature = "kraft", feature = "producer"))]
 use super::record::Records;
 
 /// A whole batch whose checksum holds.
@@ -28,7 +28,7 @@ impl<'a> Batch<'a> {
         self.header.compression()?.decompress(&self.bytes[HEADER_BYTES..], limit)
     }
 
-    #[cfg(any(feature = "embedded", feature = "producer"))]
+    #[cfg(any(feature = "embedded", feature = "kraft", feature = "producer"))]
     pub(crate) fn records<'p>(&self, payload: &'p [u8]) -> Records<'p> {
         Records::new(&self.header, payload)
     }

@@ -11,7 +11,7 @@ mod header;
 mod legacy;
 #[cfg(all(feature = "lz4", any(feature = "embedded", feature = "producer")))]
 mod lz4;
-#[cfg(any(feature = "consumer", feature = "embedded"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "kraft"))]
 mod reading;
 mod record;
 #[cfg(feature = "snappy")]
@@ -24,11 +24,11 @@ mod writing;
 #[cfg(any(feature = "embedded", feature = "producer"))]
 pub(crate) use compressing::{Codec, Compressor};
 pub(crate) use header::BatchHeader;
-#[cfg(any(feature = "embedded", feature = "producer", test))]
+#[cfg(any(feature = "embedded", feature = "kraft", feature = "producer", test))]
 pub(crate) use header::HEADER_BYTES;
 #[cfg(feature = "producer")]
 pub(crate) use splitting::split_records;
-#[cfg(any(feature = "consumer", feature = "embedded"))]
+#[cfg(any(feature = "consumer", feature = "embedded", feature = "kraft"))]
 pub(crate) use {batch::Batch, fault::BatchFault, record::RawRecord};
 #[cfg(feature = "consumer")]
 pub(crate) use {legacy::upgrade, record::Records};

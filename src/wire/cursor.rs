@@ -100,7 +100,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    fn varint(&mut self, field: &'static str) -> Result<u32, Fault> {
+    pub(super) fn varint(&mut self, field: &'static str) -> Result<u32, Fault> {
         if let [byte @ ..0x80, rest @ ..] = self.rest {
             self.rest = rest;
             return Ok((*byte).into());

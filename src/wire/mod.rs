@@ -7,13 +7,21 @@ mod fingerprint;
 mod frame;
 #[cfg(any(feature = "client", feature = "controller"))]
 #[cfg_attr(
-    not(all(feature = "admin", feature = "consumer", feature = "embedded", feature = "producer")),
+    not(all(
+        feature = "admin",
+        feature = "consumer",
+        feature = "embedded",
+        feature = "kraft",
+        feature = "producer"
+    )),
     allow(dead_code, reason = "each side uses a part")
 )]
 pub(crate) mod messages;
 pub(crate) mod metadata_answer;
 mod metadata_encode;
 mod metadata_partitions;
+#[cfg(feature = "kraft")]
+pub(crate) mod metadata_record;
 pub(crate) mod metadata_request;
 pub(crate) mod metadata_response;
 #[cfg(feature = "producer")]

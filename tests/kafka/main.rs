@@ -18,6 +18,7 @@ mod examples;
 mod failover;
 mod java;
 mod kcat_flags;
+mod kraft;
 mod members;
 mod mixed_groups;
 mod producer;

@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
+use kmeta::kraft::LogPoint;
 use kmeta::{Node, StandardPartitioner};
 
-use crate::values::{rewrite, seconds};
+use crate::values::{log_point, rewrite, seconds};
 pub use admin::{
     Administer, Consent, CreateTopics, GroupAction, Groups, Offsets, ResetGroup, TopicAction, TopicConfig,
     Topics,
@@ -64,6 +65,8 @@ pub enum Command {
   kmeta describe -b localhost:9092
   kmeta describe -F client.properties --problems
   kmeta describe --zookeeper localhost:2181/kafka
+  kmeta describe --controllers localhost:9093
+  kmeta describe --kraft-log /var/lib/kafka -t orders --at 2026-01-01T03:12:00Z
   kmeta describe -b localhost:9092 -t orders --compare")]
     Describe(Describe),
     /// Show the partition, leader and address of each key
@@ -72,7 +75,10 @@ pub enum Command {
   kmeta route -b localhost:9092 -t orders --partitioner consistent_random --json < keys.txt")]
     Route(Route),
     /// Show the cluster, then each change as it happens
-    #[command(after_help = "Example:\n  kmeta watch -b localhost:9092 -t orders --json")]
+    #[command(after_help = "Examples:
+  kmeta watch -b localhost:9092 -t orders --json
+  kmeta watch --controllers localhost:9093
+  kmeta watch --kraft-log /var/lib/kafka -t orders")]
     Watch(Watch),
     /// Send each line of stdin as a record
     #[command(after_help = "Examples:
@@ -184,20 +190,37 @@ pub struct Source {
 #[derive(Args)]
 pub struct Store {
     /// Read what ZooKeeper holds instead of asking a broker; nothing is written
-    #[arg(long, value_name = "HOST:PORT[/CHROOT]", conflicts_with_all = ["brokers", "properties", "settings", "rewrite"])]
+    #[arg(long, value_name = "HOST:PORT[/CHROOT]", group = "origin", conflicts_with_all = ["brokers", "properties", "settings", "rewrite"])]
     pub zookeeper: Option<String>,
-    /// With --zookeeper, show the brokers' addresses for this listener
-    #[arg(long, value_name = "NAME", requires = "zookeeper")]
+}
+
+#[derive(Args)]
+pub struct Kraft {
+    /// Follow the metadata log from these KRaft controllers instead of asking a broker
+    #[arg(long, value_name = "HOST:PORT", group = "origin")]
+    pub controllers: Option<String>,
+    /// Read the metadata log in this log dir, or __cluster_metadata-0; nothing is written
+    #[arg(long, value_name = "DIR", group = "origin", conflicts_with_all = ["brokers", "properties", "settings", "rewrite"])]
+    pub kraft_log: Option<PathBuf>,
+    /// With --kraft-log, the cluster as it was at this offset or time, such as 2026-01-01T03:12:00Z
+    #[arg(long, value_name = "OFFSET|TIME", value_parser = log_point)]
+    pub at: Option<LogPoint>,
+    /// Where no broker is asked, show the brokers' addresses for this listener; without it, for their first
+    #[arg(long, value_name = "NAME", requires = "origin")]
     pub listener: Option<String>,
 }
 
 #[derive(Args)]
 #[command(mut_arg("zookeeper", |arg| arg.conflicts_with_all(["file", "from", "compare", "save"])))]
+#[command(mut_arg("controllers", |arg| arg.conflicts_with_all(["file", "from", "save"])))]
+#[command(mut_arg("kraft_log", |arg| arg.conflicts_with_all(["file", "from", "compare", "save"])))]
 pub struct Describe {
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]
     pub store: Store,
+    #[command(flatten)]
+    pub kraft: Kraft,
     /// Only this topic; may be repeated
     #[arg(short, long = "topic", value_name = "TOPIC")]
     pub topics: Vec<String>,
@@ -210,7 +233,7 @@ pub struct Describe {
     /// Ask the broker with this id
     #[arg(long, value_name = "ID", conflicts_with = "file", value_parser = clap::value_parser!(i32).range(0..))]
     pub from: Option<i32>,
-    /// Ask every broker, and list where they disagree
+    /// Ask every broker, and list where they disagree; with --controllers, also with the log
     #[arg(long, conflicts_with_all = ["file", "from", "problems", "save"])]
     pub compare: bool,
     /// Also write the response's body to this file, for --file
@@ -219,9 +242,12 @@ pub struct Describe {
 }
 
 #[derive(Args)]
+#[command(mut_arg("file", |arg| arg.conflicts_with_all(["controllers", "kraft_log"])))]
 pub struct Route {
     #[command(flatten)]
     pub source: Source,
+    #[command(flatten)]
+    pub kraft: Kraft,
     /// The topic
     #[arg(short, long)]
     pub topic: String,
@@ -246,6 +272,8 @@ pub struct Watch {
     pub connect: Connect,
     #[command(flatten)]
     pub store: Store,
+    #[command(flatten)]
+    pub kraft: Kraft,
     /// Only this topic; may be repeated
     #[arg(short, long = "topic", value_name = "TOPIC")]
     pub topics: Vec<String>,

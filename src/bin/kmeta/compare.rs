@@ -1,17 +1,22 @@
 //! `kmeta describe --compare`: where the brokers' views differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::thread;
 
-use kmeta::{Cluster, Partition, QueryResponse, Topic};
+use kmeta::{Cluster, Partition, Topic};
 use serde_json::{Value, json};
 
 use crate::args::Describe;
+use crate::describe::is_wanted;
 use crate::failure::Failure;
 use crate::json;
+use crate::kraft::Log;
 use crate::source::{Asker, usable_topic};
-use crate::text::{count, escaped, list, or_dash};
+use crate::text::{count, escaped, list, note, or_dash};
+
+/// Stands for the metadata log among the brokers' ids.
+const LOG: i32 = -1;
 
 /// One subject, and the ids of the brokers that hold each view of it.
 struct Disagreement {
@@ -19,7 +24,14 @@ struct Disagreement {
     views: BTreeMap<String, Vec<i32>>,
 }
 
-pub fn run(asker: &Asker, cluster: &Cluster, args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
+pub fn run(
+    asker: &Asker,
+    cluster: &Cluster,
+    log: Option<&Log>,
+    args: &Describe,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let logged = log.map(|log| log.metadata().snapshot());
     // All at once, so that the views are from the same moment and a dead broker delays no other.
     let outcomes: Vec<_> = thread::scope(|scope| {
         let asking: Vec<_> = cluster.nodes().iter().map(|broker| scope.spawn(|| asker.ask(broker))).collect();
@@ -29,15 +41,25 @@ pub fn run(asker: &Asker, cluster: &Cluster, args: &Describe, out: &mut impl Wri
             .collect()
     });
     let responses: Vec<_> = outcomes.iter().flatten().collect();
-    let disagreements = disagreements(&responses);
-    let answered: Vec<_> = responses.iter().map(|response| response.broker().id().get()).collect();
+    let mut views =
+        Vec::from_iter(responses.iter().map(|response| (response.broker().id().get(), response.cluster())));
+    let answered = Vec::from_iter(views.iter().map(|(id, _)| *id));
+    views.extend(logged.as_deref().map(|cluster| (LOG, cluster)));
+    let disagreements = disagreements(&views, &args.topics);
+    let lagging = log.map(|_| lagging(&disagreements));
     if args.json {
-        json::write_line(
-            out,
-            &json!({"answered": answered, "disagreements": disagreements.iter().map(to_json).collect::<Value>()}),
-        )?;
+        let mut report = json!({"answered": answered, "disagreements": disagreements.iter().map(to_json).collect::<Value>()});
+        if let Some(lagging) = &lagging {
+            report["lagging"] = json!(lagging);
+        }
+        json::write_line(out, &report)?;
     } else {
-        write_text(out, &answered, &disagreements)?;
+        write_text(out, &answered, &disagreements, lagging.as_ref())?;
+    }
+    if !disagreements.is_empty()
+        && log.map(|log| log.metadata().version()) != logged.map(|cluster| cluster.version())
+    {
+        note("the log has changed meanwhile, so a broker may be ahead of what is shown of it");
     }
 
     let mut problems: Vec<_> =
@@ -50,14 +72,23 @@ pub fn run(asker: &Asker, cluster: &Cluster, args: &Describe, out: &mut impl Wri
     if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("; "))) }
 }
 
+/// The brokers that hold another view of something than the log.
+fn lagging(disagreements: &[Disagreement]) -> BTreeSet<i32> {
+    let is_logs = |holders: &Vec<i32>| holders.contains(&LOG);
+    let with_log = disagreements.iter().filter(|it| it.views.values().any(is_logs));
+    with_log.flat_map(|it| it.views.values().filter(|holders| !is_logs(holders))).flatten().copied().collect()
+}
+
 /// The controller is left out, because a KRaft broker names one at random.
-fn disagreements(responses: &[&QueryResponse]) -> Vec<Disagreement> {
+fn disagreements(clusters: &[(i32, &Cluster)], names: &[String]) -> Vec<Disagreement> {
     let mut found = Vec::new();
     let mut compare = |subject: String, view: &dyn Fn(&Cluster) -> Option<String>| {
         let mut views = BTreeMap::<_, Vec<_>>::new();
-        for response in responses {
-            if let Some(view) = view(response.cluster()) {
-                views.entry(view).or_default().push(response.broker().id().get());
+        for (holder, cluster) in clusters {
+            // An observer may not be told the cluster's id.
+            let is_untold = *holder == LOG && subject == "cluster id" && cluster.id().is_none();
+            if let Some(view) = view(cluster).filter(|_| !is_untold) {
+                views.entry(view).or_default().push(*holder);
             }
         }
         if views.len() > 1 {
@@ -75,7 +106,11 @@ fn disagreements(responses: &[&QueryResponse]) -> Vec<Disagreement> {
     });
 
     let mut partition_counts = BTreeMap::new();
-    for topic in responses.iter().flat_map(|response| response.cluster().topics()) {
+    for topic in clusters
+        .iter()
+        .flat_map(|(_, cluster)| cluster.topics())
+        .filter(|topic| is_wanted(topic.name(), names))
+    {
         let most = partition_counts.entry(topic.name()).or_default();
         *most = topic.partition_count().max(*most);
     }
@@ -110,18 +145,32 @@ fn partition_view(partition: Partition<'_>) -> String {
 }
 
 fn to_json(disagreement: &Disagreement) -> Value {
-    let views = disagreement.views.iter().map(|(view, brokers)| json!({"brokers": brokers, "view": view}));
+    let views = disagreement.views.iter().map(|(view, holders)| match holders.strip_suffix(&[LOG]) {
+        Some(brokers) => json!({"brokers": brokers, "view": view, "log": true}),
+        None => json!({"brokers": holders, "view": view}),
+    });
     json!({"subject": disagreement.subject, "views": views.collect::<Value>()})
 }
 
-fn write_text(out: &mut impl Write, answered: &[i32], disagreements: &[Disagreement]) -> io::Result<()> {
+fn write_text(
+    out: &mut impl Write,
+    answered: &[i32],
+    disagreements: &[Disagreement],
+    lagging: Option<&BTreeSet<i32>>,
+) -> io::Result<()> {
     for Disagreement { subject, views } in disagreements {
         writeln!(out, "{}", escaped(subject))?;
-        for (view, brokers) in views {
-            writeln!(out, "  from {}: {}", list(brokers), escaped(view))?;
+        for (view, holders) in views {
+            let holders = holders.iter().map(|id| if *id == LOG { "the log".into() } else { id.to_string() });
+            writeln!(out, "  from {}: {}", list(holders), escaped(view))?;
         }
     }
     let (brokers, disagreements) =
         (count(answered.len(), "broker"), count(disagreements.len(), "disagreement"));
-    writeln!(out, "{brokers} answered ({}), with {disagreements}.", list(answered))
+    writeln!(out, "{brokers} answered ({}), with {disagreements}.", list(answered))?;
+    match lagging {
+        None => Ok(()),
+        Some(lagging) if lagging.is_empty() => writeln!(out, "None lags the log."),
+        Some(lagging) => writeln!(out, "These lag the log: {}.", list(lagging)),
+    }
 }

@@ -13,6 +13,12 @@ use crate::text::{count, escaped, list, note, or_dash, write_table};
 use crate::{compare, json};
 
 pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
+    let log = args.kraft.read(&args.source.connect, &args.topics, args.compare)?;
+    if let Some(log) = log.as_ref().filter(|_| !args.compare) {
+        let cluster = log.metadata().snapshot();
+        show(args, &cluster, None, out)?;
+        return check_topics(args, &cluster);
+    }
     if let Some(cluster) = args.source.saved()? {
         for name in args.topics.iter().filter(|name| cluster.topic(name).is_none()) {
             note(&format!("topic {name:?} is not in the file"));
@@ -20,7 +26,9 @@ pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
         return Ok(show(args, &cluster, None, out)?);
     }
 
-    if let Some(observer) = args.store.observer(&args.topics, args.source.connect.timeout)? {
+    if let Some(observer) =
+        args.store.observer(&args.topics, args.kraft.listener.as_ref(), args.source.connect.timeout)?
+    {
         let cluster = observer.read()?;
         show(args, &cluster, None, out)?;
         return check_topics(args, &cluster);
@@ -30,7 +38,7 @@ pub fn run(args: &Describe, out: &mut impl Write) -> Result<(), Failure> {
     let mut asker = Asker::new(connect.config(Config::default())?, &args.topics, connect.timeout)?;
     let mut response = asker.ask_anyone()?;
     if args.compare {
-        return compare::run(&asker, response.cluster(), args, out);
+        return compare::run(&asker, response.cluster(), log.as_ref(), args, out);
     }
     if let Some(id) = args.from {
         let known = list(response.cluster().nodes().iter().map(Node::id));
@@ -68,8 +76,7 @@ fn show(
     answered_by: Option<&Node>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut topics = sorted_topics(cluster);
-    topics.retain(|topic| args.topics.is_empty() || args.topics.iter().any(|name| name == topic.name()));
+    let mut topics = sorted_topics(cluster, &args.topics);
     let all_topics = topics.clone();
     let shows = |partition: &Partition<'_>| !args.problems || !problems(*partition).is_empty();
     topics.retain(|topic| {
@@ -87,16 +94,20 @@ fn show(
     topics.iter().try_for_each(|topic| write_topic(out, topic, shows))
 }
 
-pub fn sorted_topics(cluster: &Cluster) -> Vec<&Topic> {
-    let mut topics: Vec<_> = cluster.topics().collect();
+/// With no names, all.
+pub fn sorted_topics<'a>(cluster: &'a Cluster, names: &[String]) -> Vec<&'a Topic> {
+    let mut topics: Vec<_> = cluster.topics().filter(|topic| is_wanted(topic.name(), names)).collect();
     topics.sort_unstable_by_key(|topic| topic.name());
     topics
 }
 
-/// The whole cluster, as text.
-pub fn write_cluster(out: &mut impl Write, cluster: &Cluster) -> io::Result<()> {
-    let topics = sorted_topics(cluster);
-    write_brokers(out, cluster, &topics, None)?;
+pub fn is_wanted(topic: &str, names: &[String]) -> bool {
+    names.is_empty() || names.iter().any(|name| name == topic)
+}
+
+/// As text.
+pub fn write_cluster(out: &mut impl Write, cluster: &Cluster, topics: &[&Topic]) -> io::Result<()> {
+    write_brokers(out, cluster, topics, None)?;
     topics.iter().try_for_each(|topic| write_topic(out, topic, |_| true))
 }
 

@@ -13,6 +13,7 @@ mod events;
 mod failure;
 mod interrupt;
 mod json;
+mod kraft;
 mod lines;
 mod logging;
 mod node;

@@ -27,14 +27,21 @@ pub fn run(args: Route, out: &mut impl Write) -> Result<(), Failure> {
     let decoded: Vec<_> =
         keys.clone().map(|key| decode(key, args.hex).map_err(Failure::Usage)).collect::<Result<_, _>>()?;
 
-    let (saved, response) = (args.source.saved()?, &mut None);
     let connect = &args.source.connect;
-    let config = if saved.is_some() { Config::default() } else { connect.config(Config::default())? };
+    let log = args.kraft.read(connect, slice::from_ref(&args.topic), false)?;
+    let replayed = log.as_ref().map(|log| log.metadata().snapshot());
+    let saved = args.source.saved()?;
+    let response = &mut None;
+    let config = match &log {
+        Some(log) => log.metadata().config().clone(),
+        None if saved.is_some() => Config::default(),
+        None => connect.config(Config::default())?,
+    };
     if args.partitioner.is_none() {
         print_warnings(config.partitioner_warning());
     }
     let partitioner = args.partitioner.map_or_else(|| StandardPartitioner::from_config(&config), Ok)?;
-    let cluster = match &saved {
+    let cluster = match saved.as_ref().or(replayed.as_deref()) {
         Some(cluster) => cluster,
         None => response
             .insert(Asker::new(config, slice::from_ref(&args.topic), connect.timeout)?.ask_anyone()?)

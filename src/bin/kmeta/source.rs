@@ -19,12 +19,17 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 impl Connect {
     /// The flags override `defaults`.
     pub fn config(&self, defaults: Config) -> Result<Config, Failure> {
+        self.config_for(self.brokers.as_ref(), defaults)
+    }
+
+    /// With these `servers` in the place of `-b`.
+    pub fn config_for(&self, servers: Option<&String>, defaults: Config) -> Result<Config, Failure> {
         let mut config = self.properties.iter().try_fold(defaults, Config::properties_file)?;
         for text in &self.settings {
             let (key, value) = setting(text)?;
             config = config.set(key, value)?;
         }
-        match &self.brokers {
+        match servers {
             Some(brokers) => config = config.bootstrap_servers(brokers),
             None if self.settings.is_empty() && self.properties.is_empty() => {
                 return Err(Failure::Usage("name a broker with -b HOST:PORT, or a file with -F".into()));
@@ -89,9 +94,14 @@ impl Asker {
 
 impl Store {
     /// If `--zookeeper` is given. With no topics, it reads all.
-    pub fn observer(&self, topics: &[String], timeout: Duration) -> Result<Option<Observer>, Error> {
+    pub fn observer(
+        &self,
+        topics: &[String],
+        listener: Option<&String>,
+        timeout: Duration,
+    ) -> Result<Option<Observer>, Error> {
         let Some(address) = &self.zookeeper else { return Ok(None) };
-        let observer = self.listener.iter().fold(Observer::new(address, timeout)?, Observer::listener);
+        let observer = listener.into_iter().fold(Observer::new(address, timeout)?, Observer::listener);
         Ok(Some(if topics.is_empty() { observer } else { observer.topics(topics) }))
     }
 }

@@ -65,3 +65,8 @@ pub fn write_table<const COLUMNS: usize>(
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(&cell))));
     table.lines().try_for_each(|line| writeln!(out, " {}", line.trim_end()))
 }
+
+/// Takes milliseconds since 1970.
+pub fn time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).map_or_else(|_| millis.to_string(), |time| format!("{time:.3}"))
+}

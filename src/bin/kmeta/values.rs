@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use kmeta::kraft::LogPoint;
 use kmeta::{Cluster, Node};
 
 use crate::failure::Failure;
@@ -130,4 +131,14 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration
         .filter(|duration| !duration.is_zero())
         .ok_or("expected a number of seconds above 0, such as 10 or 0.5")
+}
+
+pub fn log_point(text: &str) -> Result<LogPoint, &'static str> {
+    match (text.parse(), text.parse::<jiff::Timestamp>()) {
+        (Ok(offset @ 0..), _) => Ok(LogPoint::Offset(offset)),
+        (_, Ok(time)) => Ok(LogPoint::Timestamp(time.as_millisecond())),
+        _ => Err(
+            "expected an offset, or a date and time with its zone, such as 2026-01-01T03:12:00Z or \"2026-01-01 04:12+01:00\"",
+        ),
+    }
 }

@@ -1,18 +1,21 @@
 //! `kmeta watch`.
 
-use std::io::{self, Write};
+mod printer;
+
+use std::io::Write;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use kmeta::kraft::{LogPoint, LogReader};
 use kmeta::zookeeper::Observer;
 use kmeta::{Change, Client, Cluster, Config, ErrorKind, Metadata};
-use serde_json::json;
 
 use crate::args::Watch;
 use crate::events::Event;
 use crate::failure::Failure;
+use crate::kraft::Source;
+use crate::source::print_warnings;
 use crate::text::note;
-use crate::{describe, json};
+use printer::Printer;
 
 /// One broker's death fails a fetch or two. Only failures that last this long are an outage.
 const OUTAGE_AFTER: Duration = Duration::from_secs(2);
@@ -21,8 +24,19 @@ const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
     let timeout = args.connect.timeout;
-    if let Some(observer) = args.store.observer(&args.topics, timeout)? {
-        return watch_store(observer, args.json, out);
+    let printer = &mut Printer { args, out };
+    if let Some(mut log) = args.kraft.open(&args.connect, &args.topics, false)? {
+        return match &mut log.source {
+            Source::Files(reader) => print_history(reader, printer),
+            Source::Quorum(observer) => {
+                await_first_answer(observer.metadata(), timeout)?;
+                args.kraft.check_listener(&observer.listeners())?;
+                follow(observer.metadata(), printer)
+            }
+        };
+    }
+    if let Some(observer) = args.store.observer(&args.topics, args.kraft.listener.as_ref(), timeout)? {
+        return watch_store(observer, printer);
     }
     let defaults = Config::default()
         .metadata_max_age(Duration::from_secs(1))
@@ -35,9 +49,12 @@ pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
     let metadata = client.metadata();
     let _tracked = args.topics.iter().map(|name| metadata.track(name)).collect::<Result<Vec<_>, _>>()?;
     await_first_answer(metadata, timeout)?;
+    follow(metadata, printer)
+}
 
+fn follow(metadata: &Metadata, printer: &mut Printer<'_, impl Write>) -> Result<(), Failure> {
     let mut subscriber = metadata.subscribe();
-    write_snapshot(out, subscriber.cluster(), args.json)?;
+    printer.snapshot(subscriber.cluster(), None)?;
 
     let mut outage = Outage::default();
     loop {
@@ -45,16 +62,35 @@ pub fn run(args: &Watch, out: &mut impl Write) -> Result<(), Failure> {
             Err(error) if error.kind() == ErrorKind::TimedOut => None,
             update => Some(update?),
         };
-        let changes = update.iter().flat_map(|update| update.changes()).map(Event::from);
-        outage
-            .check(metadata)
-            .into_iter()
-            .chain(changes)
-            .try_for_each(|event| write_event(out, event, args.json))?;
+        if let Some(event) = outage.check(metadata) {
+            printer.event(event, None)?;
+        }
+        for change in update.iter().flat_map(|update| update.changes()) {
+            printer.change(change, None)?;
+        }
     }
 }
 
-fn watch_store(mut observer: Observer, as_json: bool, out: &mut impl Write) -> Result<(), Failure> {
+fn print_history(reader: &mut LogReader, printer: &mut Printer<'_, impl Write>) -> Result<(), Failure> {
+    let kraft = &printer.args.kraft;
+    kraft.seek(reader, LogPoint::Beginning)?;
+    let warned = reader.warnings().len();
+    let mut subscriber = reader.replay().metadata().subscribe();
+    if reader.replay().next_offset() > 0 {
+        printer.snapshot(subscriber.cluster(), Some(reader.replay()))?;
+    }
+    while reader.step()? {
+        if reader.replay().metadata().version() > subscriber.cluster().version() {
+            for change in subscriber.next_update(Duration::ZERO)?.changes() {
+                printer.change(change, Some(reader.replay()))?;
+            }
+        }
+    }
+    print_warnings(reader.warnings()[warned..].to_vec());
+    kraft.check_listener(&reader.replay().listeners())
+}
+
+fn watch_store(mut observer: Observer, printer: &mut Printer<'_, impl Write>) -> Result<(), Failure> {
     let (mut shown, mut is_unreachable) = (None::<Cluster>, false);
     loop {
         let cluster = match observer.follow(Duration::MAX) {
@@ -65,7 +101,7 @@ fn watch_store(mut observer: Observer, as_json: bool, out: &mut impl Write) -> R
                 match &shown {
                     None => note(&format!("{error}; still trying")),
                     Some(_) if !std::mem::replace(&mut is_unreachable, true) => {
-                        write_event(out, Event::unreachable(&error), as_json)?
+                        printer.event(Event::unreachable(&error), None)?
                     }
                     Some(_) => {}
                 }
@@ -74,10 +110,10 @@ fn watch_store(mut observer: Observer, as_json: bool, out: &mut impl Write) -> R
             }
         };
         if std::mem::take(&mut is_unreachable) {
-            write_event(out, Event::recovered(), as_json)?;
+            printer.event(Event::recovered(), None)?;
         }
         match &shown {
-            None => write_snapshot(out, &cluster, as_json)?,
+            None => printer.snapshot(&cluster, None)?,
             Some(before) => {
                 // Unlike a KRaft broker's word, ZooKeeper's names the true controller, so each change counts.
                 let (from, to) = (before.controller_id(), cluster.controller_id());
@@ -89,21 +125,11 @@ fn watch_store(mut observer: Observer, as_json: bool, out: &mut impl Write) -> R
                     .then(|| Event::controller_changed(from, to))
                     .into_iter()
                     .chain(others.map(Event::from));
-                events.try_for_each(|event| write_event(out, event, as_json))?;
+                events.try_for_each(|event| printer.event(event, None))?;
             }
         }
         shown = Some(cluster);
     }
-}
-
-fn write_snapshot(out: &mut impl Write, cluster: &Cluster, as_json: bool) -> io::Result<()> {
-    if as_json {
-        let cluster = json::cluster(cluster, &describe::sorted_topics(cluster), |_| true);
-        return write_event(out, Event::new("snapshot", json!({"cluster": cluster}), ""), true);
-    }
-    describe::write_cluster(out, cluster)?;
-    writeln!(out)?;
-    out.flush()
 }
 
 fn await_first_answer(metadata: &Metadata, timeout: Duration) -> Result<(), Failure> {
@@ -114,17 +140,6 @@ fn await_first_answer(metadata: &Metadata, timeout: Duration) -> Result<(), Fail
             Err(error) => return Err(error.into()),
         }
     }
-}
-
-fn write_event(out: &mut impl Write, mut event: Event, as_json: bool) -> io::Result<()> {
-    let time = format!("{:.3}", Timestamp::now());
-    if as_json {
-        event.json["time"] = time.into();
-        json::write_line(out, &event.json)?;
-    } else {
-        writeln!(out, "{time} {}", event.text)?;
-    }
-    out.flush()
 }
 
 #[derive(Default)]

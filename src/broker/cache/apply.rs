@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::names::is_internal;
 use super::view::{Held, Incomplete, View};
 use super::{Receipt, TrustFull};
-use crate::cluster::{Label, Nodes, Partitions, PartitionsBuilder, Row, TopicHead};
+use crate::cluster::{Label, Nodes, Partitions, PartitionsBuilder, Row, TopicHead, is_internal};
 use crate::publish::{Published, RetiredSnapshots, Versioned};
 use crate::wire::update_metadata::{BrokerEntry, DELETED, PartitionEntry, TopicEntry, UpdateMetadata};
-use crate::{Error, ErrorCode, Node, Topic};
+use crate::{Cluster, Error, ErrorCode, Node, Topic};
 
 pub(super) struct Writer {
     pub(super) trust_full: TrustFull,
@@ -68,6 +67,26 @@ impl Writer {
 
     pub(super) fn set_auto_create(&mut self, published: &Published<View>, auto_create: bool) {
         self.publish(published, View { auto_create, ..self.current.successor() });
+    }
+
+    pub(super) fn mirror(&mut self, published: &Published<View>, source: &Cluster, listener: &str) {
+        let mut view = self.current.successor();
+        view.cluster.topics = source.topics.clone();
+        // What was left out last time is never shared.
+        for failed in
+            source.topics.unshared(&self.current.cluster.topics).filter(|topic| topic.error().is_some())
+        {
+            view.cluster.topics.remove(failed.label());
+        }
+        view.cluster.nodes = if source.is_bootstrap() { Arc::default() } else { source.nodes.clone() };
+        view.cluster.controller = source.controller;
+        view.cluster.id = source.id.clone().or(view.cluster.id.take());
+        view.listeners = Arc::new([(listener.into(), Nodes::new(view.cluster.nodes().to_vec()))].into());
+        view.incomplete = Arc::default();
+        self.known_brokers = (-1, Vec::new());
+        self.free_slots.clear();
+        self.slots = source.topics.slot_count();
+        self.publish(published, view);
     }
 
     fn publish(&mut self, published: &Published<View>, view: View) {

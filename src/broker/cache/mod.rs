@@ -3,6 +3,7 @@
 //! It has no socket and no thread. Requests and responses are bodies: no size prefix and no header.
 
 mod apply;
+#[cfg(feature = "controller")]
 mod names;
 mod view;
 
@@ -11,7 +12,7 @@ use std::fmt;
 use crate::publish::{Cached, Published};
 use crate::sync::{Arc, Mutex};
 use crate::wire::update_metadata;
-use crate::{Error, ErrorCode};
+use crate::{Cluster, Error, ErrorCode};
 use apply::Writer;
 #[cfg(feature = "controller")]
 pub(crate) use names::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
@@ -93,6 +94,12 @@ impl MetadataCache {
     /// bytes will fail again. A fence's refusal is no error: see [`Receipt::refusal`].
     pub fn apply(&self, request: &[u8], version: i16) -> Result<Receipt, Error> {
         self.writer.lock().apply(&self.published, request, version)
+    }
+
+    /// Replaces all that it holds with `cluster`, whose brokers' addresses are those of `listener`. Topics with an error are
+    /// left out. It shares the others, so following a [`Subscriber`](crate::Subscriber) costs only what has changed.
+    pub fn mirror(&self, cluster: &Cluster, listener: &str) {
+        self.writer.lock().mirror(&self.published, cluster, listener);
     }
 
     /// The current view, to keep. This writes a reference count that all callers share, so a hot

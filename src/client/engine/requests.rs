@@ -9,9 +9,10 @@ use super::errors::{self, Remedy};
 use super::request::{Channel, Decoded, Request, Sent};
 use crate::time::from_millis;
 use crate::wire::messages::{
-    self, Api, Outcome, acls, api_versions, configs, consumer_group, delete_records, describe_transactions,
-    elect_leaders, fetch, find_coordinator, groups, init_producer_id, leader_epoch, list_offsets, membership,
-    offsets, produce, read_response, reassignments, topics, transactions, write_request,
+    self, Api, Outcome, acls, api_versions, configs, consumer_group, delete_records, describe_cluster,
+    describe_transactions, elect_leaders, fetch, fetch_snapshot, find_coordinator, groups, init_producer_id,
+    leader_epoch, list_offsets, membership, offsets, produce, read_response, reassignments, topics,
+    transactions, write_request,
 };
 use crate::wire::{ApiVersions, RequestHeader, throttle};
 use crate::{Error, ErrorCode};
@@ -45,6 +46,9 @@ macro_rules! requests {
 requests! {
     produce::ProduceRequest: 3..=13, client waits from 6, on Leader, errors::produce;
     fetch::FetchRequest: 4..=18, client waits from 8, on Fetch, errors::fetch;
+    fetch_snapshot::FetchSnapshotRequest: 0..=1, client waits from 0, on Fetch, errors::usual;
+    // Only controllers are asked, which v0 can't do.
+    describe_cluster::DescribeClusterRequest: 1..=2, client waits from 0, on Fetch, errors::usual;
     list_offsets::ListOffsetsRequest: 1..=7, client waits from 3, on Leader, errors::list_offsets;
     offsets::OffsetCommitRequest: 2..=9, client waits from 4, on Group, errors::group;
     offsets::OffsetFetchRequest: 1..=9, client waits from 4, on Group, errors::group;

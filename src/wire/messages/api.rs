@@ -70,6 +70,7 @@ apis! {
     AlterPartitionReassignments = 45, flexible from 0;
     ListPartitionReassignments = 46, flexible from 0;
     OffsetDelete = 47;
+    FetchSnapshot = 59, flexible from 0;
     DescribeCluster = 60, flexible from 0;
     DescribeProducers = 61, flexible from 0;
     DescribeTransactions = 65, flexible from 0;

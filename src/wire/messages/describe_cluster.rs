@@ -1,8 +1,12 @@
 //! DescribeCluster.
 
 use super::codec::structures;
-use super::{Api, Request};
+use super::{Api, Request, outcome};
 use crate::ErrorCode;
+
+pub(crate) const CONTROLLERS: i8 = 2;
+
+outcome!(DescribeClusterResponse: error);
 
 impl Request for DescribeClusterRequest {
     const API: Api = Api::DescribeCluster;

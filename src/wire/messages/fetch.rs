@@ -44,7 +44,8 @@ structures! {
         forgotten: Vec<ForgottenTopic> [7..],
         rack: String [11..],
         /// Some brokers give topics no ids.
-        needs_names: bool [NOT_ON_THE_WIRE],
+        needs_names: bool [NOT_ON_THE_WIRE];
+        0 => cluster_id: Option<String> [12..],
     }
 
     TopicToFetch {
@@ -59,7 +60,8 @@ structures! {
         offset: i64,
         last_fetched_epoch: i32 [12..] = -1,
         log_start_offset: i64 [5..] = -1,
-        max_bytes: i32,
+        max_bytes: i32;
+        1 => high_watermark: Option<i64> [18..],
     }
 
     ForgottenTopic {
@@ -93,11 +95,17 @@ structures! {
         records: Bytes;
         0 => diverging_epoch: EpochEnd [12..],
         1 => current_leader: CurrentLeader [12..],
+        2 => snapshot: SnapshotId [12..],
     }
 
     AbortedTransaction {
         producer_id: i64,
         first_offset: i64,
+    }
+
+    SnapshotId {
+        end_offset: i64 = -1,
+        epoch: i32 = -1,
     }
 
     EpochEnd {

@@ -1,0 +1,31 @@
+//! The fuzz target's way in.
+
+use super::Replay;
+use crate::Cluster;
+use crate::records::{Batch, BatchHeader};
+use crate::wire::varint::put_record;
+
+/// Takes the input as a snapshot and as batches, and then as records that each follow their length.
+pub fn fuzz_metadata_log(input: &[u8]) {
+    let mut replay = Replay::new(None);
+    let _ = replay.load_snapshot(0, input);
+    let _ = replay.apply(input);
+
+    let mut stepwise = Replay::new(Some("A"));
+    let mut at_once = Replay::new(Some("A"));
+    let mut rest = input;
+    while let Some(value) = rest.split_off_first().and_then(|len| rest.split_off(..usize::from(*len))) {
+        let mut bytes = vec![0; crate::records::HEADER_BYTES];
+        put_record(&mut bytes, 0, 0, None, Some(value), &[0]);
+        BatchHeader { base_offset: stepwise.next_offset(), count: 1, ..BatchHeader::default() }
+            .seal(&mut bytes);
+        if stepwise.apply(&bytes).is_err() {
+            break;
+        }
+        at_once.apply_batch(Batch::parse(&bytes).expect("it is sealed")).expect("the other has taken it");
+    }
+    at_once.publish().expect("it has no failure");
+    let [stepwise, at_once] = [stepwise, at_once].map(|replay| replay.metadata().snapshot());
+    let differences = Cluster::changes_since(&stepwise, &at_once);
+    assert!(differences.is_empty(), "deltas and one publication differ in {differences:?}");
+}
