@@ -168,6 +168,10 @@ struct TransactionsPage;
 #[doc = include_str!("../docs/admin.md")]
 struct AdminPage;
 
+#[cfg(all(doctest, feature = "broker", feature = "client", feature = "kraft"))]
+#[doc = include_str!("../docs/kraft.md")]
+struct KraftPage;
+
 #[cfg(feature = "broker")]
 pub use broker_side::cache as broker;
 #[cfg(feature = "embedded")]

@@ -39,7 +39,7 @@ impl ReplicaLists {
         Self { words: Words::from_packed(ids), layout: Layout::Uniform(factor) }
     }
 
-    pub(super) fn uniform(ids: &[Word], factor: usize) -> Self {
+    pub(crate) fn uniform(ids: &[Word], factor: usize) -> Self {
         Self { words: Words::pack(ids), layout: Layout::Uniform(factor) }
     }
 

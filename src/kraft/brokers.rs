@@ -42,6 +42,14 @@ impl Brokers {
         self.0.values().flat_map(|broker| &broker.endpoints).map(|endpoint| &*endpoint.listener)
     }
 
+    /// `last` while a live broker has it, or else the first that one has. Fenced brokers count only if all are.
+    pub(super) fn default_listener<'a>(&'a self, last: Option<&'a str>) -> Option<&'a str> {
+        let live = self.0.values().filter(|broker| !broker.is_fenced);
+        let mut names = live.flat_map(|broker| &broker.endpoints).map(|endpoint| &*endpoint.listener);
+        let first = names.clone().next();
+        names.find(|name| Some(*name) == last).or(first).or(last).or_else(|| self.listeners().next())
+    }
+
     pub(super) fn on<'a>(&'a self, listener: &'a str) -> OnListener<'a> {
         OnListener { brokers: &self.0, listener }
     }

@@ -8,16 +8,21 @@ use ahash::AHashMap;
 
 use super::brokers::Brokers;
 use super::corrupt;
-use super::partitions::{Disks, PartitionTable, Renderer};
+use super::disks::Disks;
+use super::partitions::PartitionTable;
+use super::renderer::Renderer;
 use crate::cluster::{Partitions, TopicHead, is_internal};
 use crate::metadata::Push;
-use crate::wire::metadata_record::MetadataRecord;
+use crate::records::Records;
+use crate::wire::metadata_record::{MetadataRecord, factor_if_partition, usual_partition};
 use crate::{Error, ErrorCode, TopicId};
 
 struct TopicImage {
     name: Arc<str>,
     partitions: PartitionTable,
     is_changed: bool,
+    /// Counts the topics that were added before it.
+    serial: u64,
 }
 
 /// Since the last publication.
@@ -25,6 +30,7 @@ struct TopicImage {
 struct Changed {
     topics: Vec<Arc<str>>,
     brokers: Vec<i32>,
+    has_settings: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +41,7 @@ pub(super) struct Image {
     topics: AHashMap<TopicId, TopicImage>,
     ids: AHashMap<Arc<str>, TopicId>,
     newest_topic: Option<TopicId>,
+    topics_added: u64,
     disks: Disks,
     /// `None` until its first publication, which replaces everything.
     changed: Option<Changed>,
@@ -42,19 +49,40 @@ pub(super) struct Image {
 }
 
 impl Image {
-    /// Transactions are the caller's matter.
-    #[inline(always)]
-    pub(super) fn apply(&mut self, record: MetadataRecord<'_>) -> Result<(), Error> {
-        if let MetadataRecord::Partition(key, state) = &record {
+    /// Takes records that have no transaction among them.
+    pub(super) fn apply_all(&mut self, mut records: Records<'_>, unknown: &mut u64) -> Result<(), Error> {
+        while let Some(record) = records.next() {
+            let value = record.map_err(corrupt)?.value.unwrap_or_default();
+            let record = MetadataRecord::decode(value, unknown)?;
+            let MetadataRecord::Partition(key, _) = record else {
+                self.apply(record)?;
+                continue;
+            };
+            self.apply(record)?;
             let (table, disks) = self.partitions_to_change(key.topic)?;
-            return table.put(key.number, state, disks);
+            let take_run = match factor_if_partition(value) {
+                1 => take_run::<1>,
+                2 => take_run::<2>,
+                3 => take_run::<3>,
+                4 => take_run::<4>,
+                _ => continue,
+            };
+            records = take_run(records, key.topic, table, disks);
         }
-        self.apply_other(record)
+        Ok(())
     }
 
-    #[inline(never)]
-    fn apply_other(&mut self, record: MetadataRecord<'_>) -> Result<(), Error> {
+    /// Transactions are the caller's matter.
+    pub(super) fn apply(&mut self, record: MetadataRecord<'_>) -> Result<(), Error> {
+        if let Some(changed) = &mut self.changed {
+            changed.has_settings |=
+                matches!(record, MetadataRecord::TopicConfig { .. } | MetadataRecord::FeatureLevel(..));
+        }
         match record {
+            MetadataRecord::Partition(key, state) => {
+                let (table, disks) = self.partitions_to_change(key.topic)?;
+                table.put(key.number, &state, disks)?;
+            }
             MetadataRecord::PartitionChange(key, change) => {
                 let (table, disks) = self.partitions_to_change(key.topic)?;
                 table.change(key.number, &change, disks)?;
@@ -92,7 +120,6 @@ impl Image {
         &mut self.brokers
     }
 
-    #[inline(always)]
     fn partitions_to_change(&mut self, id: TopicId) -> Result<(&mut PartitionTable, &mut Disks), Error> {
         let topic = self.topics.get_mut(&id).ok_or_else(|| unknown_topic(id))?;
         if !mem::replace(&mut topic.is_changed, true)
@@ -118,7 +145,8 @@ impl Image {
             changed.topics.push(name.clone());
         }
         self.ids.insert(name.clone(), id);
-        self.topics.insert(id, TopicImage { name, partitions, is_changed: true });
+        self.topics.insert(id, TopicImage { name, partitions, is_changed: true, serial: self.topics_added });
+        self.topics_added += 1;
     }
 
     fn remove_topic(&mut self, id: TopicId) -> Option<Arc<str>> {
@@ -130,43 +158,78 @@ impl Image {
         Some(name)
     }
 
+    pub(super) fn has_topic(&self, name: &str) -> bool {
+        self.ids.contains_key(name)
+    }
+
+    pub(super) fn is_published(&self) -> bool {
+        self.changed.is_some()
+    }
+
+    pub(super) fn publish_all_next(&mut self) {
+        self.changed = None;
+    }
+
     pub(super) fn publish(&mut self, push: &mut Push<'_>, listener: &str) {
-        let mut names = push.names_in_doubt();
-        let have_brokers_changed = self.changed.as_ref().is_none_or(|changed| !changed.brokers.is_empty());
-        match self.changed.replace(Changed::default()) {
-            None => {
-                names.extend(
-                    push.published_names().filter(|name| !self.ids.contains_key(*name)).map(Arc::from),
-                );
-                names.extend(self.ids.keys().cloned());
-                push.reserve(self.ids.len());
-            }
-            Some(Changed { topics, mut brokers }) => {
-                names.extend(topics);
-                if have_brokers_changed {
-                    brokers.sort_unstable();
-                    let unchanged = self.topics.values().filter(|topic| !topic.is_changed);
-                    let involved = unchanged.filter(|topic| topic.partitions.involves(&brokers, &self.disks));
-                    names.extend(involved.map(|topic| topic.name.clone()));
-                }
-            }
-        }
+        let is_first = !self.is_published();
+        let Changed { topics: mut names, brokers: mut changed_brokers, has_settings } =
+            self.changed.replace(Changed::default()).unwrap_or_default();
+        let have_brokers_changed = is_first || !changed_brokers.is_empty();
         let brokers = self.brokers.on(listener);
         if have_brokers_changed {
             push.set_brokers(brokers.live());
         }
+        if has_settings {
+            push.make_version();
+        }
         self.disks.judge(brokers, have_brokers_changed);
-        for name in names {
-            let Some((id, topic)) = self.ids.get(&name).and_then(|id| Some((*id, self.topics.get_mut(id)?)))
-            else {
-                push.remove(&name);
-                continue;
-            };
+        let mut put = |push: &mut Push<'_>, id: TopicId, topic: &mut TopicImage| {
             topic.is_changed = false;
             let partitions = self.renderer.render(&topic.partitions, &self.disks, brokers, push.nodes());
             let error = if partitions.is_some() { ErrorCode::NONE } else { ErrorCode::LEADER_NOT_AVAILABLE };
-            let head = TopicHead { id: Some(id), error, internal: is_internal(&name) };
-            push.put(&name, head, partitions.unwrap_or_else(Partitions::empty));
+            let head = TopicHead { id: Some(id), error, internal: is_internal(&topic.name) };
+            push.put(&topic.name, head, partitions.unwrap_or_else(Partitions::empty));
+        };
+
+        names.extend(push.names_in_doubt());
+        if is_first {
+            names.extend(push.published_names().filter(|name| !self.ids.contains_key(*name)).map(Arc::from));
+            push.reserve(self.topics.len());
+        }
+        if have_brokers_changed {
+            changed_brokers.sort_unstable();
+            let is_due = |topic: &TopicImage| {
+                is_first || (!topic.is_changed && topic.partitions.involves(&changed_brokers, &self.disks))
+            };
+            let mut due = Vec::from_iter(self.topics.iter_mut().filter(|(_, topic)| is_due(topic)));
+            // That is how they lie in memory.
+            due.sort_by_cached_key(|(_, topic)| topic.serial);
+            for (id, topic) in due {
+                put(push, *id, topic);
+            }
+        }
+        for name in names {
+            match self.ids.get(&name).and_then(|id| Some((*id, self.topics.get_mut(id)?))) {
+                Some((id, topic)) => put(push, id, topic),
+                None => push.remove(&name),
+            }
+        }
+    }
+}
+
+/// Appends the topic's next partitions for as long as they are usual, and gives the records that are left.
+fn take_run<'a, const N: usize>(
+    mut records: Records<'a>,
+    topic: TopicId,
+    table: &mut PartitionTable,
+    disks: &mut Disks,
+) -> Records<'a> {
+    loop {
+        let rest = records.clone();
+        let usual = records.next().and_then(|record| usual_partition::<N>(record.ok()?.value?));
+        match usual.filter(|(key, _)| key.topic == topic && table.is_next(key.number)) {
+            Some((_, state)) => table.append::<N>(&state, disks),
+            None => return rest,
         }
     }
 }

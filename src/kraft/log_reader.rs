@@ -21,7 +21,8 @@ pub enum LogPoint {
     End,
 }
 
-/// Replays the files of a controller or a broker. It writes nothing, so the node may be running, stopped or damaged.
+/// Replays the files of a controller or a broker. It writes nothing. Each [`seek`](Self::seek) lists the files anew; a node
+/// that is running may delete one before it is read, which is an error.
 ///
 /// ```no_run
 /// use kmeta::kraft::{LogPoint, LogReader};
@@ -38,6 +39,7 @@ pub struct LogReader {
     /// The segment that is being read, or is next.
     segment: usize,
     reader: Option<SegmentReader>,
+    has_started: bool,
     warnings: Vec<String>,
 }
 
@@ -52,7 +54,7 @@ impl LogReader {
         if let Some(id) = folder.cluster_id() {
             replay.set_cluster_id(&id);
         }
-        Ok(Self { folder, replay, segment: 0, reader: None, warnings: Vec::new() })
+        Ok(Self { folder, replay, segment: 0, reader: None, has_started: false, warnings: Vec::new() })
     }
 
     /// Publishes the cluster as it was at that point, earlier or later than the present one.
@@ -61,6 +63,8 @@ impl LogReader {
     /// If the files no longer reach back that far, or are damaged on the way there. The error names file and offset.
     pub fn seek(&mut self, point: LogPoint) -> Result<(), Error> {
         self.warnings.clear();
+        self.folder = Folder::list(&self.folder.path)?;
+        self.has_started = true;
         self.start_before(point)?;
         let next_offset = self.replay.next_offset();
         self.segment =
@@ -83,6 +87,9 @@ impl LogReader {
     /// # Errors
     /// If it is damaged, or missing.
     pub fn step(&mut self) -> Result<bool, Error> {
+        if !self.has_started {
+            self.seek(LogPoint::Beginning)?;
+        }
         let has_advanced = self.advance(&mut Vec::new(), i64::MAX)?;
         self.replay.publish().map(|()| has_advanced)
     }
@@ -118,6 +125,7 @@ impl LogReader {
                 Ok(false) => {}
                 Err(error) => {
                     self.warnings.push(format!("{error}; the snapshot is passed over"));
+                    self.folder.snapshots.retain(|other| *other != file);
                     first_damage.get_or_insert(error);
                 }
             }
@@ -187,6 +195,13 @@ impl LogReader {
             self.segment += 1;
             self.reader = None;
         }
-        Ok(false)
+        let next_offset = self.replay.next_offset();
+        match self.folder.snapshots.iter().chain(&self.folder.segments).find(|file| file.offset > next_offset)
+        {
+            Some(later) => Err(later.blame(&corrupt(format_args!(
+                "the batches before it are missing, from offset {next_offset} on"
+            )))),
+            None => Ok(false),
+        }
     }
 }

@@ -9,12 +9,14 @@
 //! Each publishes into a [`Metadata`](crate::Metadata) what a broker would answer on one listener.
 
 mod brokers;
+mod disks;
 mod files;
 #[cfg(fuzzing)]
 pub(crate) mod fuzz;
 mod image;
 mod log_reader;
 mod partitions;
+mod renderer;
 mod replay;
 mod segment;
 mod snapshot;

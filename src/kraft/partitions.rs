@@ -3,60 +3,15 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use ahash::AHashMap;
-
-use super::brokers::{MIGRATING, OnListener};
+use super::brokers::MIGRATING;
 use super::corrupt;
-use crate::cluster::{Leadership, NONE, Nodes, Partitions, PartitionsBuilder, Row, Word};
-use crate::wire::metadata_record::{DirectoryId, PartitionChange, PartitionState};
-use crate::{Error, ErrorCode};
+use super::disks::Disks;
+use crate::Error;
+use crate::cluster::{Leadership, Word};
+use crate::wire::metadata_record::{PartitionChange, PartitionState};
 
-/// One log directory of one broker.
-struct Disk {
-    broker: Word,
-    directory: DirectoryId,
-    is_online: bool,
-}
-
-/// A replica is stored as its disk's position here: four bytes in place of twenty.
-#[derive(Default)]
-pub(super) struct Disks {
-    all: Vec<Disk>,
-    positions: AHashMap<(u32, u128), Word>,
-    /// How many of them have a true `is_online`, while no broker changes.
-    judged: usize,
-}
-
-impl Disks {
-    #[inline(always)]
-    fn position(&mut self, broker: Word, directory: &DirectoryId) -> Word {
-        let key = (u32::from_ne_bytes(broker), u128::from_ne_bytes(*directory));
-        match self.positions.get(&key) {
-            Some(position) => *position,
-            None => self.add(key),
-        }
-    }
-
-    #[cold]
-    fn add(&mut self, key: (u32, u128)) -> Word {
-        let position = (self.all.len() as u32).to_ne_bytes();
-        self.all.push(Disk { broker: key.0.to_ne_bytes(), directory: key.1.to_ne_bytes(), is_online: false });
-        self.positions.insert(key, position);
-        position
-    }
-
-    #[inline(always)]
-    fn get(&self, position: Word) -> &Disk {
-        &self.all[u32::from_ne_bytes(position) as usize]
-    }
-
-    pub(super) fn judge(&mut self, brokers: OnListener<'_>, have_brokers_changed: bool) {
-        for disk in &mut self.all[if have_brokers_changed { 0 } else { self.judged }..] {
-            disk.is_online = brokers.is_online(i32::from_be_bytes(disk.broker), &disk.directory);
-        }
-        self.judged = self.all.len();
-    }
-}
+/// The count of an ISR that equals the replicas, and so isn't stored.
+const ISR_IS_REPLICAS: u16 = u16::MAX;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -67,17 +22,29 @@ struct Entry {
     isr: u16,
 }
 
+pub(super) struct StoredPartition<'a> {
+    pub(super) leadership: Leadership,
+    /// Each replica's position in [`Disks`].
+    pub(super) disks: &'a [Word],
+    /// `None` if it equals the replicas.
+    pub(super) isr: Option<&'a [Word]>,
+}
+
 impl Entry {
-    /// With room for the ISR to grow back.
-    #[inline(always)]
+    /// With room for a stored ISR to grow back.
     fn word_count(self) -> usize {
-        usize::from(self.replicas) + usize::from(self.replicas.max(self.isr))
+        usize::from(self.replicas)
+            + if self.isr == ISR_IS_REPLICAS { 0 } else { self.replicas.max(self.isr).into() }
     }
 
     #[inline(always)]
-    fn lists(self, words: &[Word]) -> (&[Word], &[Word]) {
+    fn read(self, words: &[Word]) -> StoredPartition<'_> {
         let (disks, rest) = words[self.start as usize..].split_at(self.replicas.into());
-        (disks, &rest[..self.isr.into()])
+        StoredPartition {
+            leadership: self.leadership,
+            disks,
+            isr: (self.isr != ISR_IS_REPLICAS).then(|| &rest[..self.isr.into()]),
+        }
     }
 }
 
@@ -102,25 +69,74 @@ impl PartitionTable {
         }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.entries.shrink_to_fit();
+        self.words.shrink_to_fit();
+    }
+
+    pub(super) fn word_count(&self) -> usize {
+        self.words.len()
+    }
+
+    pub(super) fn has_gap(&self) -> bool {
+        !self.early.is_empty()
+    }
+
+    /// By number, up to any gap.
     #[inline(always)]
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = StoredPartition<'_>> {
+        self.entries.iter().map(|entry| entry.read(&self.words))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_next(&self, number: u32) -> bool {
+        number as usize == self.entries.len() && !self.has_gap()
+    }
+
+    /// As [`put`](Self::put), for the [next](Self::is_next) partition, whose three lists each have `N` items.
+    #[inline(always)]
+    pub(super) fn append<const N: usize>(&mut self, state: &PartitionState<'_>, disks: &mut Disks) {
+        let isr = if state.isr[..N] == state.replicas[..N] { ISR_IS_REPLICAS } else { N as u16 };
+        self.entries.push(Entry {
+            leadership: state.leadership,
+            start: self.words.len() as u32,
+            replicas: N as u16,
+            isr,
+        });
+        let mut positions = [[0; 4]; N];
+        for (index, position) in positions.iter_mut().enumerate() {
+            *position = disks.position(state.replicas[index], &state.directories[index]);
+        }
+        self.words.extend_from_slice(&positions);
+        if isr != ISR_IS_REPLICAS {
+            self.words.extend_from_slice(&state.isr[..N]);
+        }
+    }
+
     fn entry(&mut self, number: u32) -> Option<&mut Entry> {
         self.entries.get_mut(number as usize).or_else(|| self.early.get_mut(&number))
     }
 
-    #[inline(always)]
     pub(super) fn put(
         &mut self,
         number: u32,
         state: &PartitionState<'_>,
         disks: &mut Disks,
     ) -> Result<(), Error> {
-        let (Ok(replicas), Ok(isr)) = (state.replicas.len().try_into(), state.isr.len().try_into()) else {
-            return Err(corrupt("a partition has more than 65,535 replicas"));
-        };
+        if state.replicas.len().max(state.isr.len()) > i16::MAX as usize {
+            return Err(corrupt("a partition has more than 32,767 replicas"));
+        }
         if ![0, state.replicas.len()].contains(&state.directories.len()) {
             return Err(corrupt("a partition's replicas and directories differ in number"));
         }
-        let mut entry = Entry { leadership: state.leadership, start: self.words.len() as u32, replicas, isr };
+        let stored_isr = Some(state.isr).filter(|isr| *isr != state.replicas);
+        let isr = stored_isr.map_or(ISR_IS_REPLICAS, |isr| isr.len() as u16);
+        let mut entry = Entry {
+            leadership: state.leadership,
+            start: self.words.len() as u32,
+            replicas: state.replicas.len() as u16,
+            isr,
+        };
         let old = self.entry(number).copied();
         match old.filter(|old| old.word_count() == entry.word_count()) {
             Some(old) => entry.start = old.start,
@@ -129,35 +145,40 @@ impl PartitionTable {
                 self.words.resize(self.words.len() + entry.word_count(), [0; 4]);
             }
         }
-        let (positions, rest) = self.words[entry.start as usize..].split_at_mut(replicas.into());
+        let (positions, rest) = self.words[entry.start as usize..].split_at_mut(state.replicas.len());
         for (index, (position, broker)) in positions.iter_mut().zip(state.replicas).enumerate() {
             *position = disks.position(*broker, state.directories.get(index).unwrap_or(&MIGRATING));
         }
-        rest[..state.isr.len()].copy_from_slice(state.isr);
-        if number as usize == self.entries.len() && self.early.is_empty() {
-            self.entries.push(entry);
-        } else {
-            self.place(number, entry);
+        if let Some(isr) = stored_isr {
+            rest[..isr.len()].copy_from_slice(isr);
+        }
+        self.place(number, entry);
+        if self.unused_words > self.words.len() / 2 {
+            self.repack();
         }
         Ok(())
     }
 
     fn place(&mut self, number: u32, entry: Entry) {
-        match self.entry(number) {
-            Some(old) => *old = entry,
-            None => drop(self.early.insert(number, entry)),
-        }
-        while let Some(next) = self.early.remove(&(self.entries.len() as u32)) {
-            self.entries.push(next);
-        }
-        if self.unused_words > self.words.len() / 2 {
-            let old = mem::take(&mut self.words);
-            for entry in self.entries.iter_mut().chain(self.early.values_mut()) {
-                let start = mem::replace(&mut entry.start, self.words.len() as u32);
-                self.words.extend_from_slice(&old[start as usize..][..entry.word_count()]);
+        if self.is_next(number) {
+            self.entries.push(entry);
+        } else if let Some(old) = self.entry(number) {
+            *old = entry;
+        } else {
+            self.early.insert(number, entry);
+            while let Some(next) = self.early.remove(&(self.entries.len() as u32)) {
+                self.entries.push(next);
             }
-            self.unused_words = 0;
         }
+    }
+
+    fn repack(&mut self) {
+        let old = mem::take(&mut self.words);
+        for entry in self.entries.iter_mut().chain(self.early.values_mut()) {
+            let start = mem::replace(&mut entry.start, self.words.len() as u32);
+            self.words.extend_from_slice(&old[start as usize..][..entry.word_count()]);
+        }
+        self.unused_words = 0;
     }
 
     /// The leader epoch is derived: it rises whenever a leader is stated, even the same one.
@@ -167,25 +188,25 @@ impl PartitionTable {
         change: &PartitionChange<'_>,
         disks: &mut Disks,
     ) -> Result<(), Error> {
-        let old = *self
+        let entry = *self
             .entry(number)
             .ok_or_else(|| corrupt(format_args!("the topic has no partition {number}")))?;
-        let (old_disks, old_isr) = old.lists(&self.words);
-        let old_disks = || old_disks.iter().map(|position| disks.get(*position));
-        let replicas =
-            change.replicas.map_or_else(|| old_disks().map(|disk| disk.broker).collect(), <[Word]>::to_vec);
+        let old = entry.read(&self.words);
+        let old_disks = || old.disks.iter().map(|position| disks.get(*position));
+        let old_replicas = Vec::from_iter(old_disks().map(|disk| disk.broker));
         let directories = match (change.directories, change.replicas) {
             (Some(stated), _) => stated.to_vec(),
             (None, None) => old_disks().map(|disk| disk.directory).collect(),
             // Only a cluster that tracks no directories leaves them out here.
             (None, Some(_)) => Vec::new(),
         };
-        let isr = change.isr.unwrap_or(old_isr).to_vec();
+        let replicas = change.replicas.unwrap_or(&old_replicas);
+        let isr = change.isr.or(old.isr).unwrap_or(&old_replicas).to_vec();
         let next = |leader| Leadership { leader, epoch: old.leadership.epoch.wrapping_add(1) };
         let leadership = change.leader.map_or(old.leadership, next);
         self.put(
             number,
-            &PartitionState { leadership, replicas: &replicas, isr: &isr, directories: &directories },
+            &PartitionState { leadership, replicas, isr: &isr, directories: &directories },
             disks,
         )
     }
@@ -193,59 +214,10 @@ impl PartitionTable {
     /// `brokers` is sorted.
     pub(super) fn involves(&self, brokers: &[i32], disks: &Disks) -> bool {
         let is_among = |broker: i32| brokers.binary_search(&broker).is_ok();
-        self.entries.iter().any(|entry| {
-            let mut replicas = entry.lists(&self.words).0.iter().map(|position| disks.get(*position).broker);
-            is_among(entry.leadership.leader) || replicas.any(|broker| is_among(i32::from_be_bytes(broker)))
+        self.iter().any(|partition| {
+            let mut replicas =
+                partition.disks.iter().map(|position| i32::from_be_bytes(disks.get(*position).broker));
+            is_among(partition.leadership.leader) || replicas.any(is_among)
         })
-    }
-
-    pub(super) fn shrink_to_fit(&mut self) {
-        self.entries.shrink_to_fit();
-        self.words.shrink_to_fit();
-    }
-}
-
-/// Makes a snapshot's arrays. Its buffers are reused from topic to topic.
-#[derive(Default)]
-pub(super) struct Renderer {
-    builder: PartitionsBuilder,
-    replicas: Vec<Word>,
-    offline: Vec<Word>,
-}
-
-impl Renderer {
-    /// `nodes` are the live ones of `brokers`, by which the disks have been judged. `None` if the numbers have a gap.
-    pub(super) fn render(
-        &mut self,
-        table: &PartitionTable,
-        disks: &Disks,
-        brokers: OnListener<'_>,
-        nodes: &Nodes,
-    ) -> Option<Partitions> {
-        if !table.early.is_empty() {
-            return None;
-        }
-        self.builder.begin(table.entries.len());
-        for (number, entry) in (0..).zip(&table.entries) {
-            let (positions, isr) = entry.lists(&table.words);
-            self.replicas.clear();
-            self.offline.clear();
-            for disk in positions.iter().map(|position| disks.get(*position)) {
-                self.replicas.push(disk.broker);
-                if !disk.is_online {
-                    self.offline.push(disk.broker);
-                }
-            }
-            let mut leadership = entry.leadership;
-            let is_listed = nodes.contains(leadership.leader.into());
-            let error = if is_listed { ErrorCode::NONE } else { brokers.leader_error(leadership.leader) };
-            if error != ErrorCode::NONE {
-                leadership.leader = NONE;
-            }
-            let row =
-                Row { error, leadership, replicas: &self.replicas[..], isr, offline: &self.offline[..] };
-            self.builder.put(number, row).ok()?;
-        }
-        self.builder.finish(nodes)
     }
 }

@@ -36,6 +36,8 @@ struct Transaction {
 /// ```
 pub struct Replay {
     metadata: Metadata,
+    wanted_listener: Option<String>,
+    /// That of the last snapshot.
     listener: Option<String>,
     cluster_id: Option<Arc<str>>,
     image: Image,
@@ -48,7 +50,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// At offset 0, with no brokers. Without a listener, it takes the first of the broker with the lowest id.
+    /// At offset 0, with no brokers. Without a listener, it takes the first of the live broker with the lowest id, and keeps it while any live broker has it.
     pub fn new(listener: Option<&str>) -> Self {
         Self::publishing_to(Metadata::unseeded(), listener)
     }
@@ -56,7 +58,8 @@ impl Replay {
     pub(crate) fn publishing_to(metadata: Metadata, listener: Option<&str>) -> Self {
         Self {
             metadata,
-            listener: listener.map(str::to_owned),
+            wanted_listener: listener.map(str::to_owned),
+            listener: None,
             cluster_id: None,
             image: Image::default(),
             transaction: None,
@@ -122,14 +125,25 @@ impl Replay {
         self.timestamp
     }
 
-    /// The settings that the topic overrides.
-    pub fn topic_config(&self, topic: &str) -> BTreeMap<String, String> {
-        self.image.topic_configs.get(topic).cloned().unwrap_or_default()
+    /// The settings that the topic overrides. `None` if there is no such topic, or nothing has been published, or it has failed.
+    /// A change to them makes a new version, which has no [`Change`](crate::Change).
+    pub fn topic_config(&self, topic: &str) -> Option<BTreeMap<String, String>> {
+        let image = self.published_image().filter(|image| image.has_topic(topic))?;
+        Some(image.topic_configs.get(topic).cloned().unwrap_or_default())
     }
 
-    /// The level of each finalized feature, such as `metadata.version`.
-    pub fn features(&self) -> BTreeMap<String, i16> {
-        self.image.features.clone()
+    /// The level of each finalized feature, such as `metadata.version`. The rest is as for [`topic_config`](Self::topic_config).
+    pub fn features(&self) -> Option<BTreeMap<String, i16>> {
+        Some(self.published_image()?.features.clone())
+    }
+
+    fn published_image(&self) -> Option<&Image> {
+        Some(&self.image).filter(|image| image.is_published() && self.failure.is_none())
+    }
+
+    /// The listener whose addresses the last snapshot has.
+    pub fn listener(&self) -> Option<&str> {
+        self.listener.as_deref()
     }
 
     /// The names of the registered brokers' listeners, sorted.
@@ -149,7 +163,7 @@ impl Replay {
     pub(crate) fn start_over(&mut self) {
         *self = Self {
             cluster_id: self.cluster_id.take(),
-            ..Self::publishing_to(self.metadata.clone(), self.listener.as_deref())
+            ..Self::publishing_to(self.metadata.clone(), self.wanted_listener.as_deref())
         };
     }
 
@@ -227,8 +241,13 @@ impl Replay {
     /// It makes no version if nothing has changed.
     pub(crate) fn publish(&mut self) -> Result<(), Error> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        if self.listener.is_none() {
-            self.listener = self.image.brokers.listeners().next().map(str::to_owned);
+        let listener = self
+            .wanted_listener
+            .as_deref()
+            .or_else(|| self.image.brokers.default_listener(self.listener.as_deref()));
+        if listener != self.listener.as_deref() {
+            self.listener = listener.map(str::to_owned);
+            self.image.publish_all_next();
         }
         self.metadata.push(self.cluster_id.as_ref(), |push| {
             self.image.publish(push, self.listener.as_deref().unwrap_or_default())

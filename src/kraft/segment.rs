@@ -25,11 +25,12 @@ pub(super) struct SegmentReader {
     pub(super) position: u64,
     /// Of that batch.
     size: u64,
+    next_offset: i64,
 }
 
 impl SegmentReader {
     pub(super) fn open(file: &LogFile) -> Result<Self, Error> {
-        Ok(Self { input: file.open()?, position: 0, size: 0 })
+        Ok(Self { input: file.open()?, position: 0, size: 0, next_offset: file.offset })
     }
 
     pub(super) fn next<'a>(
@@ -40,22 +41,37 @@ impl SegmentReader {
         self.position += self.size;
         buffer.clear();
         self.fill(buffer, HEADER_BYTES)?;
-        let fault = match wanted_bytes(buffer) {
-            _ if buffer.is_empty() => return Ok(Next::End),
-            Ok(size) => {
-                self.fill(buffer, size)?;
-                if buffer.len() == size
-                    && BatchHeader::parse(buffer).is_ok_and(|it| it.last_offset() < wanted_offset)
-                {
-                    return Ok(Next::Earlier);
-                }
-                match Batch::parse(buffer) {
-                    Ok(batch) => return Ok(Next::Batch(batch)),
-                    Err(fault) => corrupt(fault),
-                }
-            }
-            Err(fault) => fault,
+        if buffer.is_empty() {
+            return Ok(Next::End);
+        }
+        let header = match wanted_bytes(buffer).and_then(|_| BatchHeader::parse(buffer).map_err(corrupt)) {
+            Ok(header) => header,
+            Err(fault) => return self.torn_or_damaged(fault),
         };
+        // The checksum covers neither this nor the length.
+        if header.base_offset != self.next_offset {
+            return Err(corrupt(format_args!(
+                "a batch starts at {}, and not at {}",
+                header.base_offset, self.next_offset
+            )));
+        }
+        self.fill(buffer, header.size)?;
+        self.next_offset = header.last_offset() + 1;
+        if buffer.len() == header.size && self.next_offset <= wanted_offset {
+            return Ok(Next::Earlier);
+        }
+        let starts_next =
+            |at: usize| BatchHeader::parse(&buffer[at..]).is_ok_and(|it| it.base_offset == self.next_offset);
+        match Batch::parse(buffer) {
+            Ok(batch) => Ok(Next::Batch(batch)),
+            Err(_) if (HEADER_BYTES..buffer.len()).any(starts_next) => {
+                Err(corrupt("the batch's length takes in the next batch"))
+            }
+            Err(fault) => self.torn_or_damaged(corrupt(fault)),
+        }
+    }
+
+    fn torn_or_damaged<'a>(&mut self, fault: Error) -> Result<Next<'a>, Error> {
         if self.is_rest_blank()? { Ok(Next::Torn(fault)) } else { Err(fault) }
     }
 

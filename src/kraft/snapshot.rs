@@ -7,7 +7,6 @@ use super::image::Image;
 use super::{MAX_BATCH_BYTES, corrupt, located};
 use crate::Error;
 use crate::records::{Batch, BatchFault, BatchHeader, HEADER_BYTES};
-use crate::wire::metadata_record::MetadataRecord;
 
 const HEADER: i16 = 3;
 const FOOTER: i16 = 4;
@@ -72,16 +71,15 @@ impl SnapshotLoader {
             return Err(corrupt("a batch follows the snapshot's footer"));
         }
         let payload = batch.payload(MAX_BATCH_BYTES).map_err(corrupt)?;
-        for record in batch.records(&payload) {
-            let record = record.map_err(corrupt)?;
-            let value = record.value.unwrap_or_default();
-            if batch.header.is_control() {
-                self.note_control(record.key.unwrap_or_default(), value);
-            } else if self.timestamp.is_some() {
-                self.image.apply(MetadataRecord::decode(value, &mut self.unknown)?)?;
-            } else {
-                return Err(corrupt("the snapshot doesn't start with its header"));
+        if batch.header.is_control() {
+            for record in batch.records(&payload) {
+                let record = record.map_err(corrupt)?;
+                self.note_control(record.key.unwrap_or_default(), record.value.unwrap_or_default());
             }
+        } else if self.timestamp.is_some() {
+            self.image.apply_all(batch.records(&payload), &mut self.unknown)?;
+        } else {
+            return Err(corrupt("the snapshot doesn't start with its header"));
         }
         self.position += bytes.len() as u64;
         Ok(())

@@ -82,6 +82,11 @@ impl Push<'_> {
         self.draft.reserve(topics);
     }
 
+    /// For a change that no snapshot shows, so that subscribers look.
+    pub(crate) fn make_version(&mut self) {
+        self.is_changed = true;
+    }
+
     pub(crate) fn published_names(&self) -> impl Iterator<Item = &str> {
         self.draft.cluster.topics().map(Topic::name)
     }

@@ -26,9 +26,11 @@ pub(crate) use compressing::{Codec, Compressor};
 pub(crate) use header::BatchHeader;
 #[cfg(any(feature = "embedded", feature = "kraft", feature = "producer", test))]
 pub(crate) use header::HEADER_BYTES;
+#[cfg(feature = "consumer")]
+pub(crate) use legacy::upgrade;
+#[cfg(any(feature = "consumer", feature = "kraft"))]
+pub(crate) use record::Records;
 #[cfg(feature = "producer")]
 pub(crate) use splitting::split_records;
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "kraft"))]
 pub(crate) use {batch::Batch, fault::BatchFault, record::RawRecord};
-#[cfg(feature = "consumer")]
-pub(crate) use {legacy::upgrade, record::Records};

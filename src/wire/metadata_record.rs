@@ -114,6 +114,48 @@ impl<'a> MetadataRecord<'a> {
     }
 }
 
+/// The replication factor of a partition's record; of any other, some number.
+#[inline(always)]
+pub(crate) fn factor_if_partition(value: &[u8]) -> u8 {
+    value.get(23).map_or(0, |count| count.wrapping_sub(1))
+}
+
+/// Nearly all of a snapshot is such records: `N` replicas, as many in sync, their directories, no move and no tag. `None` for
+/// any other, which [`MetadataRecord::decode`] reads. Here every length is a constant.
+#[inline(always)]
+pub(crate) fn usual_partition<const N: usize>(value: &[u8]) -> Option<(PartitionKey, PartitionState<'_>)> {
+    if value.len() != 41 + 24 * N {
+        return None;
+    }
+    let (head, rest) = value.split_first_chunk::<24>()?;
+    let (replicas, rest) = rest.split_at(4 * N);
+    let (isr_count, rest) = rest.split_first()?;
+    let (isr, rest) = rest.split_at(4 * N);
+    let (middle, rest) = rest.split_first_chunk::<15>()?;
+    let (directories, tags) = rest.split_at(16 * N);
+    let has_layout = matches!(head[..3], [1, 3, 1 | 2])
+        && [head[23], *isr_count, middle[14]] == [N as u8 + 1; 3]
+        && middle[..2] == [1, 1]
+        && tags == [0];
+    let number_at = |bytes: &[u8]| bytes.first_chunk().map(|it| i32::from_be_bytes(*it));
+    let key = PartitionKey {
+        number: number_at(&head[3..])?.try_into().ok()?,
+        topic: TopicId::from_bytes(*head[7..].first_chunk()?)?,
+    };
+    let leadership = Leadership { leader: number_at(&middle[2..])?, epoch: number_at(&middle[6..])? };
+    has_layout.then(|| {
+        (
+            key,
+            PartitionState {
+                leadership,
+                replicas: replicas.as_chunks().0,
+                isr: isr.as_chunks().0,
+                directories: directories.as_chunks().0,
+            },
+        )
+    })
+}
+
 #[cold]
 fn too_new(what: std::fmt::Arguments<'_>) -> Error {
     let message = format!("a metadata record has {what}; kmeta reads those of Kafka 3.3 to 4.4");

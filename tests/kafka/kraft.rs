@@ -133,8 +133,8 @@ fn observers_and_files_equal_the_brokers_after_each_step_of_a_history() {
     let setting = (ConfigResource::topic(name), ConfigChanges::new().set("retention.ms", "123456"));
     admin.alter_configs([setting], PATIENCE).unwrap().into_result().unwrap();
     late.metadata().refresh(PATIENCE).unwrap();
-    assert_eq!(late.topic_config(name)["retention.ms"], "123456");
-    assert!(late.features()["metadata.version"] > 0 && late.stats().snapshots_loaded() > 0);
+    assert_eq!(late.topic_config(name).unwrap()["retention.ms"], "123456");
+    assert!(late.features().unwrap()["metadata.version"] > 0 && late.stats().snapshots_loaded() > 0);
     admin.delete_topics(topics.into_iter().map(|(name, _)| name), PATIENCE).unwrap().into_result().unwrap();
 }
 

@@ -75,7 +75,7 @@ fn a_wrong_call_names_its_cause() {
         ("describe -t missing", 1, "UNKNOWN_TOPIC_OR_PARTITION"),
         ("describe --compare", 2, "cannot be used with"),
         ("route -t t k --controllers 127.0.0.1:1", 2, "cannot be used with"),
-        ("describe --at 1767237120000", 0, "the log ends before offset"),
+        ("describe --at 1767237120000", 1, "the log ends at offset 11"),
     ] {
         let (code, _, stderr) = on_files(&node, args);
         assert!(code == expected && stderr.contains(cause), "{args}: {code}, {stderr}");
@@ -102,6 +102,17 @@ fn a_quorum_is_watched_and_a_broker_that_lags_it_is_named() {
     let broker = FakeBroker::start();
     broker.state().world = Reply { brokers: vec![broker.listed_as(1)], ..model::reply([]) };
     let compare = format!("describe --compare --controllers {controllers} -b {}", broker.address);
+    assert!(attempt(&mut command(&compare)).2.contains("name that with --listener"));
+
+    let mut state = quorum.state();
+    state.log.add(&[
+        fence(2, true),
+        fence(3, true),
+        register_at(1, "127.0.0.1", broker.address.port(), &["A"], 3),
+        fence(1, false),
+    ]);
+    state.commit();
+    drop(state);
     let (_, stdout, stderr) = attempt(&mut command(&compare));
     assert!(
         stdout.contains("from 1: absent") && stdout.ends_with("These lag the log: 1.\n"),

@@ -33,6 +33,7 @@ pub struct State {
     pub error: i16,
     /// The offset of the last Fetch that the leader has taken.
     pub fetched_to: i64,
+    pub dead: Option<i32>,
     newest_fetch: i16,
     ports: [u16; 3],
 }
@@ -54,6 +55,7 @@ impl Quorum {
             lost_chunks: 0,
             error: 0,
             fetched_to: 0,
+            dead: None,
             newest_fetch,
             ports,
         };
@@ -95,6 +97,7 @@ fn serve(id: i32, mut stream: TcpStream, state: &Weak<Mutex<State>>) -> io::Resu
         let Some(state) = state.upgrade() else { return Ok(()) };
         let mut state = state.lock().unwrap();
         match key {
+            _ if state.dead == Some(id) => return Ok(()),
             1 => state
                 .fetch(id, &FetchRequest::decode(frame, version).unwrap(), version)
                 .encode(&mut out, version),
@@ -104,6 +107,7 @@ fn serve(id: i32, mut stream: TcpStream, state: &Weak<Mutex<State>>) -> io::Resu
             60 => DescribeClusterResponse::default()
                 .with_cluster_id(state.cluster_id.into())
                 .encode(&mut out, version),
+            _ if version > 4 => state.versions().with_error_code(35).encode(&mut out, 0),
             _ => state.versions().encode(&mut out, version),
         }
         .unwrap();

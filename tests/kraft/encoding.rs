@@ -38,14 +38,18 @@ pub fn record(record_type: u8, version: u8, fields: &[&[u8]], tags: &[(u8, Vec<u
 
 /// The one that a broker's replicas are in, unless a test says otherwise.
 pub fn directory(broker: i32) -> u128 {
-    1000 + broker as u128
+    fastrand::Rng::with_seed(broker as u64).u128(10_000..)
 }
 
 /// Fenced, with its id as its epoch and a spare directory. The listeners' ports count up from 9000 + 10 × id.
 pub fn register(id: i32, listeners: &[&str], version: u8) -> Value {
-    let numbered = Vec::from_iter(listeners.iter().zip(9000 + 10 * id as u16..));
+    register_at(id, "host", 9000 + 10 * id as u16, listeners, version)
+}
+
+pub fn register_at(id: i32, host: &str, first_port: u16, listeners: &[&str], version: u8) -> Value {
+    let numbered = Vec::from_iter(listeners.iter().zip(first_port..));
     let endpoints = array(&numbered, |(name, port)| {
-        [&text(name)[..], &text("host"), &port.to_be_bytes(), &[0; 3]].concat()
+        [&text(name)[..], &text(host), &port.to_be_bytes(), &[0; 3]].concat()
     });
     let features = array(&["metadata.version"], |name| [&text(name)[..], &[0, 1, 0, 30, 0]].concat());
     let since = |first: u8| &[0][..usize::from(version >= first)];

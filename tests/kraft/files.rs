@@ -140,6 +140,22 @@ fn damage_is_an_error_that_names_file_and_offset_unless_it_can_be_done_without()
 }
 
 #[test]
+fn a_wrong_length_a_wrong_offset_or_a_missing_segment_does_not_pass_for_the_end() {
+    for (position, value, cause) in [(10, 1, "takes in the next batch"), (7, 2, "starts at 2, and not at 10")]
+    {
+        let node = Node::new();
+        edit(node.segment(10), |bytes| bytes[position] = value);
+        let outcome = node.at(LogPoint::End);
+        assert!(outcome.starts_with("error: ") && outcome.contains(cause), "{outcome}");
+    }
+    let node = Node::new();
+    fs::write(node.segment(0), Log::usual().bytes_from(0)).unwrap();
+    fs::write(node.segment(10), "").unwrap();
+    assert!(node.at(LogPoint::Timestamp(8000)).ends_with("missing, from offset 9 on"));
+    assert_eq!(node.at(LogPoint::End), "2/1 123 123");
+}
+
+#[test]
 fn a_folder_without_a_log_is_named() {
     let folder = tempdir().unwrap();
     assert!(LogReader::open(folder.path(), None).unwrap_err().to_string().contains("has no metadata log"));

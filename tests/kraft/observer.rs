@@ -55,12 +55,37 @@ fn only_what_is_committed_is_applied_and_a_diverged_tail_never_is() {
 }
 
 #[test]
+fn it_goes_from_leader_to_leader_when_its_only_seed_has_gone() {
+    let quorum = Quorum::start(18);
+    let observer = observe(&quorum, 1);
+    refreshed(&observer);
+    quorum.state().dead = Some(1);
+    quorum.state().elect(2);
+    refreshed(&observer);
+    assert_eq!(observer.stats().leader_id(), Some(2.into()));
+}
+
+#[test]
+fn an_answer_without_one_whole_batch_is_a_failure() {
+    let quorum = Quorum::start(18);
+    quorum.state().log.batches[0].bytes[9] = 1;
+    let observer = observe(&quorum, 3);
+    eventually("it says so", || {
+        observer
+            .metadata()
+            .last_failure()
+            .is_some_and(|it| it.to_string().contains("offset 0: the batch is cut off"))
+    });
+}
+
+#[test]
 fn nothing_is_published_before_it_has_reached_a_high_watermark() {
     let quorum = Quorum::start(18);
     quorum.state().high_watermark = 100;
     let observer = observe(&quorum, 3);
     eventually("it has applied the log", || observer.stats().lag() == Some(91));
     assert!(observer.metadata().snapshot().is_bootstrap() && observer.stats().staleness().is_none());
+    assert_eq!(observer.topic_config("t"), None);
     quorum.state().commit();
     observer.metadata().await_topic("t", PATIENCE).unwrap();
 }
@@ -84,7 +109,7 @@ fn a_pruned_log_brings_a_snapshot_even_if_that_is_lost_part_way() {
     assert_eq!(refreshed(&observer), "1/1 21 21");
     assert_eq!(handle.route(b"k").unwrap().leader_id(), Some(1.into()));
     assert_eq!((observer.stats().snapshots_loaded(), quorum.state().lost_chunks), (1, 0));
-    assert_eq!((&*observer.topic_config("t")["k"], observer.features()["f"]), ("v", 3));
+    assert_eq!((&*observer.topic_config("t").unwrap()["k"], observer.features().unwrap()["f"]), ("v", 3));
 }
 
 #[test]
@@ -119,7 +144,10 @@ fn a_refusal_that_waiting_cannot_cure_ends_a_wait_until_it_is_lifted() {
 
 #[test]
 fn another_cluster_is_refused_unless_it_is_to_be_adopted() {
-    for (version, adopts) in [(13, false), (13, true), (18, false), (18, true)] {
+    // It shows by its id, or without one by its log or by its epoch.
+    for (version, epoch, adopts) in
+        [(18, 1), (13, 1), (13, 0)].into_iter().flat_map(|(a, b)| [(a, b, false), (a, b, true)])
+    {
         let quorum = Quorum::start(version);
         let observer =
             Observer::connect(Config::new(quorum.addresses(3)).metadata_adopt_new_cluster(adopts), None)
@@ -127,7 +155,7 @@ fn another_cluster_is_refused_unless_it_is_to_be_adopted() {
         refreshed(&observer);
         let mut state = quorum.state();
         state.cluster_id = "two";
-        state.log = Log { epoch: 1, ..Log::default() };
+        state.log = Log { epoch, ..Log::default() };
         state.log.add(&brokers(1));
         state.commit();
         drop(state);

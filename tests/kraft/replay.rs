@@ -57,7 +57,7 @@ fn replicas_are_offline_with_their_broker_their_listener_or_their_directory() {
     let mut rig = Rig::on(Some("b"));
     assert_eq!(rig.ports(), [9011, 9021, 9031]);
     assert_eq!(rig.add(&[fence(3, true)]), "1/0 123 123 3, 2/0 231 231 3");
-    assert_eq!(rig.add(&[of_broker(8, 0, 3, &[]), of_broker(7, 0, 2, &[])]), "1/0 123 123 2, -1/0 231 231 2");
+    assert_eq!(rig.add(&[of_broker(8, 0, 3, &[]), of_broker(7, 0, 2, &[])]), "1/0 123 123 2, 2/0 231 231 2");
     assert_eq!(rig.add(&[register(2, &["A"], 4), fence(2, false)]), "1/0 123 123 2, -1/0 231 231 2 !72");
     assert_eq!(rig.add(&[of_broker(1, 0, 2, &[])]), "1/0 123 123 2, -1/0 231 231 2 !5");
     assert_eq!(rig.ports(), [9011, 9031]);
@@ -65,6 +65,16 @@ fn replicas_are_offline_with_their_broker_their_listener_or_their_directory() {
     assert_eq!(rig.add(&[of_broker(17, 2, 3, &[(2, uuids(&[5000]))])]), "1/0 123 123 3, 2/0 231 231 3");
     // Unassigned, lost, and the one that still works.
     assert_eq!(rig.add(&[change(1, 0, &[(8, uuids(&[1, 2, 5000]))])]), "1/0 123 123 2, 2/0 231 231 3");
+}
+
+#[test]
+fn the_default_listener_stays_until_no_live_broker_has_it() {
+    let mut rig = Rig::new();
+    for (id, expected) in [(1, "A"), (2, "A"), (3, "C")] {
+        rig.add(&[register(id, &["C", "B"], 3), fence(id, false)]);
+        assert_eq!(rig.replay.listener(), Some(expected));
+    }
+    assert_eq!(rig.add(&[bare(20)]), USUAL);
 }
 
 #[test]
@@ -99,9 +109,9 @@ fn a_name_is_removed_and_reused_in_one_batch_without_its_settings() {
         config(2, "t", "segment.ms", Some("2")),
         config(2, "t", "segment.ms", None),
     ]);
-    assert_eq!(rig.replay.topic_config("t"), [("retention.ms".into(), "1".into())].into());
+    assert_eq!(rig.replay.topic_config("t").unwrap(), [("retention.ms".into(), "1".into())].into());
     assert_eq!(rig.add(&[remove_topic(1), topic(2, "t"), partition(2, 0, &[3])]), "3/0 3 3");
-    assert_eq!(rig.replay.topic_config("t"), [].into());
+    assert_eq!(["t", "u"].map(|name| rig.replay.topic_config(name)), [Some([].into()), None]);
 
     let handle = rig.replay.metadata().track("t").unwrap();
     assert_eq!(rig.add(&[remove_topic(2)]), "!3");
@@ -139,8 +149,8 @@ fn features_are_kept_secrets_are_not_and_the_unknown_is_counted() {
         config(4, "t", "ssl.key.password", Some("s3cret")),
     ]);
     rig.add(&[record(11, 0, &[b"s3cret"], &[]), record(99, 7, &[b"?"], &[]), change(1, 0, &[(50, vec![1])])]);
-    assert_eq!(rig.replay.features(), [("b".into(), 2)].into());
-    assert_eq!((rig.replay.topic_config("t"), rig.replay.unknown_count()), ([].into(), 2));
+    assert_eq!(rig.replay.features().unwrap(), [("b".into(), 2)].into());
+    assert_eq!((rig.replay.topic_config("t").unwrap(), rig.replay.unknown_count()), ([].into(), 2));
     let error = rig
         .replay
         .apply(&rig.log.add(&[[config(4, "1", "password", Some("s3cret")), vec![0]].concat()]))
@@ -206,6 +216,31 @@ fn a_snapshot_replaces_everything_in_any_chunks_but_only_if_it_is_whole() {
 }
 
 #[test]
+fn a_snapshots_fast_path_takes_and_refuses_what_the_general_one_does() {
+    for factor in 1..=5 {
+        let replicas = &[3, 1, 2, 5, 4][..factor];
+        let usual = partition(1, 1, replicas);
+        let damaged = (0..usual.len()).flat_map(|at| [1, 0x80].map(|bit| (at, bit)));
+        for (at, bit) in damaged.chain([(0, 0)]) {
+            let mut odd = usual.clone();
+            odd[at] ^= bit;
+            let values =
+                [brokers(5), vec![topic(1, "t"), partition(1, 0, replicas), odd, partition(1, 2, replicas)]]
+                    .concat();
+            let [mut loaded, mut applied] = [(); 2].map(|()| Replay::new(None));
+            let is_loaded = loaded.load_snapshot(0, &snapshot(0, &values, 100)[..]).is_ok();
+            let is_applied = applied.apply(&Log::default().add(&values)).is_ok();
+            let [loaded, applied] = [loaded, applied].map(|it| it.metadata().snapshot());
+            assert!(
+                is_loaded == is_applied && loaded.changes_since(&applied).is_empty(),
+                "{factor}, byte {at}"
+            );
+            assert!(bit != 0 || loaded.topic("t").unwrap().available_partitions() == [0, 1, 2]);
+        }
+    }
+}
+
+#[test]
 fn a_gap_in_the_partitions_numbers_leaves_no_routes_and_takes_no_room() {
     assert_eq!(Rig::new().add(&[partition(1, i32::MAX, &[1])]), "!5");
 }
@@ -251,6 +286,9 @@ fn any_history_gives_by_deltas_what_it_gives_at_once_and_a_cache_answers_the_sam
         let answered = Cluster::decode(&answer, 12).unwrap();
         // A cache gives an error for a leader that isn't live, where KRaft names the leader.
         let mut differences = answered.changes_since(&expected);
+        let is_live = |id: &Option<kmeta::NodeId>| id.is_some_and(|id| expected.node(id).is_some());
+        differences
+            .retain(|it| !matches!(it, Change::LeaderChanged { from, to: None, .. } if !is_live(from)));
         differences.retain(|it| !matches!(it, Change::PartitionErrorChanged { partition, .. } if partition.leader().is_none()));
         assert!(differences.is_empty(), "seed {seed}: {differences:?}");
         assert!(cache.view().cluster().changes_since(&expected).is_empty(), "seed {seed}");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::thread;
 
-use kmeta::{Cluster, Partition, Topic};
+use kmeta::{Cluster, Error, Node, Partition, QueryResponse, Topic};
 use serde_json::{Value, json};
 
 use crate::args::Describe;
@@ -24,6 +24,38 @@ struct Disagreement {
     views: BTreeMap<String, Vec<i32>>,
 }
 
+/// On a log that keeps changing, a broker may be ahead of what was last seen of it.
+const ATTEMPTS: usize = 3;
+
+/// All at once, so that the views are from the same moment and a dead broker delays no other.
+fn ask_all(asker: &Asker, brokers: &[&Node]) -> Vec<Result<QueryResponse, Error>> {
+    thread::scope(|scope| {
+        let asking: Vec<_> = brokers.iter().map(|broker| scope.spawn(|| asker.ask(broker))).collect();
+        asking
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+/// The seed's brokers, and any others that the log has.
+fn all_brokers<'a>(cluster: &'a Cluster, logged: Option<&'a Cluster>) -> Result<Vec<&'a Node>, Failure> {
+    let logged = logged.map_or(&[][..], Cluster::nodes);
+    let (shared, unknown): (Vec<_>, Vec<_>) =
+        logged.iter().partition(|node| cluster.node(node.id()).is_some());
+    if !shared.is_empty()
+        && shared.iter().all(|node| cluster.node(node.id()).map(Node::address) != Some(node.address()))
+    {
+        return Err(Failure::Failed(format!(
+            "the log has {}, but -b is on another listener; name that with --listener",
+            shared[0]
+        )));
+    }
+    let mut brokers = Vec::from_iter(cluster.nodes().iter().chain(unknown));
+    brokers.sort_by_key(|node| node.id());
+    Ok(brokers)
+}
+
 pub fn run(
     asker: &Asker,
     cluster: &Cluster,
@@ -31,15 +63,19 @@ pub fn run(
     args: &Describe,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let logged = log.map(|log| log.metadata().snapshot());
-    // All at once, so that the views are from the same moment and a dead broker delays no other.
-    let outcomes: Vec<_> = thread::scope(|scope| {
-        let asking: Vec<_> = cluster.nodes().iter().map(|broker| scope.spawn(|| asker.ask(broker))).collect();
-        asking
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
+    let mut attempts = 1..;
+    let (logged, outcomes) = loop {
+        let logged = log.map(|log| log.metadata().snapshot());
+        let outcomes = ask_all(asker, &all_brokers(cluster, logged.as_deref())?);
+        let newest = log.map(|log| log.metadata().refresh(args.source.connect.timeout)).transpose()?;
+        if newest == logged.as_ref().map(|cluster| cluster.version()) {
+            break (logged, outcomes);
+        }
+        if attempts.next() == Some(ATTEMPTS) || outcomes.iter().any(Result::is_err) {
+            note("the log keeps changing, so a broker that seems to lag may be ahead");
+            break (logged, outcomes);
+        }
+    };
     let responses: Vec<_> = outcomes.iter().flatten().collect();
     let mut views =
         Vec::from_iter(responses.iter().map(|response| (response.broker().id().get(), response.cluster())));
@@ -55,11 +91,6 @@ pub fn run(
         json::write_line(out, &report)?;
     } else {
         write_text(out, &answered, &disagreements, lagging.as_ref())?;
-    }
-    if !disagreements.is_empty()
-        && log.map(|log| log.metadata().version()) != logged.map(|cluster| cluster.version())
-    {
-        note("the log has changed meanwhile, so a broker may be ahead of what is shown of it");
     }
 
     let mut problems: Vec<_> =

@@ -97,7 +97,10 @@ impl Kraft {
         let replay = reader.replay();
         match self.at {
             Some(LogPoint::Offset(offset)) if offset >= replay.next_offset() => {
-                warn(format_args!("the log ends before offset {offset}"))
+                return Err(Failure::Failed(format!(
+                    "the log ends at offset {}, before {offset}",
+                    replay.next_offset() - 1
+                )));
             }
             Some(LogPoint::Timestamp(at)) if replay.timestamp().is_none() => {
                 warn(format_args!("the log starts after {}", time(at)))

@@ -23,7 +23,7 @@ const MAX_BYTES: i32 = 8 << 20;
 const FIRST_WITH_PROMPT_WATERMARK: i16 = 18;
 
 enum Setback {
-    /// The search has moved on to whom it was told of.
+    /// The search is at whom to ask next.
     Redirected(Error),
     Failed(Error),
     /// No controller would send other records.
@@ -87,7 +87,7 @@ impl<'a> Follower<'a> {
                 }
                 Err(Setback::Redirected(error)) => error,
                 Err(Setback::Failed(error)) => {
-                    self.search.try_next_seed();
+                    self.search.try_next();
                     error
                 }
             };
@@ -150,12 +150,19 @@ impl<'a> Follower<'a> {
         check(response.error)?;
         let partition =
             response.topics.into_iter().flat_map(|topic| topic.partitions).next().ok_or_else(no_partition)?;
+        self.search.note_epoch(&partition.current_leader);
+        if self.cluster_id == Some(None) && self.search.has_epoch_fallen() {
+            return self.meet_other_cluster("its epoch is lower");
+        }
         if let Err(error) = check(partition.error) {
             self.search.redirect(&partition.current_leader, &response.endpoints);
             return Err(Setback::Redirected(error));
         }
         if self.cluster_id.is_none() {
             self.learn_cluster_id().await?;
+        }
+        if (0..self.shared.replay.lock().next_offset()).contains(&partition.snapshot.end_offset) {
+            return self.meet_other_cluster("its snapshot lacks what was committed");
         }
         if partition.snapshot.end_offset >= 0 {
             return self.load_snapshot(partition.snapshot).await;
@@ -172,7 +179,10 @@ impl<'a> Follower<'a> {
     }
 
     fn take_records(&mut self, partition: FetchedPartition, ticket: u64) -> Result<(), Setback> {
-        self.tail.extend(partition.records)?;
+        let is_refused = self.tail.is_full() && !partition.records.is_empty();
+        if !is_refused {
+            self.tail.extend(partition.records)?;
+        }
         self.high_watermark = partition.high_watermark;
         let mut replay = self.shared.replay.lock();
         let before = replay.next_offset();
@@ -205,6 +215,12 @@ impl<'a> Follower<'a> {
         }
         if is_current && mem::replace(&mut self.served_ticket, ticket) < ticket {
             self.metadata.serve(ticket);
+        }
+        if is_refused && next_offset == before {
+            return Err(Setback::Redirected(Error::new(
+                ErrorKind::Broker,
+                "over 64 MiB of the metadata log are uncommitted",
+            )));
         }
         Ok(())
     }

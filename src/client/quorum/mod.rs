@@ -75,14 +75,19 @@ impl Observer {
         self.shared.stats.lock().clone()
     }
 
-    /// See [`Replay::topic_config`]. This and the next two wait while batches are being applied.
-    pub fn topic_config(&self, topic: &str) -> BTreeMap<String, String> {
+    /// See [`Replay::topic_config`]. This and the next three wait while batches are being applied.
+    pub fn topic_config(&self, topic: &str) -> Option<BTreeMap<String, String>> {
         self.shared.replay.lock().topic_config(topic)
     }
 
     /// See [`Replay::features`].
-    pub fn features(&self) -> BTreeMap<String, i16> {
+    pub fn features(&self) -> Option<BTreeMap<String, i16>> {
         self.shared.replay.lock().features()
+    }
+
+    /// See [`Replay::listener`].
+    pub fn listener(&self) -> Option<String> {
+        self.shared.replay.lock().listener().map(str::to_owned)
     }
 
     /// See [`Replay::listeners`].

@@ -33,31 +33,30 @@ impl Tail {
         self.held.back().map_or(self.applied, |(last, _)| (last.last_offset() + 1, last.leader_epoch))
     }
 
-    /// An answer may end within a batch.
+    pub(super) fn is_full(&self) -> bool {
+        self.held.iter().map(|(header, _)| header.size).sum::<usize>() > MAX_BATCH_BYTES
+    }
+
+    /// An answer may end within a batch, but not within its first.
     pub(super) fn extend(&mut self, mut records: Bytes) -> Result<(), Error> {
-        let refuse = |offset, problem: &dyn std::fmt::Display| {
-            Err(Error::new(ErrorKind::Malformed, format!("the metadata log at offset {offset}: {problem}")))
-        };
-        if self.held.iter().map(|(header, _)| header.size).sum::<usize>() > MAX_BATCH_BYTES {
-            self.clear();
-            return refuse(self.end().0, &"more than 64 MiB that follow are uncommitted");
-        }
-        loop {
+        let start = self.end().0;
+        while !records.is_empty() {
             let offset = self.end().0;
-            match Batch::parse(&records) {
+            let problem = match Batch::parse(&records) {
                 Ok(Batch { header, .. }) if header.base_offset == offset => {
-                    self.held.push_back((header, records.split_to(header.size)))
+                    self.held.push_back((header, records.split_to(header.size)));
+                    continue;
                 }
-                Ok(Batch { header, .. }) => {
-                    return refuse(
-                        offset,
-                        &format_args!("the batch starts at {} instead", header.base_offset),
-                    );
-                }
-                Err(BatchFault::CutOff) => return Ok(()),
-                Err(fault) => return refuse(offset, &fault),
-            }
+                Ok(Batch { header, .. }) => format!("the batch starts at {} instead", header.base_offset),
+                Err(BatchFault::CutOff) if offset > start => break,
+                Err(fault) => fault.to_string(),
+            };
+            return Err(Error::new(
+                ErrorKind::Malformed,
+                format!("the metadata log at offset {offset}: {problem}"),
+            ));
         }
+        Ok(())
     }
 
     pub(super) fn apply_below(&mut self, high_watermark: i64, replay: &mut Replay) -> Result<(), Error> {

@@ -40,7 +40,10 @@ fn files_are_named_as_kafka_names_them() {
     fill(&logs, &topic, 3);
     logs.close().unwrap();
 
-    assert_eq!(names(folder.path()), [".kafka_cleanshutdown", "my-topic-1-3", POINTS]);
+    assert_eq!(
+        names(folder.path()),
+        [".kafka_cleanshutdown", "log-start-offset-checkpoint", "my-topic-1-3", POINTS]
+    );
     let expected = [
         "00000000000000000000.index",
         "00000000000000000000.log",

@@ -1,6 +1,7 @@
 //! Sequences, producer epochs and leader epochs.
 
 use super::*;
+use crate::broker_side::log::CleanerSettings;
 
 const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
 
@@ -9,6 +10,35 @@ fn sent(id: i64, epoch: i16, sequence: i32) -> Vec<u8> {
     edited(sized(100, 1), |header| {
         (header.producer_id, header.producer_epoch, header.base_sequence) = (id, epoch, sequence)
     })
+}
+
+#[test]
+fn compaction_forgets_neither_a_recent_batch_nor_a_leader_epoch() {
+    let mut fixture = Fixture::new(SETTINGS);
+    let mut keyed = records(&[1], b"v");
+    keyed[0].key = Some(Bytes::from_static(b"k"));
+    let sent = |sequence| {
+        edited(encode(&keyed, Codec::None), |header| {
+            header.producer_id = 7;
+            header.producer_epoch = 0;
+            header.base_sequence = sequence;
+        })
+    };
+    for (sequence, leader_epoch) in (0..).zip([0, 0, 1, 2]) {
+        fixture.leader_epoch = leader_epoch;
+        fixture.append(&sent(sequence)).unwrap();
+    }
+    let settings = CleanerSettings {
+        delete_retention_ms: 0,
+        min_lag_ms: 0,
+        max_lag_ms: i64::MAX,
+        min_dirty_ratio: 0.0,
+        index_interval: 100,
+    };
+    fixture.log.compact_now(&settings, NOW).unwrap();
+    assert_eq!(fixture.append(&sent(1)), Ok(1));
+    fixture.reopen(UNCLEAN);
+    assert_eq!(fixture.log.end_of_epoch(1), (1, 3));
 }
 
 #[test]
