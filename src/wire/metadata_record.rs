@@ -143,17 +143,13 @@ pub(crate) fn usual_partition<const N: usize>(value: &[u8]) -> Option<(Partition
         topic: TopicId::from_bytes(*head[7..].first_chunk()?)?,
     };
     let leadership = Leadership { leader: number_at(&middle[2..])?, epoch: number_at(&middle[6..])? };
-    has_layout.then(|| {
-        (
-            key,
-            PartitionState {
-                leadership,
-                replicas: replicas.as_chunks().0,
-                isr: isr.as_chunks().0,
-                directories: directories.as_chunks().0,
-            },
-        )
-    })
+    let state = PartitionState {
+        leadership,
+        replicas: replicas.as_chunks().0,
+        isr: isr.as_chunks().0,
+        directories: directories.as_chunks().0,
+    };
+    has_layout.then_some((key, state))
 }
 
 #[cold]

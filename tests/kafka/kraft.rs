@@ -92,7 +92,7 @@ fn observers_and_files_equal_the_brokers_after_each_step_of_a_history() {
                     // Each other one has partitions that die with their broker.
                     let topic = NewTopic::new(name)
                         .partitions(*partitions)
-                        .replicas(if topics.len() % 2 == 0 { 1 } else { 3 });
+                        .replicas(if topics.len().is_multiple_of(2) { 1 } else { 3 });
                     admin.create_topics([topic], PATIENCE).unwrap().into_result().unwrap();
                 }
                 "delete" => drop(
@@ -169,16 +169,15 @@ fn a_brokers_listener_is_named_as_the_mistake() {
 fn it_logs_in_to_a_controller_and_needs_only_cluster_action() {
     let _kafka = Kafka::take();
     let [broker_port, controller_port] = [30, 33].map(LoneBroker::port);
-    let properties = format!(
+    let properties =
         "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT
          sasl.mechanism.controller.protocol=PLAIN
          listener.name.controller.sasl.enabled.mechanisms=PLAIN
          listener.name.controller.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
            username=\"node\" password=\"a\" user_node=\"a\" user_watcher=\"b\";
          authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-         super.users=User:node;User:ANONYMOUS"
-    );
-    let broker = LoneBroker::start(30, &properties);
+         super.users=User:node;User:ANONYMOUS";
+    let broker = LoneBroker::start(30, properties);
     let config = Config::new(format!("127.0.0.1:{controller_port}"))
         .security_protocol(kmeta::SecurityProtocol::SaslPlaintext)
         .sasl_mechanism(kmeta::SaslMechanism::Plain)
