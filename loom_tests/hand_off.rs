@@ -159,8 +159,9 @@ fn a_record_never_overtakes_one_that_waits_for_its_topic() {
 #[test]
 fn a_sender_that_finds_no_room_ends_the_lingering_and_gets_what_is_freed() {
     model(|| {
-        // The first record's chunk is too small for the second, and takes all the room.
-        let (producer, mut io) = producer(|config| config.linger(LONG).buffer_memory(1024));
+        // The first record's chunk is too small for the second, and leaves too little for another. It must leave some,
+        // or the sender would stop lingering of its own accord.
+        let (producer, mut io) = producer(|config| config.linger(LONG).buffer_memory(1300));
         let first = producer.send(Record::new("t").partition(0).value(&[0; 300]).timestamp(0)).unwrap();
         let thread = thread::spawn(move || {
             producer.send(Record::new("t").partition(0).value(&[0; 300]).timestamp(0)).unwrap();
