@@ -33,7 +33,10 @@ print("start", result(admin.delete_records([TopicPartition("t", 0, 1)])).low_wat
 topic = ConfigResource(ResourceType.TOPIC, "t", set_config={"retention.ms": "1234567"})
 result(admin.alter_configs([topic]))
 print("retention", result(admin.describe_configs([topic]))["retention.ms"].value)
-print("broker", result(admin.describe_configs([ConfigResource(ResourceType.BROKER, "2")]))["broker.id"].value)
+print(
+    "broker",
+    result(admin.describe_configs([ConfigResource(ResourceType.BROKER, "2")]))["broker.id"].value,
+)
 
 consumer = Consumer({**settings, "group.id": "g", "auto.offset.reset": "earliest"})
 consumer.subscribe(["t"])
@@ -42,7 +45,15 @@ consumer.close()
 result(admin.delete_consumer_groups(["g"]))
 print("groups", len(admin.list_consumer_groups().result(30).valid))
 
-acl = (ResourceType.TOPIC, "t", ResourcePatternType.LITERAL, "User:bob", "*", AclOperation.ALL, AclPermissionType.DENY)
+acl = (
+    ResourceType.TOPIC,
+    "t",
+    ResourcePatternType.LITERAL,
+    "User:bob",
+    "*",
+    AclOperation.ALL,
+    AclPermissionType.DENY,
+)
 result(admin.create_acls([AclBinding(*acl)]))
 print("visible", "t" in admin.list_topics(timeout=30).topics)
 print("deleted", len(result(admin.delete_acls([AclBindingFilter(*acl)]))))
