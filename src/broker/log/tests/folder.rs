@@ -100,7 +100,7 @@ fn a_deleted_topic_leaves_nothing_to_its_successor() {
     logs.close().unwrap();
     let logs = open(&folder);
     logs.delete_topic("t", old.id()).unwrap();
-    assert_eq!(names(folder.path()), [POINTS]);
+    assert_eq!(names(folder.path()), ["log-start-offset-checkpoint", POINTS]);
     fill(&logs, &new, 3);
     assert_eq!(
         (offsets(&logs, &old), offsets(&logs, &new)),
