@@ -185,10 +185,11 @@ fn a_refused_producer_id_fails_what_is_queued_and_is_asked_for_again() {
     for code in [ErrorCode::CLUSTER_AUTHORIZATION_FAILED, ErrorCode::UNKNOWN_SERVER_ERROR] {
         let rig = Rig::new(1, 1);
         let producer = rig.producer(rig.config());
-        rig.inject(Fault::fail_request(Api::InitProducerId, code).times(2));
+        rig.inject(Fault::fail_request(Api::InitProducerId, code));
         let deliveries = [send_to(&producer, "nope", 0, 0), send(&producer, 0, 0)];
         assert_eq!(deliveries.map(failure), [(ErrorKind::Rejected, Some(code)); 2]);
         assert_eq!(failure(send(&producer, 0, 1)), (ErrorKind::Rejected, Some(code)));
+        rig.clear_faults();
         assert_eq!(offset(send(&producer, 0, 2)), 0);
         rig.assert_log(0, [2]);
     }
