@@ -43,6 +43,8 @@ impl SecureBroker {
         fs::create_dir_all(&folder).unwrap();
         let mut broker = Self { folder, first_port: LoneBroker::port(PORTS_ABOVE), process: None };
         broker.make_certificates();
+        // A file that is neither a certificate nor a store.
+        fs::write(broker.folder.join("broker.properties"), broker.properties()).unwrap();
         broker.process = Some(LoneBroker::start(PORTS_ABOVE, &broker.properties()));
 
         for mechanism in ["SCRAM-SHA-256=[iterations=8192,", "SCRAM-SHA-512=["] {
