@@ -36,7 +36,7 @@ fn any_node_creates_expands_and_deletes_topics_but_holds_no_records() {
     let served = client.call(&ApiVersionsRequest::default(), 0).api_keys;
     let mut keys: Vec<_> = served.iter().map(|api| api.api_key).collect();
     keys.sort_unstable();
-    assert_eq!(keys, [3, 6, 18, 19, 20, 32, 37, 43, 44, 60]);
+    assert_eq!(keys, [3, 6, 18, 19, 20, 32, 33, 37, 43, 44, 60]);
     assert!(client.try_call(&produce_one("lost"), 9).is_err());
     assert!(nodes[0].client().try_call(&fetch(0), 12).is_err());
 
