@@ -32,6 +32,8 @@
 //! | `consumer` | `Consumer`, with groups and offsets |
 //! | `admin` | `admin::Admin`: topics, settings, groups, offsets, transactions and ACLs |
 //! | `tls`, `sasl` | those parts of `security.protocol`, for the client and the embedded cluster |
+//! | `oidc`, `msk-iam` | logins with tokens from an OIDC endpoint, and to Amazon MSK |
+//! | `aws-lc-rs` | TLS through aws-lc-rs in place of ring: P-521, and post-quantum key exchange |
 //! | `properties` | settings from `.properties` files |
 //! | `metrics` | `record` on [`Stats`] and the client's other figures, for `metrics` 0.25 |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | those compression codecs |
@@ -119,6 +121,10 @@ pub use kraft::fuzz::fuzz_metadata_log;
 #[cfg(all(fuzzing, feature = "sasl"))]
 #[doc(hidden)]
 pub use client::net::fuzz_sasl;
+
+#[cfg(all(fuzzing, feature = "oidc"))]
+#[doc(hidden)]
+pub use client::net::{fuzz_key_store, fuzz_token_response};
 
 #[cfg(all(fuzzing, feature = "embedded"))]
 #[doc(hidden)]

@@ -1,5 +1,7 @@
 //! `sasl.jaas.config`: `MODULE FLAG name=value ... ;`. It holds a password, so no error quotes from it.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -10,7 +12,27 @@ use super::value::Value;
 pub(crate) struct Jaas {
     pub(super) username: Option<String>,
     pub(super) password: Option<Secret>,
+    pub(super) options: Options,
 }
+
+/// Those for OIDC and MSK IAM. `Debug` shows none.
+#[derive(Clone, Default)]
+pub(super) struct Options(pub(super) BTreeMap<String, String>);
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{} hidden]", self.0.len())
+    }
+}
+
+const OIDC_OPTIONS: &str = "clientId clientSecret scope ssl.protocol ssl.truststore.location \
+    ssl.truststore.password ssl.truststore.certificates ssl.truststore.type";
+const AWS_OPTIONS: &str = "awsProfileName awsRoleArn awsRoleSessionName awsRoleExternalId awsRoleAccessKeyId \
+    awsRoleSecretAccessKey awsRoleSessionToken awsStsRegion awsAddDefaultProviders awsDebugCreds awsMaxRetries \
+    awsMaxBackOffTimeMs";
+/// Java has these. Any other name isn't repeated, since it may be a part of a password.
+const UNSUPPORTED_OPTIONS: [&str; 6] =
+    ["awsShouldUseFips", "awsMskRegionProvider", "ssl.keystore.", "ssl.", "unsecuredLogin", "oauth."];
 
 #[derive(PartialEq)]
 enum Token {
@@ -37,15 +59,21 @@ impl Value for Jaas {
             return Err("expected `required` after the login module".into());
         }
         // By the class's own name, because some distributions move Kafka's packages.
-        match module.rsplit('.').next() {
-            Some("PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule") => {}
+        let (takes_oidc, takes_aws) = match module.rsplit('.').next() {
+            Some("PlainLoginModule" | "ScramLoginModule") => (false, false),
+            Some("OAuthBearerLoginModule") => (true, true),
+            Some("IAMLoginModule") => (false, true),
             Some("Krb5LoginModule") => return Err("GSSAPI (Kerberos) is not supported".into()),
             _ => {
-                return Err(
-                    "only PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule are supported".into(),
-                );
+                let known = "PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and IAMLoginModule";
+                return Err(format!("only {known} are supported"));
             }
-        }
+        };
+        let is_kept = |name: &str| {
+            let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
+            takes_oidc && (is_in(OIDC_OPTIONS) || name.starts_with("extension_"))
+                || takes_aws && is_in(AWS_OPTIONS)
+        };
 
         let mut jaas = Self::default();
         for (number, option) in (1..).zip(options.chunks(3)) {
@@ -60,7 +88,13 @@ impl Value for Jaas {
                 }
                 // These matter only to a broker, or to Kerberos.
                 name if name.starts_with("user_") || ["serviceName", "tokenauth"].contains(&name) => {}
-                _ => return Err(format!("option {number} is not supported; only username and password are")),
+                "awsShouldUseFips" if value != "true" => {}
+                name if is_kept(name) => drop(jaas.options.0.insert(name.into(), value.clone())),
+                name => {
+                    let known = UNSUPPORTED_OPTIONS.iter().find(|known| name.starts_with(**known));
+                    let shown = known.map(|known| format!(" ({known}*)")).unwrap_or_default();
+                    return Err(format!("option {number}{shown} is not supported for this login module"));
+                }
             }
         }
         Ok(jaas)

@@ -16,14 +16,19 @@ const TOPIC_KEYS: &str = "topic.acks topic.request.required.acks topic.request.t
 const LIBRDKAFKA_SETTINGS: &str = "topic.metadata.propagation.max.ms receive.message.max.bytes \
     socket.keepalive.enable socket.nagle.disable broker.address.family client.software.name \
     client.software.version ssl.certificate.location ssl.key.location sasl.username sasl.password \
-    compression.level partitioner enable.auto.offset.store enable.partition.eof";
+    compression.level partitioner enable.auto.offset.store enable.partition.eof \
+    sasl.oauthbearer.method sasl.oauthbearer.extensions sasl.oauthbearer.assertion.private.key.pem \
+    https.ca.location https.ca.pem";
 
 /// kmeta 0.1.0 took these with any value, so one that doesn't fit them is no error.
 const LENIENT_SETTINGS: &str = "send.buffer.bytes receive.buffer.bytes socket.keepalive.enable \
     socket.nagle.disable broker.address.family client.software.name client.software.version \
     compression.level compression.gzip.level compression.lz4.level compression.zstd.level \
     enable.auto.offset.store transaction.timeout.ms group.instance.id group.protocol group.remote.assignor \
-    exclude.internal.topics max.poll.records enable.partition.eof";
+    exclude.internal.topics max.poll.records enable.partition.eof \
+    sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.login.retry.backoff.ms \
+    sasl.login.retry.backoff.max.ms sasl.login.refresh.window.factor sasl.login.refresh.window.jitter \
+    sasl.login.refresh.min.period.seconds sasl.login.refresh.buffer.seconds";
 
 /// A key of kmeta, of Java's clients or of librdkafka.
 #[derive(Clone, Copy)]

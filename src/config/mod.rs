@@ -5,6 +5,8 @@ mod checks;
 mod consuming;
 mod jaas;
 mod keys;
+#[cfg(feature = "sasl")]
+mod logins;
 mod network;
 mod other_keys;
 mod producing;
@@ -19,6 +21,7 @@ mod settings;
 #[cfg(feature = "client")]
 mod sharing;
 mod special_values;
+mod tokens;
 mod unknown_keys;
 mod value;
 mod warnings;
@@ -29,16 +32,17 @@ use std::sync::Arc;
 use crate::time::Backoff;
 use by_key::{Given, Warning};
 pub use consuming::{GroupProtocol, IsolationLevel, OffsetReset};
+#[cfg(feature = "sasl")]
+pub(crate) use logins::Credentials;
 pub(crate) use producing::PartitionerScheme;
 pub use producing::{Acks, Compression};
 use providers::Providers;
 pub(crate) use secret::Secret;
-#[cfg(feature = "sasl")]
-pub(crate) use security::Credentials;
-use security::TokenProvider;
 pub use security::{OAuthToken, SaslMechanism, SecurityProtocol, TlsVersions};
+pub(crate) use security::{TlsProvider, TokenProvider};
 pub(crate) use seeds::parse_seeds;
 pub use settings::Config;
+pub(crate) use tokens::{Grant, JwtAlgorithm};
 
 /// Of a properties file, or one that a config provider reads. Above a whole bundle of certificates.
 const MAX_FILE_BYTES: usize = 4 << 20;

@@ -48,16 +48,24 @@ const JAVA: &[(&str, Unused)] = &[
     ),
     ("share.acknowledgement.mode share.acquire.mode", NoEffect),
     ("auto.register.schemas use.latest.version specific.avro.reader", NoEffect),
-    ("sasl.login.connect.timeout.ms sasl.login.read.timeout.ms ssl.client.auth", NoEffect),
+    // Only a broker checks a client's certificate or token.
+    (
+        "ssl.client.auth sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.allow.unverified.issuer \
+         sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.expected.audience sasl.oauthbearer.expected.issuer \
+         sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name",
+        NoEffect,
+    ),
+    (
+        "sasl.oauthbearer.jwt.validator.class",
+        Only(&[
+            "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator",
+            "org.apache.kafka.common.security.oauthbearer.ClientJwtValidator",
+        ]),
+    ),
     // A store's format is told from its contents.
-    ("ssl.truststore.type ssl.keystore.type", Only(&["PEM", "PKCS12", "JKS"])),
+    ("ssl.truststore.type ssl.keystore.type", Only(&["PEM", "PKCS12", "JKS", "JCEKS"])),
     ("ssl.protocol", Only(&["TLS", "TLSv1.2", "TLSv1.3", "SSL"])),
     ("ssl.keymanager.algorithm ssl.trustmanager.algorithm", Only(&["SunX509", "PKIX"])),
-    (
-        "sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.allow.unverified.issuer \
-         sasl.oauthbearer.header.urlencode sasl.oauthbearer.assertion.claim.jti.include",
-        Only(&["false"]),
-    ),
 ];
 
 /// Keys that only librdkafka has.
@@ -80,10 +88,6 @@ const LIBRDKAFKA: &[(&str, Unused)] = &[
     (
         "topic.metadata.refresh.sparse",
         WarnUnless("true", "kmeta asks only for the topics in use, unless metadata.all.topics is set"),
-    ),
-    (
-        "https.ca.location https.ca.pem",
-        WarnUnless("", "kmeta calls no token endpoint; tokens come from Config::oauth_token_provider"),
     ),
     ("batch.num.messages", Warn("kmeta bounds a batch only in bytes, by batch.size")),
     (
@@ -140,7 +144,6 @@ const LIBRDKAFKA: &[(&str, Unused)] = &[
     ("sasl.kerberos.keytab sasl.kerberos.principal", NoEffect),
     ("enable.ssl.certificate.verification", Only(&["true"])),
     ("enable.sasl.oauthbearer.unsecure.jwt", Only(&["false"])),
-    ("sasl.oauthbearer.method", Only(&["default"])),
     ("sasl.oauthbearer.metadata.authentication.type", Only(&["none"])),
     ("ssl.ca.certificate.stores", Only(&["Root"])),
     ("ssl.engine.id", Only(&["dynamic"])),
@@ -149,7 +152,7 @@ const LIBRDKAFKA: &[(&str, Unused)] = &[
 /// Keys that start so are for what stands around a client, such as serializers, the schema registry and
 /// Kafka Streams, or they tune what is refused or warned of under another key.
 const NO_EFFECT_PREFIXES: &str = "key. value. schema. basic.auth. bearer.auth. application. default. log. share. \
-    confluent.monitoring. metrics. sasl.kerberos. sasl.login.refresh. sasl.login.retry.";
+    confluent.monitoring. metrics. sasl.kerberos. sasl.login.refresh. sasl.login.retry. sasl.oauthbearer.jwks.";
 
 /// The key, what becomes of it, and whether only librdkafka has it.
 pub(super) fn find(key: &str) -> Option<(&'static str, Unused, bool)> {

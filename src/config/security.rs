@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::secret::Secret;
 use super::seeds::implied_protocol;
+use super::tokens::OAuthMethod;
 use super::value::{Value, one_of};
 use super::{Config, Hook};
 use crate::Error;
@@ -57,8 +58,10 @@ pub enum SaslMechanism {
     ScramSha256,
     /// SCRAM with SHA-512.
     ScramSha512,
-    /// Sends a token from [`Config::oauth_token_provider`].
+    /// Sends a token from [`Config::oauth_token_provider`], from an OIDC endpoint, or for Amazon MSK.
     OAuthBearer,
+    /// Amazon MSK's own mechanism, with the usual AWS credentials. It needs the feature `msk-iam`.
+    AwsMskIam,
 }
 
 impl fmt::Display for SaslMechanism {
@@ -67,11 +70,12 @@ impl fmt::Display for SaslMechanism {
     }
 }
 
-const MECHANISMS: [(&str, SaslMechanism); 4] = [
+const MECHANISMS: [(&str, SaslMechanism); 5] = [
     ("PLAIN", SaslMechanism::Plain),
     ("SCRAM-SHA-256", SaslMechanism::ScramSha256),
     ("SCRAM-SHA-512", SaslMechanism::ScramSha512),
     ("OAUTHBEARER", SaslMechanism::OAuthBearer),
+    ("AWS_MSK_IAM", SaslMechanism::AwsMskIam),
 ];
 
 impl Value for SaslMechanism {
@@ -104,6 +108,19 @@ impl Value for TlsVersions {
     }
 }
 
+/// Whose cryptography rustls uses.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum TlsProvider {
+    Ring,
+    AwsLcRs,
+}
+
+impl Value for TlsProvider {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("ring", Self::Ring), ("aws-lc-rs", Self::AwsLcRs)])
+    }
+}
+
 /// A bearer token for SASL OAUTHBEARER. `Debug` doesn't show it.
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "sasl"), expect(dead_code))]
@@ -129,14 +146,6 @@ impl OAuthToken {
 
 pub(crate) type TokenProvider =
     dyn Fn() -> Result<OAuthToken, Box<dyn std::error::Error + Send + Sync>> + Send + Sync;
-
-/// What to authenticate with.
-#[derive(Clone, Debug)]
-#[cfg(feature = "sasl")]
-pub(crate) enum Credentials {
-    Password { mechanism: SaslMechanism, username: String, password: Secret },
-    Token(Hook<TokenProvider>),
-}
 
 impl Config {
     /// Gives the tokens for SASL OAUTHBEARER. It is called for each authentication, on a thread where
@@ -192,34 +201,6 @@ impl Config {
         }
     }
 
-    /// `None` if the protocol has no SASL.
-    #[cfg(feature = "sasl")]
-    pub(crate) fn credentials(&self) -> Result<Option<Credentials>, Error> {
-        if !self.protocol()?.uses_sasl() {
-            return Ok(None);
-        }
-        let key = self.key("sasl.mechanism");
-        let unset = format!("{key}: GSSAPI (Kerberos), which is also its default, is not supported");
-        let mechanism = self.sasl_mechanism.ok_or_else(|| Error::invalid_input(unset))?;
-        if mechanism == SaslMechanism::OAuthBearer {
-            let missing = format!(
-                "{key}: OAUTHBEARER needs a token provider, which only Config::oauth_token_provider can set"
-            );
-            return Ok(Some(Credentials::Token(
-                self.extras.token_provider.clone().ok_or_else(|| Error::invalid_input(missing))?,
-            )));
-        }
-        let super::jaas::Jaas { username, password } = self.sasl_jaas_config.clone().unwrap_or_default();
-        let username = agreed("sasl.username", mechanism, self.sasl_username.clone(), username)?;
-        let password = agreed("sasl.password", mechanism, self.sasl_password.clone(), password)?;
-        if username.contains('\0') || password.0.contains('\0') {
-            return Err(Error::invalid_input(
-                "sasl.username, sasl.password: SASL can't carry a NUL character",
-            ));
-        }
-        Ok(Some(Credentials::Password { mechanism, username, password }))
-    }
-
     /// Settings that the protocol leaves unused, which probably means that it was forgotten.
     pub(super) fn unused_security(&self) -> impl Iterator<Item = String> {
         let protocol = self.chosen_protocol();
@@ -229,6 +210,13 @@ impl Config {
             || self.ssl_certificate_location.is_some();
         let has_sasl =
             self.sasl_mechanism.is_some() || self.sasl_jaas_config.is_some() || self.sasl_username.is_some();
+        let has_oidc = self.sasl_oauthbearer_token_endpoint_url.is_some()
+            || self.sasl_oauthbearer_client_credentials_client_id.is_some();
+        let uses_oidc = protocol.uses_sasl()
+            && self.sasl_mechanism == Some(SaslMechanism::OAuthBearer)
+            && self.sasl_oauthbearer_method != Some(OAuthMethod::Provider)
+            && self.sasl_oauthbearer_token_endpoint_url.is_some();
+        let unused_oidc = "the sasl.oauthbearer.* settings are not used, since the login isn't by OIDC";
         let unused = [
             (has_tls && !protocol.uses_tls()).then_some("ssl"),
             (has_sasl && !protocol.uses_sasl()).then_some("sasl"),
@@ -237,23 +225,6 @@ impl Config {
             .into_iter()
             .flatten()
             .map(|prefix| format!("the {prefix}.* settings are not used with this security.protocol"))
-    }
-}
-
-/// A value that Java's key, librdkafka's, or both may give.
-#[cfg(feature = "sasl")]
-fn agreed<T: PartialEq>(
-    key: &str,
-    mechanism: SaslMechanism,
-    own: Option<T>,
-    from_jaas: Option<T>,
-) -> Result<T, Error> {
-    match (own, from_jaas) {
-        (Some(own), Some(from_jaas)) if own != from_jaas => {
-            Err(Error::invalid_input(format!("{key}: sasl.jaas.config gives another")))
-        }
-        (own, from_jaas) => own
-            .or(from_jaas)
-            .ok_or_else(|| Error::invalid_input(format!("{key}: {mechanism} needs it, or sasl.jaas.config"))),
+            .chain((has_oidc && !uses_oidc).then(|| unused_oidc.into()))
     }
 }

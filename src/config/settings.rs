@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::jaas::Jaas;
 use super::network::{AddressFamily, BufferSize, SoftwareLabel};
+use super::tokens::{Extensions, LoginHandler, OAuthMethod, Share};
 use super::value::{HostNameCheck, Value, Within};
 use super::{
-    Acks, Compression, Extras, GroupProtocol, IsolationLevel, OffsetReset, RecoveryStrategy, SaslMechanism,
-    Secret, SecurityProtocol, TlsVersions,
+    Acks, Compression, Extras, Grant, GroupProtocol, IsolationLevel, JwtAlgorithm, OffsetReset,
+    RecoveryStrategy, SaslMechanism, Secret, SecurityProtocol, TlsProvider, TlsVersions,
 };
 
 /// Declares each setting once: its field, the argument of its builder method, its default, and the
@@ -29,7 +30,7 @@ macro_rules! settings {
         /// ```
         #[derive(Clone, Debug)]
         #[must_use]
-        #[cfg_attr(not(feature = "consumer"), allow(dead_code, reason = "one file of settings serves every build"))]
+        #[cfg_attr(not(all(feature = "consumer", feature = "oidc")), allow(dead_code, reason = "one file of settings serves every build"))]
         pub struct Config {
             $(pub(crate) $field: $type,)*
             pub(crate) extras: Extras,
@@ -136,15 +137,15 @@ settings! {
 
     /// How connections are protected. Unset, it is what a prefix of the seeds says, or else plaintext.
     security_protocol(SecurityProtocol): Option<SecurityProtocol> = "", "security.protocol";
-    /// The CAs to trust in place of the system's: a PEM file, a folder of them, or a PKCS#12 store.
+    /// The CAs to trust in place of the system's: a PEM file, a folder of them, or a PKCS#12 or JKS store.
     ssl_truststore_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.truststore.location" | "ssl.ca.location";
-    /// The password of a PKCS#12 trust store.
+    /// The password of a PKCS#12 or JKS trust store.
     ssl_truststore_password(secret): Option<Secret> = "", "ssl.truststore.password";
     /// The CAs to trust in place of the system's, as PEM text.
     ssl_truststore_certificates(secret): Option<Secret> = "", "ssl.truststore.certificates" | "ssl.ca.pem";
-    /// The client's key and certificate chain together: a PEM file or a PKCS#12 store.
+    /// The client's key and certificate chain together: a PEM file, or a PKCS#12 or JKS store.
     ssl_keystore_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.keystore.location";
-    /// The password of a PKCS#12 key store.
+    /// The password of a PKCS#12 or JKS key store.
     ssl_keystore_password(secret): Option<Secret> = "", "ssl.keystore.password";
     /// The client's certificate chain, as a PEM file.
     ssl_certificate_location(impl Into<PathBuf>): Option<PathBuf> = "", "ssl.certificate.location";
@@ -154,13 +155,14 @@ settings! {
     ssl_keystore_certificate_chain(secret): Option<Secret> = "", "ssl.keystore.certificate.chain" | "ssl.certificate.pem";
     /// The client's private key, as PEM text.
     ssl_keystore_key(secret): Option<Secret> = "", "ssl.keystore.key" | "ssl.key.pem";
-    /// The password of an encrypted PEM key.
+    /// The password of an encrypted PEM key, or of a store's keys if they have their own.
     ssl_key_password(secret): Option<Secret> = "", "ssl.key.password";
     /// Whether a broker's certificate must be for its advertised host name. Without this check, any
     /// certificate of a trusted CA passes.
     ssl_verify_host_name(bool): HostNameCheck = "https", "ssl.endpoint.identification.algorithm";
     /// Which versions of TLS may be used.
     ssl_enabled_protocols(TlsVersions): TlsVersions = "TLSv1.2,TLSv1.3", "ssl.enabled.protocols";
+    ssl_provider(): Option<TlsProvider> = "", "ssl.provider";
     /// How to authenticate. A SASL protocol needs it.
     sasl_mechanism(SaslMechanism): Option<SaslMechanism> = "", "sasl.mechanism" | "sasl.mechanisms";
     /// The user, for PLAIN and SCRAM.
@@ -168,6 +170,38 @@ settings! {
     /// The password, for PLAIN and SCRAM.
     sasl_password(secret): Option<Secret> = "", "sasl.password";
     sasl_jaas_config(): Option<Jaas> = "", "sasl.jaas.config";
+    sasl_login_callback_handler_class(): Option<LoginHandler> = "", "sasl.login.callback.handler.class";
+    sasl_client_callback_handler_class(): Option<LoginHandler> = "", "sasl.client.callback.handler.class";
+    sasl_oauthbearer_method(): Option<OAuthMethod> = "", "sasl.oauthbearer.method";
+    sasl_oauthbearer_token_endpoint_url(): Option<Secret> = "", "sasl.oauthbearer.token.endpoint.url";
+    sasl_oauthbearer_client_credentials_client_id(): Option<String> = "", "sasl.oauthbearer.client.credentials.client.id" | "sasl.oauthbearer.client.id";
+    sasl_oauthbearer_client_credentials_client_secret(): Option<Secret> = "", "sasl.oauthbearer.client.credentials.client.secret" | "sasl.oauthbearer.client.secret";
+    sasl_oauthbearer_scope(): Option<String> = "", "sasl.oauthbearer.scope";
+    sasl_oauthbearer_extensions(): Option<Extensions> = "", "sasl.oauthbearer.extensions";
+    sasl_oauthbearer_header_urlencode(): bool = "false", "sasl.oauthbearer.header.urlencode";
+    sasl_oauthbearer_jwt_retriever_class(): Option<Grant> = "", "sasl.oauthbearer.jwt.retriever.class" | "sasl.oauthbearer.grant.type";
+    sasl_oauthbearer_assertion_file(): Option<PathBuf> = "", "sasl.oauthbearer.assertion.file";
+    sasl_oauthbearer_assertion_private_key_file(): Option<PathBuf> = "", "sasl.oauthbearer.assertion.private.key.file";
+    sasl_oauthbearer_assertion_private_key_pem(): Option<Secret> = "", "sasl.oauthbearer.assertion.private.key.pem";
+    sasl_oauthbearer_assertion_private_key_passphrase(): Option<Secret> = "", "sasl.oauthbearer.assertion.private.key.passphrase";
+    sasl_oauthbearer_assertion_algorithm(): Option<JwtAlgorithm> = "", "sasl.oauthbearer.assertion.algorithm";
+    sasl_oauthbearer_assertion_template_file(): Option<PathBuf> = "", "sasl.oauthbearer.assertion.template.file" | "sasl.oauthbearer.assertion.jwt.template.file";
+    sasl_oauthbearer_assertion_claim_aud(): Option<String> = "", "sasl.oauthbearer.assertion.claim.aud";
+    sasl_oauthbearer_assertion_claim_iss(): Option<String> = "", "sasl.oauthbearer.assertion.claim.iss";
+    sasl_oauthbearer_assertion_claim_sub(): Option<String> = "", "sasl.oauthbearer.assertion.claim.sub";
+    sasl_oauthbearer_assertion_claim_exp_seconds(): usize = "300", "sasl.oauthbearer.assertion.claim.exp.seconds";
+    sasl_oauthbearer_assertion_claim_nbf_seconds(): usize = "60", "sasl.oauthbearer.assertion.claim.nbf.seconds";
+    sasl_oauthbearer_assertion_claim_jti_include(): bool = "false", "sasl.oauthbearer.assertion.claim.jti.include";
+    https_ca_location(): Option<PathBuf> = "", "https.ca.location";
+    https_ca_pem(): Option<Secret> = "", "https.ca.pem";
+    sasl_login_connect_timeout(): Duration = "10000", "sasl.login.connect.timeout.ms";
+    sasl_login_read_timeout(): Duration = "10000", "sasl.login.read.timeout.ms";
+    sasl_login_retry_backoff(): Duration = "100", "sasl.login.retry.backoff.ms";
+    sasl_login_retry_backoff_max(): Duration = "10000", "sasl.login.retry.backoff.max.ms";
+    sasl_login_refresh_window_factor(): Share = "0.8", "sasl.login.refresh.window.factor";
+    sasl_login_refresh_window_jitter(): Share = "0.05", "sasl.login.refresh.window.jitter";
+    sasl_login_refresh_min_period_seconds(): usize = "60", "sasl.login.refresh.min.period.seconds";
+    sasl_login_refresh_buffer_seconds(): usize = "300", "sasl.login.refresh.buffer.seconds";
 
     /// Which replicas must have a record before the producer counts it as delivered.
     acks(Acks): Acks = "all", "acks" | "request.required.acks";

@@ -18,6 +18,9 @@ pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
             | "socket.receive.buffer.bytes",
             "-1" | "0",
         ) => "".into(),
+        ("sasl.oauthbearer.header.urlencode" | "sasl.oauthbearer.assertion.claim.jti.include", "") => {
+            "false".into()
+        }
         // It is Java's default, so it is refused only if SASL is used.
         ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "".into(),
         ("queue.buffering.max.kbytes" | "queued.max.messages.kbytes", _) => {
@@ -50,6 +53,9 @@ pub(super) fn caveat(key: Key, value: &str) -> Option<String> {
         }
         "partition.assignment.strategy" if value.to_ascii_lowercase().split(',').any(is_eager_sticky) => {
             "kmeta has no eager sticky assignor; its consumer needs range, roundrobin or cooperative-sticky here"
+        }
+        "sasl.jaas.config" if value.contains("awsMax") => {
+            "awsMaxRetries and awsMaxBackOffTimeMs are passed over: kmeta goes on trying, by sasl.login.retry.backoff.ms"
         }
         "ssl.protocol" if value.eq_ignore_ascii_case("TLSv1.2") => {
             "kmeta may use TLS 1.3 too, unless ssl.enabled.protocols is TLSv1.2"

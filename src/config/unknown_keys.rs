@@ -14,12 +14,7 @@ pub(super) fn judge(key: &str, value: &str) -> Result<Option<String>, String> {
         "(not shown, as it may be part of a secret)".to_owned()
     };
     if !value.is_empty() && (is_about_security(key) || nearest.is_some_and(is_about_security)) {
-        let advice = if key.contains("oauthbearer") || key.contains("callback.handler") {
-            "; tokens come from Config::oauth_token_provider"
-        } else {
-            &suggestion
-        };
-        return Err(format!("the security setting {shown} is not supported{advice}"));
+        return Err(format!("the security setting {shown} is not supported{suggestion}"));
     }
     Ok((!is_about_security(key)).then(|| format!("unknown setting {shown}{suggestion}")))
 }

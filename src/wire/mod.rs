@@ -42,6 +42,8 @@ mod writer;
 use std::time::Duration;
 
 pub use api_versions::{ApiVersions, Handshake};
+#[cfg(feature = "tls")]
+pub(crate) use cursor::{Cursor, Fault};
 #[cfg(feature = "client")]
 pub(crate) use features::FinalizedFeatures;
 pub(crate) use fingerprint::Fingerprint;

@@ -118,10 +118,17 @@ impl LoneBroker {
     }
 
     pub fn start(port_above: u16, properties: &str) -> Self {
+        Self::start_with(port_above, properties, "")
+    }
+
+    pub fn start_with(port_above: u16, properties: &str, java_options: &str) -> Self {
         let mut broker = Self { bootstrap: String::new(), first_port: Self::port(port_above) };
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, format!("{properties}\n")).unwrap();
-        broker.bootstrap = run(broker.script().arg("start-one").arg(file.path()), "").trim().to_owned();
+        broker.bootstrap =
+            run(broker.script().env("JDK_JAVA_OPTIONS", java_options).arg("start-one").arg(file.path()), "")
+                .trim()
+                .to_owned();
         broker
     }
 

@@ -21,8 +21,12 @@ pub struct Java {
 
 impl Java {
     pub fn start(program: &str, args: &[&str]) -> Self {
+        Self::of(&mut java_command(program, args))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
         let (reader, stdin) = io::pipe().unwrap();
-        Self { stdin, output: Running::start(java_command(program, args).stdin(reader)) }
+        Self { stdin, output: Running::start(command.stdin(reader)) }
     }
 
     pub fn tell(&self, line: &str) {

@@ -5,6 +5,8 @@
 //! cargo test --all-features --test kafka -- --ignored
 //! ```
 
+#[path = "../support/http_server.rs"]
+mod http_server;
 #[path = "../support/mod.rs"]
 mod support;
 

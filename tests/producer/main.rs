@@ -1,5 +1,7 @@
 //! The producer as its users meet it, against the embedded cluster.
 
+#[path = "../support/http_server.rs"]
+mod http_server;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/warnings.rs"]
@@ -16,6 +18,8 @@ mod fairness;
 mod field_failures;
 mod logins;
 mod many;
+mod msk_iam;
+mod oidc;
 mod partitions;
 mod records;
 mod reports;

@@ -88,7 +88,7 @@ fn an_unsupported_security_setting_is_an_error() {
             "GSSAPI",
         ),
         ("sasl.jaas.config", r#"ScramLoginModule required tokenauth="true";"#, "delegation tokens"),
-        ("sasl.mechanism", "AWS_MSK_IAM", "expected PLAIN or"),
+        ("sasl.mechanism", "DIGEST-MD5", "expected PLAIN or"),
         ("security.protocol", "TLS", "SASL_SSL"),
         ("security.protocl", "SSL", "did you mean security.protocol"),
         ("securty.protocol", "SSL", "did you mean security.protocol"),
@@ -97,7 +97,7 @@ fn an_unsupported_security_setting_is_an_error() {
         ("ssl.enabled.protocols", "TLSv1.1", "neither"),
         ("ssl.keystore.type", "PKCS11", "no other is supported"),
         ("enable.ssl.certificate.verification", "false", "no other is supported"),
-        ("sasl.oauthbearer.token.endpoint.url", "https://idp.test", "oauth_token_provider"),
+        ("sasl.login.callback.handler.class", "com.example.Mine", "oauth_token_provider"),
     ];
     for (key, value, words) in cases {
         let message = config().set(key, value).unwrap_err().to_string();
@@ -114,6 +114,10 @@ fn no_secret_shows_in_debug_or_in_a_complaint() {
         "ssl.keystore.password",
         "ssl.truststore.password",
         "ssl.key.pem",
+        "sasl.oauthbearer.client.secret",
+        "sasl.oauthbearer.token.endpoint.url",
+        "sasl.oauthbearer.assertion.private.key.pem",
+        "sasl.oauthbearer.assertion.private.key.passphrase",
     ];
     let config = secrets.iter().fold(config().set("sasl.jaas.config", jaas).unwrap(), |config, key| {
         config.set(key, "hunter2").unwrap()
@@ -125,6 +129,8 @@ fn no_secret_shows_in_debug_or_in_a_complaint() {
         ("sasl.jaas.config", "hunter2 required;"),
         ("sasl.jaas.config", r#"PlainLoginModule required password="hunter2"#),
         ("sasl.jaas.config", r#"PlainLoginModule required password="a"hunter2=b;"#),
+        ("sasl.jaas.config", r#"OAuthBearerLoginModule required clientSecret="a"hunter2=b;"#),
+        ("sasl.oauthbearer.extensions", "hunter2"),
         ("sasl.pasword", "hunter2"),
         ("sasl.mechanism", "PLAINsasl.password=hunter2"),
         ("bootstrap.servers", "a:1sasl.password=hunter2"),

@@ -74,7 +74,8 @@ pub fn scripted(
     })
 }
 
-fn listen(broker_port: u16, script: Arc<Script>) -> u16 {
+/// Gives the port of a proxy for one broker.
+pub fn listen(broker_port: u16, script: Arc<Script>) -> u16 {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {

@@ -80,7 +80,7 @@ impl Task {
             };
         let peer = opened.connection.peer;
         tracing::debug!(%broker, address = %peer, "connected");
-        let Err(mut error) = self.serve(&mut opened).await;
+        let Err(mut error) = self.serve(&mut opened, broker.host()).await;
         // The probe delays a failover. Settings that have fetched the metadata don't lack SASL.
         let is_proven =
             self.context.owns_metadata && !matches!(self.id.channel, Channel::Metadata | Channel::Own(_));
@@ -91,13 +91,14 @@ impl Task {
         self.tell(Event::Failed(error));
     }
 
-    async fn serve(&mut self, opened: &mut Opened) -> Result<Infallible, Error> {
+    #[cfg_attr(not(feature = "sasl"), expect(unused_variables))]
+    async fn serve(&mut self, opened: &mut Opened, host: &str) -> Result<Infallible, Error> {
         loop {
             self.tell(Event::Ready(opened.versions.clone()));
             #[cfg(feature = "sasl")]
             if let Some(session) = opened.session.take() {
                 let login = tokio::select! {
-                    login = session.next_login() => login?,
+                    login = session.next_login(host) => login?,
                     Err(error) = self.pump(&mut opened.connection) => return Err(error),
                 };
                 self.tell(Event::LoginDue);

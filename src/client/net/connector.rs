@@ -38,7 +38,7 @@ impl Connector {
         config.protocol()?;
         Ok(Self {
             #[cfg(feature = "sasl")]
-            sasl: config.credentials()?.map(|credentials| Sasl::new(credentials, config)),
+            sasl: config.credentials()?.map(|credentials| Sasl::new(credentials, config)).transpose()?,
             #[cfg(feature = "tls")]
             tls: config.protocol()?.uses_tls().then(|| Tls::new(config)).transpose()?,
             config: config.clone(),
@@ -64,7 +64,9 @@ impl Connector {
         Ok(Opened {
             #[cfg(feature = "sasl")]
             session: match &self.sasl {
-                Some(sasl) => sasl.authenticate(&mut connection, &versions, sasl.start().await?).await?,
+                Some(sasl) => {
+                    sasl.authenticate(&mut connection, &versions, sasl.start(broker.host()).await?).await?
+                }
                 None => None,
             },
             connection,
@@ -77,7 +79,7 @@ impl Connector {
         let stream = socket::connect(address, &self.config).await?;
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
-            return match tls.connect(host, stream).await {
+            return match tls.connect(host, stream, socket::connect(address, &self.config)).await {
                 Ok(stream) => Ok(Connection::new(stream, address, &self.config)),
                 Err(error)
                     if error.kind() == ErrorKind::Connection && self.answers_in_plaintext(address).await =>

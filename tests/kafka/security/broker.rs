@@ -29,6 +29,14 @@ pub enum Port {
     SaslTls,
 }
 
+/// It stays after the test, to be looked at.
+pub fn fresh_folder(name: &str) -> PathBuf {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
 /// Stopped when dropped.
 pub struct SecureBroker {
     pub folder: PathBuf,
@@ -38,9 +46,7 @@ pub struct SecureBroker {
 
 impl SecureBroker {
     pub fn start() -> Self {
-        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("security");
-        let _ = fs::remove_dir_all(&folder);
-        fs::create_dir_all(&folder).unwrap();
+        let folder = fresh_folder("security");
         let mut broker = Self { folder, first_port: LoneBroker::port(PORTS_ABOVE), process: None };
         broker.make_certificates();
         // A file that is neither a certificate nor a store.
@@ -116,12 +122,15 @@ impl SecureBroker {
             cat client.key client.pem >client-both.pem
             openssl rsa -in client.key -traditional -out client-pkcs1.key
             openssl pkcs8 -topk8 -v2 aes256 -in client.key -out client-encrypted.key -passout pass:{STORE_PASSWORD}
+            openssl rsa -in client.key -traditional -des3 -out client-3des.key -passout pass:{STORE_PASSWORD}
+            openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -iter 10000001 -in stranger.key -out costly.key -passout pass:hunter2
             openssl pkcs12 -export -in broker.pem -inkey broker.key -out broker.p12 -passout pass:{STORE_PASSWORD}
             openssl pkcs12 -export -in client.pem -inkey client.key -out client-openssl.p12 -passout pass:{STORE_PASSWORD}
             keytool -importkeystore -srckeystore client-openssl.p12 -srcstorepass {STORE_PASSWORD} \
                 -destkeystore client-keytool.p12 -deststorepass {STORE_PASSWORD}
             for type in PKCS12 JKS; do
                 keytool -importcert -noprompt -file ca.pem -keystore trust.$type -storetype $type -storepass {STORE_PASSWORD}
+                head -c 300 trust.$type >cut.$type
             done
             mkdir roots && cp other-ca.pem ca.pem broker.p12 roots"
         ));

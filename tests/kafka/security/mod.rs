@@ -1,6 +1,9 @@
 //! TLS, SASL and ACLs. The scenarios share one broker, and so are one test that names each failure.
 
 mod broker;
+mod comparison;
+mod oidc;
+mod rotation;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
@@ -21,6 +24,7 @@ use crate::support::process::run;
 use crate::support::raw_client::decode_records;
 use crate::support::sim::secs;
 use broker::{PASSWORD, Port, SCRAM_PASSWORD, SCRAM_USER, STORE_PASSWORD, SecureBroker};
+use rotation::rotated_files;
 
 const TLS: &str = "security.protocol=SSL\nssl.ca.location=@ca.pem\n";
 const SASL: &str = "security.protocol=SASL_PLAINTEXT\n";
@@ -38,6 +42,7 @@ fn each_mechanism_works_and_each_failure_is_named() {
         bad_stores,
         tls_failures,
         tunnels,
+        rotated_files,
         passwords,
         tokens,
         sasl_failures,
@@ -106,6 +111,7 @@ fn trust_stores(broker: &SecureBroker) {
         format!(
             "ssl.truststore.location=@trust.PKCS12\nssl.truststore.password={STORE_PASSWORD}\nssl.enabled.protocols=TLSv1.3"
         ),
+        "ssl.ca.location=@trust.JKS".into(),
         format!("ssl.truststore.certificates={}", inline(broker, "ca.pem")),
     ] {
         assert_works(broker.config(Port::Tls, &format!("security.protocol=SSL\n{settings}")));
@@ -132,11 +138,16 @@ fn client_certificates(broker: &SecureBroker) {
         inline(broker, "client.key"),
         inline(broker, "client.pem")
     );
+    let encrypted_text = format!(
+        "ssl.key.pem={}\nssl.certificate.pem={}\nssl.key.password={STORE_PASSWORD}",
+        inline(broker, "client-3des.key").replace(" \\\n", ""),
+        inline(broker, "client.pem")
+    );
     let stores = ["client-openssl.p12", "client-keytool.p12", "client-both.pem"].map(store);
     for settings in stores
         .into_iter()
         .chain(["client.key", "client-pkcs1.key", "client-encrypted.key"].map(pair))
-        .chain([text])
+        .chain([text, encrypted_text])
     {
         assert_works(broker.config(Port::MutualTls, &format!("{TLS}{settings}")));
     }
@@ -152,6 +163,9 @@ fn bad_stores(broker: &SecureBroker) {
             "ssl.truststore.password is wrong",
         ),
         ("ssl.ca.location=@broker.properties", "neither PEM nor PKCS#12"),
+        ("ssl.ca.location=@cut.JKS", "cut short"),
+        ("ssl.ca.location=@cut.PKCS12", "cut short"),
+        ("ssl.key.location=@costly.key\nssl.key.password=hunter2", "over the limit of 10000000 iterations"),
         ("ssl.ca.location=@ca.key", "no usable certificate"),
         ("ssl.keystore.location=@client-keytool.p12", "ssl.keystore.password is wrong or missing"),
         ("ssl.certificate.location=@client.pem", "no private key"),
@@ -165,14 +179,6 @@ fn bad_stores(broker: &SecureBroker) {
         let message = complaint(settings);
         assert!(message.contains(words) && !message.contains("hunter2"), "{message}");
     }
-
-    let advice = complaint("ssl.ca.location=@trust.JKS");
-    let command = advice.split_once("convert it with: ").unwrap().1;
-    broker.shell(&format!("{command} -srcstorepass {STORE_PASSWORD} -deststorepass {STORE_PASSWORD}"));
-    assert_works(broker.config(
-        Port::Tls,
-        &format!("{TLS}ssl.ca.location=@trust.converted.p12\nssl.truststore.password={STORE_PASSWORD}"),
-    ));
 }
 
 fn tls_failures(broker: &SecureBroker) {

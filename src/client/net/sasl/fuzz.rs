@@ -22,3 +22,21 @@ pub fn fuzz_sasl(input: &[u8]) {
         );
     }
 }
+
+/// Reads `input` as a token endpoint's answer.
+#[cfg(feature = "oidc")]
+pub fn fuzz_token_response(input: &[u8]) {
+    use ureq::http::StatusCode;
+
+    const SECRET: &str = "w7Qz9-Kp4X";
+    for status in [StatusCode::OK, StatusCode::UNAUTHORIZED] {
+        match super::oidc::response::read(status, input, &[SECRET.into()]) {
+            Ok(issued) => assert!(
+                status.is_success() && Exchange::with_token(crate::OAuthToken::new(issued.value)).is_ok()
+            ),
+            Err(failure) => {
+                assert!(!failure.message.contains(SECRET) && !failure.message.contains(char::is_control))
+            }
+        }
+    }
+}

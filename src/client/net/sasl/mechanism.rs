@@ -13,7 +13,7 @@ const SCRAM_ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
 
 pub(crate) struct Exchange {
     mechanism: SaslMechanism,
-    secret: Secret,
+    secrets: Vec<String>,
     scram: Option<Scram>,
 }
 
@@ -22,15 +22,24 @@ struct Scram {
     has_sent_proof: bool,
 }
 
-fn failed(message: String) -> Error {
-    Error::new(ErrorKind::Authentication, message)
-}
-
 impl Exchange {
     /// The exchange, and the first token to send.
-    pub(super) fn with_token(token: OAuthToken) -> Result<(Self, Vec<u8>), Error> {
-        let first = bearer_message(&token)?;
-        Ok((Self { mechanism: SaslMechanism::OAuthBearer, secret: token.value, scram: None }, first))
+    pub(super) fn with_token(token: OAuthToken) -> Result<(Self, Vec<u8>), String> {
+        let value = token.value.0;
+        if !is_printable(&value) {
+            return Err("the OAuth token is empty, or isn't printable ASCII".into());
+        }
+        // RFC 7628, section 3.1.
+        let first = format!("n,,\x01auth=Bearer {value}\x01{}\x01", extension_fields(&token.extensions)?);
+        Ok((
+            Self { mechanism: SaslMechanism::OAuthBearer, secrets: vec![value], scram: None },
+            first.into_bytes(),
+        ))
+    }
+
+    #[cfg(feature = "msk-iam")]
+    pub(super) fn with_signed_request(secrets: Vec<String>) -> Self {
+        Self { mechanism: SaslMechanism::AwsMskIam, secrets, scram: None }
     }
 
     /// The exchange, and the first token to send.
@@ -41,12 +50,13 @@ impl Exchange {
     ) -> Result<(Self, Vec<u8>), Error> {
         if mechanism == SaslMechanism::Plain {
             let first = format!("\0{username}\0{}", password.0).into_bytes();
-            return Ok((Self { mechanism, secret: password, scram: None }, first));
+            return Ok((Self { mechanism, secrets: vec![password.0], scram: None }, first));
         }
         let started = Scram::start(mechanism, username, password.0.clone());
-        let (scram, first) =
-            started.map_err(|error| failed(format!("SASL {mechanism} can't start: {error}")))?;
-        Ok((Self { mechanism, secret: password, scram: Some(scram) }, first))
+        let (scram, first) = started.map_err(|error| {
+            Error::new(ErrorKind::Authentication, format!("SASL {mechanism} can't start: {error}"))
+        })?;
+        Ok((Self { mechanism, secrets: vec![password.0], scram: Some(scram) }, first))
     }
 
     pub(super) fn mechanism(&self) -> SaslMechanism {
@@ -57,7 +67,8 @@ impl Exchange {
     pub(super) fn answer(&mut self, challenge: &[u8]) -> Result<Option<Vec<u8>>, String> {
         match &mut self.scram {
             Some(scram) => scram.answer(challenge),
-            None if challenge.is_empty() => Ok(None),
+            // MSK answers with the id of its request, and refuses by an error code.
+            None if challenge.is_empty() || self.mechanism == SaslMechanism::AwsMskIam => Ok(None),
             // OAUTHBEARER's way to refuse.
             None => {
                 Err(format!("the broker answered {}", self.safe_to_show(&String::from_utf8_lossy(challenge))))
@@ -67,32 +78,31 @@ impl Exchange {
 
     /// A broker's text, which may repeat what it was sent.
     pub(super) fn safe_to_show(&self, text: &str) -> String {
-        text.replace(&self.secret.0, "[hidden]").replace(char::is_control, " ").chars().take(500).collect()
+        without_secrets(text, &self.secrets)
     }
 }
 
-/// RFC 7628, section 3.1.
-fn bearer_message(token: &OAuthToken) -> Result<Vec<u8>, Error> {
-    let is_printable =
-        |text: &str| !text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    let value = &token.value.0;
-    if !is_printable(value) {
-        return Err(failed("the OAuth token is empty, or isn't printable ASCII".into()));
-    }
-    let mut message = format!("n,,\x01auth=Bearer {value}\x01");
-    for (name, Secret(value)) in &token.extensions {
-        if name.is_empty()
-            || name == "auth"
-            || !name.bytes().all(|byte| byte.is_ascii_alphabetic())
-            || !is_printable(value)
-        {
-            return Err(failed(format!(
-                "the OAuth extension {name:?} has a name or value that SASL doesn't allow"
-            )));
+/// A peer's text, fit for one line of a message.
+pub(super) fn without_secrets(text: &str, secrets: &[String]) -> String {
+    let hidden = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
+    hidden.replace(char::is_control, " ").chars().take(500).collect()
+}
+
+pub(super) fn is_printable(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+}
+
+pub(super) fn extension_fields(extensions: &[(String, Secret)]) -> Result<String, String> {
+    let field = |(name, Secret(value)): &(String, Secret)| {
+        let is_name =
+            !name.is_empty() && name != "auth" && name.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if is_name && is_printable(value) {
+            Ok(format!("{name}={value}\x01"))
+        } else {
+            Err(format!("the OAuth extension {name:?} has a name or value that SASL doesn't allow"))
         }
-        message += &format!("{name}={value}\x01");
-    }
-    Ok((message + "\x01").into_bytes())
+    };
+    extensions.iter().map(field).collect()
 }
 
 impl Scram {

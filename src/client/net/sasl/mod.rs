@@ -2,22 +2,30 @@
 
 #[cfg(fuzzing)]
 pub(super) mod fuzz;
+#[cfg(any(feature = "msk-iam", feature = "oidc"))]
+mod http;
 mod mechanism;
+#[cfg(feature = "msk-iam")]
+mod msk_iam;
+#[cfg(feature = "oidc")]
+mod oidc;
+#[cfg(any(feature = "msk-iam", feature = "oidc"))]
+mod renewal;
+mod source;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::Connection;
 use crate::config::Credentials;
-use crate::time::{Backoff, FAR_FUTURE, after};
+use crate::time::{Backoff, after};
 use crate::wire::ApiVersions;
 use crate::wire::sasl;
 use crate::{Config, Error, ErrorCode, ErrorKind};
 use mechanism::Exchange;
+use source::Source;
 
 /// A broker closes a connection that authenticates again within a second.
 const SHORTEST_SESSION: Duration = Duration::from_millis(1050);
@@ -26,52 +34,25 @@ const SHORTEST_SESSION: Duration = Duration::from_millis(1050);
 type Login = (Exchange, Vec<u8>);
 
 pub(super) struct Sasl {
-    credentials: Credentials,
+    source: Source,
     client_id: String,
     mechanism_key: &'static str,
-    /// Held while the token provider runs, so that one that is stuck ties up only one thread.
-    provider_turn: Arc<Mutex<()>>,
-    provider_timeout: Duration,
     backoff: Backoff,
 }
 
 impl Sasl {
-    pub(super) fn new(credentials: Credentials, config: &Config) -> Arc<Self> {
-        // Short enough to be named as the cause, before connecting as a whole times out.
-        let provider_timeout = config
-            .socket_connection_setup_timeout
-            .min(config.socket_connection_setup_timeout_max)
-            .min(FAR_FUTURE)
-            / 4
-            * 3;
-        Arc::new(Self {
-            credentials,
+    pub(super) fn new(credentials: Credentials, config: &Config) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self {
+            source: Source::new(credentials, config)?,
             client_id: config.client_id.clone(),
             mechanism_key: config.key("sasl.mechanism"),
-            provider_turn: Arc::default(),
-            provider_timeout,
             backoff: config.retry_delays(),
-        })
+        }))
     }
 
-    pub(super) async fn start(&self) -> Result<Login, Error> {
-        let provider = match self.credentials.clone() {
-            Credentials::Password { mechanism, username, password } => {
-                return Exchange::with_password(mechanism, username, password);
-            }
-            Credentials::Token(provider) => provider,
-        };
-        let call = async {
-            let turn = self.provider_turn.clone().lock_owned().await;
-            spawn_blocking(move || (provider.0(), drop(turn)).0)
-                .await
-                .unwrap_or_else(|_| Err("it panicked".into()))
-        };
-        let late = |_| Err(format!("it gave no token within {:?}", self.provider_timeout).into());
-        let failed = |error| {
-            Error::new(ErrorKind::Authentication, format!("the OAuth token provider failed: {error}"))
-        };
-        Exchange::with_token(timeout(self.provider_timeout, call).await.unwrap_or_else(late).map_err(failed)?)
+    /// `host` is the broker's advertised name.
+    pub(super) async fn start(&self, host: &str) -> Result<Login, Error> {
+        self.source.login(host).await
     }
 
     /// `None` if the session never ends.
@@ -144,12 +125,12 @@ impl Session {
     }
 
     /// Waits until the session is due. It still serves then, so a token provider that fails is asked again.
-    pub(crate) async fn next_login(&self) -> Result<Login, Error> {
+    pub(crate) async fn next_login(&self, host: &str) -> Result<Login, Error> {
         let mut due = self.renew_at;
         let mut failures = 0;
         loop {
             sleep_until(due).await;
-            let error = match self.sasl.start().await {
+            let error = match self.sasl.start(host).await {
                 Ok(login) => return Ok(login),
                 Err(error) => error,
             };

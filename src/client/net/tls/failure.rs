@@ -1,25 +1,59 @@
 //! TLS failures, by their causes.
 
-use std::io;
+use std::sync::Arc;
+use std::{fmt, io};
 
-use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error as TlsError, InvalidMessage};
+use rustls::{
+    AlertDescription as Alert, CertificateError as Certificate, Error as TlsError, InvalidMessage, OtherError,
+};
 
 use crate::{Error, ErrorKind};
+
+/// Why a broker's certificate is refused, where rustls has no word for it.
+#[derive(Debug)]
+struct Refusal(String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the broker's certificate is refused: {}", self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub(super) fn refusal(reason: String) -> TlsError {
+    Certificate::Other(OtherError(Arc::new(Refusal(reason)))).into()
+}
+
+/// Kafka sends an alert for some kinds of key, and hangs up for others.
+pub(super) fn may_be_about_key(error: &io::Error) -> bool {
+    let alert = error.get_ref().and_then(|error| error.downcast_ref());
+    matches!(alert, Some(TlsError::AlertReceived(Alert::HandshakeFailure)))
+        || error.kind() == io::ErrorKind::UnexpectedEof
+}
 
 /// `None` unless TLS itself failed. In TLS 1.3 a client certificate is refused only after the
 /// handshake, so any read can end this way.
 pub(in crate::client::net) fn explain(error: &io::Error) -> Option<Error> {
     let error = error.get_ref()?.downcast_ref::<TlsError>()?;
+    // The detail can hold names from the peer's certificate.
+    let failure = |message: String| Some(Error::new(ErrorKind::Tls, message.replace(char::is_control, " ")));
     let cause = match error {
+        TlsError::InvalidCertificate(Certificate::Other(OtherError(other))) if other.is::<Refusal>() => {
+            return failure(other.to_string());
+        }
         TlsError::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {
             "the broker's certificate is from an unknown CA; set ssl.truststore.location or ssl.ca.location"
         }
         TlsError::InvalidCertificate(
             Certificate::NotValidForName | Certificate::NotValidForNameContext { .. },
         ) => "the broker's certificate is for another host name",
-        TlsError::InvalidCertificate(_) => {
-            "the broker's certificate must be current, X.509 v3, and not itself a CA"
+        TlsError::InvalidCertificate(
+            Certificate::ExpiredContext { .. } | Certificate::NotValidYetContext { .. },
+        ) => {
+            "the broker's certificate or one of its CAs isn't valid at this time; renew it, as with: keytool -selfcert -validity 365"
         }
+        TlsError::InvalidCertificate(_) => "the broker's certificate is refused",
         TlsError::AlertReceived(
             Alert::CertificateRequired
             | Alert::BadCertificate
@@ -31,7 +65,7 @@ pub(in crate::client::net) fn explain(error: &io::Error) -> Option<Error> {
         }
         TlsError::AlertReceived(Alert::HandshakeFailure | Alert::ProtocolVersion)
         | TlsError::PeerIncompatible(_) => {
-            "the broker shares no TLS version or cipher with kmeta, or wants a client certificate"
+            "the broker shares no TLS version or cipher with kmeta, has a DSA key, or wants a client certificate"
         }
         TlsError::InvalidMessage(InvalidMessage::InvalidContentType) => {
             return Some(Error::new(
@@ -41,9 +75,5 @@ pub(in crate::client::net) fn explain(error: &io::Error) -> Option<Error> {
         }
         _ => return None,
     };
-    // The detail can hold names from the peer's certificate.
-    Some(Error::new(
-        ErrorKind::Tls,
-        format!("{cause} ({})", error.to_string().replace(char::is_control, " ")),
-    ))
+    failure(format!("{cause} ({error})"))
 }

@@ -1,80 +1,124 @@
 //! TLS, through rustls.
 
+mod certificate;
 mod failure;
-mod pem;
+mod formats;
+#[cfg(all(fuzzing, feature = "oidc"))]
+pub(super) mod fuzz;
+mod host_names;
+mod identity;
+#[cfg(any(feature = "msk-iam", feature = "oidc"))]
+pub(super) mod logins;
+mod rotation;
 mod stores;
 mod verifier;
+mod weakness;
 
 use std::sync::Arc;
 
+use rustls::ClientConfig;
+use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::ServerName;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, InconsistentKeys, crypto};
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
+use crate::config::TlsProvider;
 use crate::{Config, Error, ErrorKind, TlsVersions};
 pub(super) use failure::explain;
-use verifier::AnyName;
+use rotation::Rotation;
+use stores::Stores;
+use verifier::Verifier;
 
-pub(super) struct Tls(TlsConnector);
+pub(super) struct Tls(Arc<Mutex<Rotation>>);
 
-impl Tls {
-    /// Reads the certificates and keys.
-    pub(super) fn new(config: &Config) -> Result<Self, Error> {
-        // Named, because rustls can't choose if another crate has enabled a second provider.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
-        )]
-        let provider = Arc::new(crypto::ring::default_provider());
+/// What the files held at one time.
+#[derive(Clone)]
+struct Settings {
+    client: Arc<ClientConfig>,
+    verifier: Arc<Verifier>,
+}
+
+/// Named, because rustls can't choose if another crate has enabled a second provider.
+fn provider(config: &Config) -> Result<Arc<CryptoProvider>, Error> {
+    match config.ssl_provider {
+        #[cfg(feature = "aws-lc-rs")]
+        None | Some(TlsProvider::AwsLcRs) => Ok(crypto::aws_lc_rs::default_provider().into()),
+        #[cfg(not(feature = "aws-lc-rs"))]
+        Some(TlsProvider::AwsLcRs) => {
+            Err(Error::invalid_input("ssl.provider: this one needs kmeta's cargo feature `aws-lc-rs`"))
+        }
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds much faster")]
+        _ => Ok(crypto::ring::default_provider().into()),
+    }
+}
+
+impl Settings {
+    fn new(config: &Config, stores: &mut Stores<'_>) -> Result<Self, Error> {
+        let provider = provider(config)?;
         let versions = match config.ssl_enabled_protocols {
             TlsVersions::Any => &[&TLS13, &TLS12][..],
             TlsVersions::Only12 => &[&TLS12],
             TlsVersions::Only13 => &[&TLS13],
         };
-        let builder = ClientConfig::builder_with_provider(provider.clone())
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Arc::new(Verifier::new(stores.trusted()?, algorithms, config.ssl_verify_host_name.0));
+        let identities = stores.identities(&provider)?;
+        let client = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(versions)
-            .map_err(|error| Error::invalid_input(format!("ssl.enabled.protocols: {error}")))?;
-        let roots = stores::roots(config)?;
-        let builder = if config.ssl_verify_host_name.0 {
-            builder.with_root_certificates(roots)
-        } else {
-            let algorithms = provider.signature_verification_algorithms;
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
-        };
-        let client = match stores::identity(config)? {
-            None => builder.with_no_client_auth(),
-            Some((chain, key)) => {
-                let unusable = |error| {
-                    Error::invalid_input(format!(
-                        "the client's private key can't be used with its certificate: {error}"
-                    ))
-                };
-                let identity =
-                    CertifiedKey::new(chain, provider.key_provider.load_private_key(key).map_err(unusable)?);
-                // rustls can't read an X.509 v1 certificate to compare the keys, but a broker may accept it.
-                if let Err(mismatch @ rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) =
-                    identity.keys_match()
-                {
-                    return Err(unusable(mismatch));
-                }
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
-            }
-        };
-        Ok(Self(Arc::new(client).into()))
+            .map_err(|error| Error::invalid_input(format!("ssl.enabled.protocols: {error}")))?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone())
+            .with_client_cert_resolver(Arc::new(identities));
+        Ok(Self { client: client.into(), verifier })
     }
 
-    /// `host` is the advertised name, wherever `stream` really leads.
-    pub(super) async fn connect(&self, host: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
-        let invalid =
-            |_| Error::new(ErrorKind::Tls, format!("{host:?} is no name that a certificate can have"));
-        let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
-        self.0.connect(name, stream).await.map_err(|error| {
-            explain(&error).unwrap_or_else(|| {
-                Error::new(ErrorKind::Connection, format!("the TLS handshake broke off: {error}"))
-            })
-        })
+    /// A broker whose key the client can't check doesn't say so. One more handshake
+    /// gets it to show the key. That connection is used for nothing else.
+    async fn refusal_of_key(&self, name: ServerName<'static>, stream: TcpStream) -> Option<Error> {
+        let mut client = ClientConfig::clone(&self.client);
+        client.dangerous().set_certificate_verifier(Arc::new(self.verifier.asking_for_any_key()));
+        let error = TlsConnector::from(Arc::new(client)).connect(name, stream).await.err()?;
+        explain(&error)
+    }
+}
+
+impl Tls {
+    /// Reads the certificates and keys.
+    pub(super) fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Mutex::new(Rotation::new(config)?))))
+    }
+
+    /// `host` is the advertised name, wherever `stream` really leads. `dial` opens another to the same place.
+    pub(super) async fn connect(
+        &self,
+        host: &str,
+        stream: TcpStream,
+        dial: impl Future<Output = Result<TcpStream, Error>>,
+    ) -> Result<TlsStream<TcpStream>, Error> {
+        let failed = |message: String| Error::new(ErrorKind::Tls, message);
+        let name = ServerName::try_from(host.to_owned())
+            .map_err(|_| failed(format!("{host:?} is no name that a certificate can have")))?;
+        // Locked first, so that a disk that is stuck ties up only one thread.
+        let mut rotation = self.0.clone().lock_owned().await;
+        let settings = spawn_blocking(move || rotation.current())
+            .await
+            .map_err(|error| failed(format!("the certificates couldn't be checked for changes: {error}")))?;
+
+        let error = match TlsConnector::from(settings.client.clone()).connect(name.clone(), stream).await {
+            Ok(stream) => return Ok(stream),
+            Err(error) => error,
+        };
+        if failure::may_be_about_key(&error)
+            && let Ok(stream) = dial.await
+            && let Some(refusal) = settings.refusal_of_key(name, stream).await
+        {
+            return Err(refusal);
+        }
+        Err(explain(&error).unwrap_or_else(|| {
+            Error::new(ErrorKind::Connection, format!("the TLS handshake broke off: {error}"))
+        }))
     }
 }

@@ -1,213 +1,209 @@
-//! Certificates and keys from the settings. A store's format is told by its content, as Java does
-//! for PKCS#12 under the name JKS.
+//! Certificates and keys, from wherever the settings say.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
-use pkcs8::EncryptedPrivateKeyInfoRef;
-use rustls::RootCertStore;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::crypto::CryptoProvider;
 
-use super::pem;
+use super::certificate::Certificate;
+use super::formats::{Access, Chain, Contents, KeyEntry, Password, Purpose};
+use super::identity::Identities;
+use crate::client::net::files;
 use crate::config::Secret;
 use crate::{Config, Error};
 
-/// The bundle of all public roots has about 200 KiB.
-const MAX_STORE_BYTES: u64 = 16 << 20;
-const JAVA_STORE_MAGICS: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
-
-type Chain = Vec<CertificateDer<'static>>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Trust,
-    Identity,
+pub(super) struct Stores<'a> {
+    config: &'a Config,
+    pub(super) history: History,
 }
 
-/// What all the sources for one purpose hold together.
-struct Contents<'a> {
-    purpose: Purpose,
-    store_password: (&'static str, &'a Option<Secret>),
-    key_password: &'a Option<Secret>,
-    certificates: Chain,
-    key: Option<PrivateKeyDer<'static>>,
+/// What reading the stores again must know of the last time.
+#[derive(Clone, Default)]
+pub(super) struct History {
+    /// A pipe gives its bytes only once.
+    pipes: BTreeMap<PathBuf, Vec<u8>>,
+    /// The files in a folder of CAs that could be read. One that then can't is being written.
+    folder_files: Vec<PathBuf>,
 }
 
-/// The configured CAs, or else the system's.
-pub(super) fn roots(config: &Config) -> Result<RootCertStore, Error> {
-    let mut contents =
-        Contents::new(Purpose::Trust, ("ssl.truststore.password", &config.ssl_truststore_password), config);
+/// The files and folders that the settings name.
+pub(super) fn paths(config: &Config) -> impl Iterator<Item = &Path> {
+    trust_location(config).into_iter().chain(identity_locations(config).into_iter().map(|(_, path)| path))
+}
+
+fn trust_location(config: &Config) -> Option<&Path> {
     // librdkafka's word for the system's roots.
-    let location = config.ssl_truststore_location.as_ref().filter(|path| path.as_os_str() != "probe");
-    contents.add_path(config.key("ssl.truststore.location"), location)?;
-    contents
-        .add_text(config.key("ssl.truststore.certificates"), config.ssl_truststore_certificates.as_ref())?;
-    let is_configured = location.is_some() || config.ssl_truststore_certificates.is_some();
-
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(if is_configured {
-        contents.certificates
-    } else {
-        rustls_native_certs::load_native_certs().certs
-    });
-    if roots.is_empty() {
-        let problem = if is_configured {
-            "it holds no usable certificate"
-        } else {
-            "not set, and the system has no root certificates"
-        };
-        let given = config.given_key("ssl.truststore.certificates").filter(|_| location.is_none());
-        let key = given.unwrap_or(config.key("ssl.truststore.location"));
-        return Err(Error::invalid_input(format!("{key}: {problem}")));
-    }
-    Ok(roots)
+    config.ssl_truststore_location.as_deref().filter(|path| path.as_os_str() != "probe")
 }
 
-/// The client's certificate chain and key, if any are set.
-pub(super) fn identity(config: &Config) -> Result<Option<(Chain, PrivateKeyDer<'static>)>, Error> {
-    let mut contents =
-        Contents::new(Purpose::Identity, ("ssl.keystore.password", &config.ssl_keystore_password), config);
-    let paths = [
+fn identity_locations(config: &Config) -> Vec<(&'static str, &Path)> {
+    let mut locations = Vec::new();
+    for (key, path) in [
         ("ssl.keystore.location", &config.ssl_keystore_location),
         ("ssl.certificate.location", &config.ssl_certificate_location),
         ("ssl.key.location", &config.ssl_key_location),
-    ];
-    // One PEM file with both is often named twice.
-    for (position, (key, path)) in paths.iter().enumerate() {
-        contents.add_path(
-            key,
-            path.as_ref().filter(|_| paths[..position].iter().all(|(_, earlier)| earlier != path)),
-        )?;
-    }
-    contents.add_text(
-        config.key("ssl.keystore.certificate.chain"),
-        config.ssl_keystore_certificate_chain.as_ref(),
-    )?;
-    contents.add_text(config.key("ssl.keystore.key"), config.ssl_keystore_key.as_ref())?;
-    let is_configured = paths.iter().any(|(_, path)| path.is_some()) || !contents.certificates.is_empty();
-    match contents.key {
-        Some(_) if contents.certificates.is_empty() => Err(Error::invalid_input(
-            "ssl.certificate.location: the client has a private key, but no certificate",
-        )),
-        None if is_configured => {
-            Err(Error::invalid_input("ssl.keystore.location or ssl.key.location: no private key was found"))
+    ] {
+        // One PEM file with both is often named twice.
+        if let Some(path) =
+            path.as_deref().filter(|path| locations.iter().all(|(_, earlier)| earlier != path))
+        {
+            locations.push((key, path));
         }
-        key => Ok(key.map(|key| (contents.certificates, key))),
     }
+    locations
 }
 
-impl<'a> Contents<'a> {
-    fn new(purpose: Purpose, store_password: (&'static str, &'a Option<Secret>), config: &'a Config) -> Self {
-        Self {
-            purpose,
-            store_password,
-            key_password: &config.ssl_key_password,
-            certificates: Vec::new(),
-            key: None,
-        }
+impl<'a> Stores<'a> {
+    pub(super) fn new(config: &'a Config, history: History) -> Self {
+        Self { config, history }
     }
 
-    fn add_text(&mut self, key: &str, text: Option<&Secret>) -> Result<(), Error> {
-        text.map_or(Ok(()), |text| self.add_pem(&text.0))
-            .map_err(|problem| Error::invalid_input(format!("{key}: {problem}")))
+    /// The configured certificates, or else the system's.
+    pub(super) fn trusted(&mut self) -> Result<Chain, Error> {
+        let config = self.config;
+        let access = self.access(
+            Purpose::Trust,
+            Password::new("ssl.truststore.password", &config.ssl_truststore_password),
+        );
+        let location = trust_location(config);
+        let mut contents = Contents::default();
+        if let Some(path) = location {
+            self.add_path(&mut contents, config.key("ssl.truststore.location"), path, access)?;
+        }
+        self.add_text(
+            &mut contents,
+            "ssl.truststore.certificates",
+            &config.ssl_truststore_certificates,
+            access,
+        )?;
+
+        let (mut trusted, problem) = if location.is_some() || config.ssl_truststore_certificates.is_some() {
+            (contents.certificates, "it holds no usable certificate")
+        } else {
+            (
+                rustls_native_certs::load_native_certs().certs,
+                "not set, and the system has no root certificates",
+            )
+        };
+        trusted.retain(|der| Certificate::parse(der).is_ok());
+        if trusted.is_empty() {
+            let given = config.given_key("ssl.truststore.certificates").filter(|_| location.is_none());
+            let key = given.unwrap_or(config.key("ssl.truststore.location"));
+            return Err(Error::invalid_input(format!("{key}: {problem}")));
+        }
+        Ok(trusted)
     }
 
-    fn add_path(&mut self, key: &str, path: Option<&PathBuf>) -> Result<(), Error> {
-        let Some(path) = path else { return Ok(()) };
-        // A key that was pasted in place of its path must not be repeated.
-        if path.to_string_lossy().contains("-----BEGIN") {
-            return Err(Error::invalid_input(format!("{key}: expected a path, got PEM text")));
+    pub(super) fn identities(&mut self, provider: &CryptoProvider) -> Result<Identities, Error> {
+        let config = self.config;
+        let access = self
+            .access(Purpose::Identity, Password::new("ssl.keystore.password", &config.ssl_keystore_password));
+        let mut contents = Contents::default();
+        for (key, path) in identity_locations(config) {
+            self.add_path(&mut contents, key, path, access)?;
         }
-        if let Some(folder) = fs::read_dir(path).ok().filter(|_| self.purpose == Purpose::Trust) {
-            // As with OpenSSL, a folder's other files are passed over.
-            folder
-                .flatten()
-                .filter(|entry| entry.path().is_file())
-                .for_each(|entry| drop(self.add_file(&entry.path())));
-            return Ok(());
-        }
-        self.add_file(path)
-            .map_err(|problem| Error::invalid_input(format!("{key}: {}: {problem}", path.display())))
-    }
+        self.add_text(
+            &mut contents,
+            "ssl.keystore.certificate.chain",
+            &config.ssl_keystore_certificate_chain,
+            access,
+        )?;
+        self.add_text(&mut contents, "ssl.keystore.key", &config.ssl_keystore_key, access)?;
 
-    fn add_file(&mut self, path: &Path) -> Result<(), String> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_STORE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| error.to_string())?;
-        if bytes.len() as u64 > MAX_STORE_BYTES {
-            return Err(format!("larger than the limit of {} MiB", MAX_STORE_BYTES >> 20));
+        let Contents { certificates, key, mut entries, has_pem } = contents;
+        entries.extend(key.map(|key| KeyEntry { key, chain: Chain::new() }));
+        for entry in &mut entries {
+            entry.chain.extend_from_slice(&certificates);
         }
-        if JAVA_STORE_MAGICS.iter().any(|magic| bytes.starts_with(magic)) {
-            let (from, to) = (path.display(), path.with_extension("converted.p12"));
-            return Err(format!(
-                "JKS stores are not supported; convert it with: keytool -importkeystore -srckeystore '{from}' -destkeystore '{}' -deststoretype PKCS12",
-                to.display()
+        if entries.iter().any(|entry| entry.chain.is_empty()) {
+            return Err(Error::invalid_input(
+                "ssl.certificate.location: the client has a private key, but no certificate",
             ));
         }
-        // A DER sequence with a long length.
-        match bytes[..] {
-            [0x30, 0x80..=0x84, ..] => self.add_pkcs12(&bytes),
-            _ => self.add_pem(&String::from_utf8_lossy(&bytes)),
+        if entries.is_empty() && has_pem {
+            return Err(Error::invalid_input(
+                "ssl.keystore.location or ssl.key.location: no private key was found",
+            ));
+        }
+        if entries.is_empty() && config.ssl_keystore_location.is_some() {
+            tracing::warn!(
+                "ssl.keystore.location: it holds no private key, so the client shows no certificate"
+            );
+        }
+        let is_librdkafkas = config.ssl_certificate_location.is_some()
+            || config.key("ssl.keystore.certificate.chain") == "ssl.certificate.pem";
+        Identities::new(entries, provider, is_librdkafkas).map_err(Error::invalid_input)
+    }
+
+    fn access(&self, purpose: Purpose, store_password: Password<'a>) -> Access<'a> {
+        Access {
+            purpose,
+            store_password,
+            key_password: Password::new("ssl.key.password", &self.config.ssl_key_password),
         }
     }
 
-    fn add_pkcs12(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let (password_key, password) = self.store_password;
-        let policy =
-            if self.purpose == Purpose::Trust { Pkcs12ImportPolicy::Raw } else { Pkcs12ImportPolicy::Strict };
-        let store =
-            KeyStore::from_pkcs12(bytes, password.as_ref().map_or("", |password| &password.0), policy)
-                .map_err(|error| match error {
-                    p12_keystore::error::Error::MacError(_) => format!("{password_key} is wrong or missing"),
-                    error => format!("not a PKCS#12 store that can be read: {error}"),
-                })?;
-        let der =
-            |certificate: &p12_keystore::Certificate| CertificateDer::from(certificate.as_der().to_vec());
-        if self.purpose == Purpose::Trust {
-            self.certificates.extend(store.entries().filter_map(|(_, entry)| match entry {
-                KeyStoreEntry::Certificate(certificate) => Some(der(certificate)),
-                _ => None,
-            }));
-        } else if let Some((_, chain)) = store.private_key_chain() {
-            self.certificates.extend(chain.certs().iter().map(der));
-            self.set_key(PrivateKeyDer::Pkcs8(chain.key().as_der().to_vec().into()))?;
-        }
-        Ok(())
+    fn add_text(
+        &self,
+        contents: &mut Contents,
+        setting: &'static str,
+        text: &Option<Secret>,
+        access: Access<'_>,
+    ) -> Result<(), Error> {
+        let Some(Secret(text)) = text else { return Ok(()) };
+        let added = contents.add(text.as_bytes(), access);
+        added.map_err(|problem| Error::invalid_input(format!("{}: {problem}", self.config.key(setting))))
     }
 
-    fn add_pem(&mut self, text: &str) -> Result<(), String> {
-        let blocks = pem::blocks(text)?;
-        if blocks.is_empty() {
-            return Err("neither PEM nor PKCS#12".into());
+    fn add_path(
+        &mut self,
+        contents: &mut Contents,
+        key: &str,
+        path: &Path,
+        access: Access<'_>,
+    ) -> Result<(), Error> {
+        let invalid = |path: &Path, problem| {
+            Error::invalid_input(format!("{key}: {}", files::problem_with(path, problem)))
+        };
+        if access.purpose == Purpose::Identity || !path.is_dir() {
+            return self.add_file(contents, path, access).map_err(|problem| invalid(path, problem));
         }
-        for (label, der) in blocks {
-            match label {
-                "CERTIFICATE" => self.certificates.push(der.into()),
-                _ if self.purpose == Purpose::Trust => {}
-                "PRIVATE KEY" => self.set_key(PrivateKeyDer::Pkcs8(der.into()))?,
-                "RSA PRIVATE KEY" => self.set_key(PrivateKeyDer::Pkcs1(der.into()))?,
-                "EC PRIVATE KEY" => self.set_key(PrivateKeyDer::Sec1(der.into()))?,
-                "ENCRYPTED PRIVATE KEY" => self.set_key(self.decrypt(&der)?)?,
-                _ => {}
+        let read_before = std::mem::take(&mut self.history.folder_files);
+        for file in files_in(path) {
+            match self.add_file(contents, &file, access) {
+                Ok(()) => self.history.folder_files.push(file),
+                Err(problem) if read_before.contains(&file) => return Err(invalid(&file, problem)),
+                // As with OpenSSL, a folder's other files are passed over.
+                Err(_) => {}
             }
         }
         Ok(())
     }
 
-    fn decrypt(&self, der: &[u8]) -> Result<PrivateKeyDer<'static>, &'static str> {
-        let password = self.key_password.as_ref().ok_or("the key is encrypted; set ssl.key.password")?;
-        let unsupported = "the key's encryption is not supported; convert it with: openssl pkcs8 -topk8 -v2 aes256 -in OLD -out NEW";
-        let encrypted = EncryptedPrivateKeyInfoRef::try_from(der).map_err(|_| unsupported)?;
-        let key = encrypted
-            .decrypt(&password.0)
-            .map_err(|_| "ssl.key.password is wrong, or the key isn't encrypted with AES")?;
-        Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into()))
+    fn add_file(&mut self, contents: &mut Contents, path: &Path, access: Access<'_>) -> Result<(), String> {
+        if let Some(bytes) = self.history.pipes.get(path) {
+            return contents.add(bytes, access);
+        }
+        let is_pipe = is_pipe(path);
+        let bytes = files::read(path)?;
+        contents.add(&bytes, access)?;
+        if is_pipe {
+            self.history.pipes.insert(path.into(), bytes);
+        }
+        Ok(())
     }
+}
 
-    fn set_key(&mut self, key: PrivateKeyDer<'static>) -> Result<(), &'static str> {
-        self.key.replace(key).map_or(Ok(()), |_| Err("the client may have only one private key"))
-    }
+/// Or a device, such as `/dev/stdin`.
+pub(super) fn is_pipe(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
+/// None unless it is a folder.
+pub(super) fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    files.sort();
+    files
 }
