@@ -142,6 +142,12 @@ impl Config {
         self.name_as(setting, setting);
     }
 
+    /// Whether a key that only librdkafka has was given.
+    #[cfg(feature = "tls")]
+    pub(crate) fn has_librdkafka_key(&self) -> bool {
+        self.extras.given.librdkafka_key.is_some()
+    }
+
     /// Makes messages name the setting by this key.
     pub(crate) fn name_as(&mut self, setting: &'static str, key: &'static str) {
         self.extras.given.keys.insert(setting, key);

@@ -25,14 +25,14 @@ impl fmt::Debug for Options {
     }
 }
 
-const OIDC_OPTIONS: &str = "clientId clientSecret scope ssl.protocol ssl.truststore.location \
-    ssl.truststore.password ssl.truststore.certificates ssl.truststore.type";
+const OIDC_OPTIONS: &str = "clientId clientSecret scope ssl.protocol ssl.enabled.protocols ssl.key.password";
+const OIDC_PREFIXES: [&str; 3] = ["extension_", "ssl.keystore.", "ssl.truststore."];
 const AWS_OPTIONS: &str = "awsProfileName awsRoleArn awsRoleSessionName awsRoleExternalId awsRoleAccessKeyId \
     awsRoleSecretAccessKey awsRoleSessionToken awsStsRegion awsAddDefaultProviders awsDebugCreds awsMaxRetries \
     awsMaxBackOffTimeMs";
 /// Java has these. Any other name isn't repeated, since it may be a part of a password.
-const UNSUPPORTED_OPTIONS: [&str; 6] =
-    ["awsShouldUseFips", "awsMskRegionProvider", "ssl.keystore.", "ssl.", "unsecuredLogin", "oauth."];
+const UNSUPPORTED_OPTIONS: [&str; 5] =
+    ["awsShouldUseFips", "awsMskRegionProvider", "ssl.", "unsecuredLogin", "oauth."];
 
 #[derive(PartialEq)]
 enum Token {
@@ -71,7 +71,7 @@ impl Value for Jaas {
         };
         let is_kept = |name: &str| {
             let is_in = |list: &str| list.split(' ').any(|listed| listed == name);
-            takes_oidc && (is_in(OIDC_OPTIONS) || name.starts_with("extension_"))
+            takes_oidc && (is_in(OIDC_OPTIONS) || OIDC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
                 || takes_aws && is_in(AWS_OPTIONS)
         };
 

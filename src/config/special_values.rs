@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::keys::Key;
+use super::settings::SETTINGS;
 
 /// Turns them into ordinary ones.
 pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
@@ -18,8 +19,9 @@ pub(super) fn normalized<'a>(key: &str, value: &'a str) -> Cow<'a, str> {
             | "socket.receive.buffer.bytes",
             "-1" | "0",
         ) => "".into(),
-        ("sasl.oauthbearer.header.urlencode" | "sasl.oauthbearer.assertion.claim.jti.include", "") => {
-            "false".into()
+        // kmeta 0.1.0 took these while they were empty.
+        (_, "") if key.starts_with("sasl.oauthbearer.") => {
+            SETTINGS.iter().find(|(keys, _)| keys.contains(&key)).map_or("", |(_, default)| default).into()
         }
         // It is Java's default, so it is refused only if SASL is used.
         ("sasl.mechanism" | "sasl.mechanisms", _) if value.eq_ignore_ascii_case("GSSAPI") => "".into(),

@@ -5,7 +5,9 @@ use super::value::{Value, one_of};
 
 /// By the class's own name, because some distributions move Kafka's packages.
 fn class_name(text: &str) -> &str {
-    text.rsplit('.').next().unwrap_or(text)
+    // With another setting joined to it, the end may be a part of a password.
+    let is_class = text.chars().all(|c| c.is_alphanumeric() || "._$".contains(c));
+    text.rsplit('.').next().filter(|_| is_class).unwrap_or(text)
 }
 
 /// What one of Java's callback handlers stands for.

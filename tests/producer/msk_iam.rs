@@ -51,6 +51,7 @@ impl Home {
                      <SecretAccessKey>hunter2</SecretAccessKey><SessionToken>session-hunter2</SessionToken>\
                      <Expiration>{EXPIRY}</Expiration></Credentials></{action}Result></{action}Response>"
                 ),
+                (None, "/busy") => return (503, "try later".into()),
                 (None, "/container") => keys("ASIAOFTHECONTAINER"),
                 (None, "/latest/meta-data/iam/security-credentials/a-role") => keys("ASIAOFTHEINSTANCE"),
                 _ => "a-role".into(),
@@ -179,16 +180,23 @@ fn a_role_is_assumed_with_the_usual_credentials_or_its_own() {
 #[test]
 fn a_source_that_fails_is_named_and_no_other_identity_takes_its_place() {
     let home = Home::new();
+    let impatient = "\nsasl.login.read.timeout.ms=1000\nsocket.connection.setup.timeout.ms=4000";
     let no_region = [FROM_ENV[0], FROM_ENV[1], ("AWS_REGION", "")];
+    let busy = home.aws.url("/busy");
+    let before_the_instance =
+        [("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*busy), ("AWS_EC2_METADATA_DISABLED", "false")];
+    home.write(".aws/config", "[profile stuck]\ncredential_process = /bin/sleep 600\n");
     for (options, variables, words) in [
         (String::new(), &[][..], "none come from the environment"),
         ("awsProfileName=\"absent\"".into(), &FROM_ENV, "the profile \"absent\""),
         (format!("awsRoleArn=\"{ROLE}\" awsRoleExternalId=\"wrong\""), &FROM_ENV, "role/orders"),
+        (String::new(), &before_the_instance, "the container: ECS metadata service error: try later"),
+        ("awsProfileName=stuck".into(), &[], "process: it ran for over 1s"),
         (String::new(), &no_region, "set AWS_REGION"),
         ("awsRoleAccessKeyId=a".into(), &FROM_ENV, "go together"),
         ("awsShouldUseFips=true".into(), &FROM_ENV, "awsShouldUseFips"),
     ] {
-        let errors = home.log_in(&own_mechanism(&options), variables).unwrap_err();
+        let errors = home.log_in(&(own_mechanism(&options) + impatient), variables).unwrap_err();
         assert!(errors.contains(words), "{errors}");
     }
 }

@@ -228,7 +228,7 @@ fn settings_that_cannot_work_stop_the_client_from_starting() {
         ("sasl.oauthbearer.assertion.file=eyJhunter2", "expected a path, got a JWT"),
         ("sasl.oauthbearer.jwt.retriever.class=JwtBearerJwtRetriever", "an assertion needs one of"),
         ("https.ca.location=no/such/file", "https.ca.location: no/such/file"),
-        ("sasl.jaas.config=OAuthBearerLoginModule required ssl.keystore.password=hunter2;", "ssl.keystore.*"),
+        ("sasl.jaas.config=OAuthBearerLoginModule required ssl.cipher.suites=hunter2;", "(ssl.*)"),
         ("sasl.login.callback.handler.class=IAMOAuthBearerLoginCallbackHandler", "only one of"),
         ("sasl.login.callback.handler.class=com.example.Mine", "Config::oauth_token_provider"),
     ] {

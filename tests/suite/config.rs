@@ -131,6 +131,7 @@ fn no_secret_shows_in_debug_or_in_a_complaint() {
         ("sasl.jaas.config", r#"PlainLoginModule required password="a"hunter2=b;"#),
         ("sasl.jaas.config", r#"OAuthBearerLoginModule required clientSecret="a"hunter2=b;"#),
         ("sasl.oauthbearer.extensions", "hunter2"),
+        ("sasl.login.callback.handler.class", "a.Handler sasl.password=a.hunter2"),
         ("sasl.pasword", "hunter2"),
         ("sasl.mechanism", "PLAINsasl.password=hunter2"),
         ("bootstrap.servers", "a:1sasl.password=hunter2"),

@@ -133,6 +133,9 @@ fn keys_that_the_first_release_took_with_any_value_still_do() {
     }
     Metadata::new(with("bootstrap.servers=a:1 topic.request.timeout.ms=0 compression.zstd.level=23"))
         .unwrap();
+    for key in keys().filter(|key| key.name.starts_with("sasl.oauthbearer.")) {
+        assert_eq!(shown(&with(&format!("{}=", key.name))), shown(&Config::default()), "{}", key.name);
+    }
     for key in keys().filter(|key| key.fate == "warned" && key.name != "ssl.protocol") {
         assert!(Config::default().set(key.name, "?").is_ok(), "{}", key.name);
     }

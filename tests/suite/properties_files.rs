@@ -77,7 +77,7 @@ fn a_bad_value_names_its_line_and_key() {
         ("[::1]", "::1", "line 2: bootstrap.servers: "),
         ("\"hunter2\"", "\"hunter2", "line 5: sasl.jaas.config: a quote is not closed"),
         ("/etc/kafka/", "C:\\users\\", "line 8: a \\u escape"),
-        ("ssl.truststore.type", "ssl.provider", "line 9: the security setting \"ssl.provider\""),
+        ("ssl.truststore.type", "ssl.providers", "line 9: the security setting \"ssl.providers\""),
     ];
     for (good, bad, words) in cases {
         for line_end in ["\n", "\r\n"] {

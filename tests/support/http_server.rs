@@ -4,9 +4,13 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -28,19 +32,50 @@ impl Request {
 }
 
 pub struct HttpServer {
-    port: u16,
+    scheme: &'static str,
+    pub address: SocketAddr,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl HttpServer {
     /// `answer` gives a status and a body.
-    pub fn start(mut answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
+    pub fn start(answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
+        Self::serve("http", |stream| stream, answer)
+    }
+
+    /// With the certificate and key of this PEM file.
+    pub fn start_with_tls(
+        pem: &Path,
+        answer: impl FnMut(&Request) -> (u16, String) + Send + 'static,
+    ) -> Self {
+        #[allow(deprecated, reason = "each build with TLS has ring")]
+        let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![PemObject::from_pem_file(pem).unwrap()],
+                PemObject::from_pem_file(pem).unwrap(),
+            );
+        let config = Arc::new(config.unwrap());
+        Self::serve(
+            "https",
+            move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream),
+            answer,
+        )
+    }
+
+    fn serve<S: Read + Write>(
+        scheme: &'static str,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        mut answer: impl FnMut(&Request) -> (u16, String) + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let server = Self { scheme, address: listener.local_addr().unwrap(), requests: Arc::default() };
         let requests = server.requests.clone();
         thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let Ok(request) = read(&stream) else { continue };
+            for mut stream in listener.incoming().flatten().map(wrap) {
+                let Ok(request) = read(&mut stream) else { continue };
                 requests.lock().unwrap().push(request.clone());
                 let (status, body) = answer(&request);
                 let head = format!(
@@ -55,7 +90,7 @@ impl HttpServer {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://127.0.0.1:{}{path}", self.port)
+        format!("{}://{}{path}", self.scheme, self.address)
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -63,7 +98,7 @@ impl HttpServer {
     }
 }
 
-fn read(stream: &TcpStream) -> io::Result<Request> {
+fn read(stream: impl Read) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> =
         (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();

@@ -79,7 +79,8 @@ impl Connector {
         let stream = socket::connect(address, &self.config).await?;
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
-            return match tls.connect(host, stream, socket::connect(address, &self.config)).await {
+            let dial = async { socket::connect(address, &self.config).await.ok() };
+            return match tls.connect(host, stream, dial).await {
                 Ok(stream) => Ok(Connection::new(stream, address, &self.config)),
                 Err(error)
                     if error.kind() == ErrorKind::Connection && self.answers_in_plaintext(address).await =>

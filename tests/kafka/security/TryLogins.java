@@ -18,8 +18,8 @@ public final class TryLogins {
   }
 
   private static String attempt(Properties properties) {
-    properties.put("default.api.timeout.ms", "20000");
-    properties.put("request.timeout.ms", "20000");
+    properties.put("default.api.timeout.ms", "15000");
+    properties.put("request.timeout.ms", "15000");
     Admin admin = null;
     try {
       admin = Admin.create(properties);

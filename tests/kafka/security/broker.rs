@@ -124,6 +124,7 @@ impl SecureBroker {
             openssl pkcs8 -topk8 -v2 aes256 -in client.key -out client-encrypted.key -passout pass:{STORE_PASSWORD}
             openssl rsa -in client.key -traditional -des3 -out client-3des.key -passout pass:{STORE_PASSWORD}
             openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -iter 10000001 -in stranger.key -out costly.key -passout pass:hunter2
+            openssl pkcs8 -topk8 -scrypt -scrypt_N 2 -in stranger.key -outform der -out scrypt.der -passout pass:hunter2
             openssl pkcs12 -export -in broker.pem -inkey broker.key -out broker.p12 -passout pass:{STORE_PASSWORD}
             openssl pkcs12 -export -in client.pem -inkey client.key -out client-openssl.p12 -passout pass:{STORE_PASSWORD}
             keytool -importkeystore -srckeystore client-openssl.p12 -srcstorepass {STORE_PASSWORD} \

@@ -13,7 +13,7 @@ use std::time::{Instant, SystemTime};
 use std::{fs, thread};
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use kmeta::{Client, Config, ErrorCode, ErrorKind, OAuthToken, Producer, Query, Record};
 
 use crate::examples::secure_service;
@@ -157,7 +157,16 @@ fn bad_stores(broker: &SecureBroker) {
     let complaint = |settings: &str| {
         Client::connect(broker.config(Port::Tls, &format!("{TLS}{settings}"))).unwrap_err().to_string()
     };
+    // scrypt's N, r and p, with a cost of 0 in the place of 2.
+    let mut key = fs::read(broker.file("scrypt.der")).unwrap();
+    let cost = key.windows(9).position(|bytes| bytes == [2, 1, 2, 2, 1, 8, 2, 1, 1]).unwrap() + 2;
+    key[cost] = 0;
+    let key = STANDARD.encode(key);
+    let no_cost = format!(
+        "ssl.key.password=hunter2\nssl.key.pem=-----BEGIN ENCRYPTED PRIVATE KEY-----{key}-----END KEY-----"
+    );
     for (settings, words) in [
+        (&*no_cost, "its encryption is not supported"),
         (
             "ssl.ca.location=@trust.PKCS12\nssl.truststore.password=not-hunter2",
             "ssl.truststore.password is wrong",

@@ -1,10 +1,12 @@
 //! OIDC, with tokens from NAV's mock-oauth2-server, whose signatures Kafka checks.
 
 use std::collections::BTreeSet;
-use std::net::TcpStream;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver};
 use std::{fs, thread};
 
 use base64::Engine;
@@ -15,12 +17,12 @@ use serde_json::{Value, json};
 use super::broker::fresh_folder;
 use crate::cluster::LoneBroker;
 use crate::http_server::HttpServer;
-use crate::java::{Java, java_command};
+use crate::java::{Java, TOPICS, java_command, run_tool};
 use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::{Running, kafka_script, run};
 use crate::support::sim::{ms, secs};
 
-const PORTS_ABOVE: u16 = 90;
+const PORTS_ABOVE: u16 = 11;
 const TOKEN_SECONDS: u64 = 8;
 const OAUTH: &str = "org.apache.kafka.common.security.oauthbearer";
 
@@ -55,6 +57,7 @@ fn tokens_are_fetched_renewed_and_outlast_their_server() {
 
     vendors_files_work_in_java_and_on_the_command_line(&folder, &allowed_urls);
     kafka_accepts_the_signatures_of_assertions(&folder);
+    an_https_endpoint_is_verified(&folder);
     no_record_is_lost_through_expiries_and_outages(server);
 }
 
@@ -85,7 +88,12 @@ fn make_keys(folder: &Path) {
         openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in rsa.key -out rsa-encrypted.key -passout pass:hunter2
         openssl genpkey -algorithm RSA -out stranger.key
         openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out ec.key
-        openssl pkey -in ec.key -pubout -outform der -out ec.der",
+        openssl pkey -in ec.key -pubout -outform der -out ec.der
+        openssl req -x509 -key rsa.key -subj /CN=ca -out ca.pem
+        openssl req -x509 -key stranger.key -subj /CN=other-ca -out other-ca.pem
+        openssl req -x509 -key ec.key -subj /CN=endpoint -CA ca.pem -CAkey rsa.key \
+            -addext subjectAltName=IP:127.0.0.1 | cat - ec.key >endpoint.pem
+        keytool -importcert -noprompt -file ca.pem -keystore ca.jks -storetype JKS -storepass hunter2",
     );
     let modulus =
         hex::decode(shell("openssl rsa -in rsa.key -noout -modulus").trim().trim_start_matches("Modulus="))
@@ -234,11 +242,91 @@ fn kafka_accepts_the_signatures_of_assertions(folder: &Path) {
     }
 }
 
+fn an_https_endpoint_is_verified(folder: &Path) {
+    let endpoint = HttpServer::start_with_tls(&folder.join("endpoint.pem"), |request| {
+        (200, json!({"access_token": request.field("client_assertion")}).to_string())
+    });
+    let log_in_with = |trust: &str, variables: &[(&str, &str)]| {
+        let settings = format!(
+            "sasl.oauthbearer.assertion.private.key.file=@/ec.key\nsasl.oauthbearer.assertion.template.file=@/ec.json\n\
+             sasl.oauthbearer.assertion.claim.iss=orders\nsasl.oauthbearer.assertion.claim.aud=kafka\n{trust}"
+        );
+        let file = folder.join("https.properties");
+        fs::write(
+            &file,
+            properties(
+                Port::Assertions,
+                &endpoint.url("/"),
+                &settings.replace('@', folder.to_str().unwrap()),
+            ),
+        )
+        .unwrap();
+        // Without the variables that name a proxy.
+        let output = Command::new(env!("CARGO_BIN_EXE_kmeta"))
+            .args(["describe", "-F"])
+            .arg(file)
+            .env_clear()
+            .envs(variables.iter().copied())
+            .output()
+            .unwrap();
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    let log_in = |trust: &str| log_in_with(trust, &[]);
+    // The brokers' CA isn't the endpoint's.
+    let (succeeded, errors) = log_in("https.ca.location=@/other-ca.pem\nssl.ca.location=@/ca.pem");
+    assert!(
+        !succeeded
+            && errors.contains("the server's certificate is from an unknown CA")
+            && endpoint.requests().is_empty(),
+        "{errors}"
+    );
+    let in_jaas =
+        "ssl.truststore.location='@/ca.jks' ssl.truststore.password=hunter2 ssl.truststore.type=JKS";
+    for trust in [
+        "https.ca.location=@/ca.pem",
+        &format!("sasl.jaas.config=OAuthBearerLoginModule required {in_jaas};"),
+    ] {
+        assert_eq!(log_in(trust), (true, String::new()));
+    }
+
+    let (proxy, asked) = tunnel_once_to(&endpoint);
+    let outcome =
+        log_in_with("https.ca.location=@/ca.pem", &[("HTTPS_PROXY", &format!("http://me:pw@{proxy}"))]);
+    assert_eq!(outcome, (true, String::new()));
+    let asked = asked.try_recv().unwrap();
+    assert!(
+        asked.starts_with(&format!("CONNECT {} ", endpoint.address)) && asked.contains("Basic bWU6cHc="),
+        "{asked}"
+    );
+}
+
+/// An HTTP proxy's address, and what it is asked.
+fn tunnel_once_to(server: &HttpServer) -> (SocketAddr, Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = listener.local_addr().unwrap();
+    let server = server.address;
+    let (sender, asked) = mpsc::channel();
+    thread::spawn(move || {
+        let (client, _) = listener.accept()?;
+        let head = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        sender.send(head.collect()).unwrap();
+        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        let server = TcpStream::connect(server)?;
+        thread::scope(|scope| {
+            scope.spawn(|| io::copy(&mut &client, &mut &server));
+            io::copy(&mut &server, &mut &client)
+        })
+    });
+    (proxy, asked)
+}
+
 /// Kafka closes a connection that sends a request after its token's end.
 fn no_record_is_lost_through_expiries_and_outages(server: Running) {
     let settings = properties(Port::Tokens, &format!("{}/token", issuer()), LIBRDKAFKAS)
         + "sasl.login.retry.backoff.max.ms=500";
     let producer = Producer::connect(Config::default().properties(settings).unwrap()).unwrap();
+    let seed = format!("127.0.0.1:{}", port(Port::Plaintext));
+    run_tool(TOPICS, &["--bootstrap-server", &seed, "--create", "--topic", "orders"]);
     producer.partitions_for("orders").unwrap();
     let is_done = AtomicBool::new(false);
     let delivered = || producer.stats().delivered();
@@ -282,7 +370,6 @@ fn no_record_is_lost_through_expiries_and_outages(server: Running) {
     let failures: BTreeSet<_> =
         deliveries.into_iter().filter_map(|it| it.wait().err()).map(|it| it.to_string()).collect();
     assert_eq!(failures, BTreeSet::new());
-    let seed = format!("127.0.0.1:{}", port(Port::Plaintext));
     let stored = run(Command::new("kcat").args(["-b", &seed, "-C", "-e", "-q", "-t", "orders"]), "");
     assert!(
         stored.lines().map(|line| line.parse::<usize>().unwrap()).eq(0..sent),

@@ -26,7 +26,7 @@ pub fn fuzz_sasl(input: &[u8]) {
 /// Reads `input` as a token endpoint's answer.
 #[cfg(feature = "oidc")]
 pub fn fuzz_token_response(input: &[u8]) {
-    use ureq::http::StatusCode;
+    use hyper::StatusCode;
 
     const SECRET: &str = "w7Qz9-Kp4X";
     for status in [StatusCode::OK, StatusCode::UNAUTHORIZED] {

@@ -2,19 +2,20 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use tokio::runtime::Builder;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::time::{Backoff, FAR_FUTURE};
+use crate::time::{Backoff, FAR_FUTURE, after};
 use crate::{Config, Error};
 
 /// What is this near its end isn't sent, since it could end on its way.
 const MAX_MARGIN: Duration = Duration::from_secs(5);
 /// An issuer may hand out the same token until it ends.
 const MIN_PERIOD: Duration = Duration::from_secs(1);
-/// A timer stands still while the machine sleeps, and a token's time doesn't.
+/// So that the wall clock is looked at.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 pub(super) struct Issued<T> {
@@ -41,16 +42,35 @@ impl From<String> for Failure {
     }
 }
 
+/// By both clocks: the one stands still while the machine sleeps, and the other may be set back.
+#[derive(Clone, Copy)]
+struct Deadline(Instant, SystemTime);
+
+impl Deadline {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn plus(self, time: Duration) -> Self {
+        Self(after(self.0, time), self.1 + time.min(FAR_FUTURE))
+    }
+
+    fn left(self) -> Duration {
+        let by_wall_clock = self.1.duration_since(SystemTime::now()).unwrap_or_default();
+        self.0.saturating_duration_since(Instant::now()).min(by_wall_clock)
+    }
+}
+
 struct State<T> {
     /// With the time until which it is used.
-    current: Option<(T, SystemTime)>,
+    current: Option<(T, Deadline)>,
     /// Of the last attempt.
     failure: Option<Failure>,
 }
 
 impl<T> State<T> {
     fn usable(&self) -> Option<&T> {
-        self.current.as_ref().filter(|(_, until)| SystemTime::now() < *until).map(|(value, _)| value)
+        self.current.as_ref().filter(|(_, until)| !until.left().is_zero()).map(|(value, _)| value)
     }
 }
 
@@ -65,7 +85,7 @@ impl<T: Clone + Send + Sync + 'static> Renewed<T> {
     pub(super) fn start(
         what: &'static str,
         config: &Config,
-        fetch: impl FnMut() -> Result<Issued<T>, Failure> + Send + 'static,
+        fetch: impl AsyncFnMut() -> Result<Issued<T>, Failure> + Send + 'static,
     ) -> Result<Self, Error> {
         let (publisher, state) = watch::channel(State { current: None, failure: None });
         let (wake, woken) = mpsc::sync_channel(1);
@@ -95,39 +115,49 @@ impl<T: Clone + Send + Sync + 'static> Renewed<T> {
 fn renew<T>(
     what: &str,
     schedule: &Schedule,
-    mut fetch: impl FnMut() -> Result<Issued<T>, Failure>,
+    mut fetch: impl AsyncFnMut() -> Result<Issued<T>, Failure>,
     state: &watch::Sender<State<T>>,
     woken: &Receiver<()>,
 ) {
     let mut failures = 0_u32;
     let mut is_wanted = woken.recv().is_ok();
     while is_wanted {
-        let asked_at = SystemTime::now();
-        let due = match fetch() {
+        let asked_at = Deadline::now();
+        let due = match run_alone(fetch()) {
             Ok(Issued { value, lifetime }) => {
                 tracing::debug!(?lifetime, "got {what}");
                 let lifetime = lifetime.min(FAR_FUTURE);
-                let until = asked_at + lifetime - (lifetime / 20).min(MAX_MARGIN);
+                let until = asked_at.plus(lifetime - (lifetime / 20).min(MAX_MARGIN));
                 state.send_replace(State { current: Some((value, until)), failure: None });
                 failures = 0;
-                asked_at + schedule.renew_after(lifetime, fastrand::f64())
+                asked_at.plus(schedule.renew_after(lifetime, fastrand::f64()))
             }
             Err(failure) => {
                 tracing::warn!("can't get {what}, and will retry: {}", failure.message);
                 state.send_modify(|state| state.failure = Some(failure));
                 let delay = schedule.backoff.delay(failures);
                 failures = failures.saturating_add(1);
-                SystemTime::now() + delay
+                Deadline::now().plus(delay)
             }
         };
         is_wanted = sleep_until(due, woken);
     }
 }
 
+/// On a runtime that ends with it, and so closes its sockets.
+fn run_alone<T>(attempt: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = Builder::new_current_thread().enable_all().thread_name("kmeta-blocking").build();
+    let runtime = runtime.map_err(|error| Failure::new(error.to_string(), true))?;
+    let outcome = runtime.block_on(attempt);
+    // A name lookup that is stuck mustn't hold up the next attempt.
+    runtime.shutdown_background();
+    outcome
+}
+
 /// `false` once the client is gone.
-fn sleep_until(due: SystemTime, woken: &Receiver<()>) -> bool {
+fn sleep_until(due: Deadline, woken: &Receiver<()>) -> bool {
     loop {
-        let left = due.duration_since(SystemTime::now()).unwrap_or_default();
+        let left = due.left();
         if woken.recv_timeout(left.min(LONGEST_SLEEP)) == Err(RecvTimeoutError::Disconnected) {
             return false;
         }

@@ -1,8 +1,9 @@
 //! The parts of an X.509 certificate that Java's rules turn on. Whether it is validly signed is for rustls to say.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use x509_cert::der::asn1::{BitStringRef, OctetStringRef};
+use x509_cert::der::asn1::{BitStringRef, BmpString, OctetStringRef};
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
 use x509_cert::der::{self, AnyRef, Decode, Encode, ErrorKind, Tag, TagNumber, Tagged};
@@ -20,6 +21,19 @@ const VERSION_3: &[u8] = &[2, 1, 2];
 /// Bits of a key usage's first byte.
 const DIGITAL_SIGNATURE: u8 = 0x80;
 const KEY_CERT_SIGN: u8 = 0x04;
+
+const NETSCAPE_CERT_TYPE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113730.1.1");
+const SSL_SERVER: u8 = 0x40;
+
+const KNOWN_EXTENSIONS: [ObjectIdentifier; 7] = [
+    rfc5280::ID_CE_BASIC_CONSTRAINTS,
+    rfc5280::ID_CE_CRL_DISTRIBUTION_POINTS,
+    rfc5280::ID_CE_EXT_KEY_USAGE,
+    rfc5280::ID_CE_KEY_USAGE,
+    rfc5280::ID_CE_NAME_CONSTRAINTS,
+    rfc5280::ID_CE_SUBJECT_ALT_NAME,
+    NETSCAPE_CERT_TYPE,
+];
 
 /// An extension, or a part of a name: an id first and a value last.
 type Attribute<'a> = Vec<AnyRef<'a>>;
@@ -74,7 +88,7 @@ impl<'a> Certificate<'a> {
     }
 
     fn extension(&self, id: ObjectIdentifier) -> Option<&'a [u8]> {
-        value_of(&self.extensions, id)
+        value_of(&self.extensions, id).map(|value| value.value())
     }
 
     /// The items of an extension that is a sequence; none if it is malformed.
@@ -82,25 +96,33 @@ impl<'a> Certificate<'a> {
         self.extension(id).map(|der| Vec::from_der(der).unwrap_or_default())
     }
 
-    fn allows_key_usage(&self, bit: u8) -> bool {
-        self.extension(rfc5280::ID_CE_KEY_USAGE).is_none_or(|der| {
+    /// For an extension that is a string of bits, and restricts nothing if it is absent.
+    fn allows(&self, id: ObjectIdentifier, bit: u8) -> bool {
+        self.extension(id).is_none_or(|der| {
             BitStringRef::from_der(der)
                 .is_ok_and(|bits| bits.raw_bytes().first().is_some_and(|byte| byte & bit != 0))
         })
+    }
+
+    /// Java enforces them below the root, and rustls doesn't.
+    pub(super) fn has_policy_constraints(&self) -> bool {
+        self.extension(rfc5280::ID_CE_POLICY_CONSTRAINTS).is_some()
     }
 
     /// Version 1 has no way to say that it is a CA, so it counts as one only in the trust store.
     pub(super) fn may_issue(&self, is_trusted: bool) -> bool {
         let constraints = self.items_of(rfc5280::ID_CE_BASIC_CONSTRAINTS).unwrap_or_default();
         let is_ca = constraints.first().is_some_and(|flag| flag.decode_as() == Ok(true));
-        self.is_v1 && is_trusted || is_ca && self.allows_key_usage(KEY_CERT_SIGN)
+        let is_marked = is_ca && self.allows(rfc5280::ID_CE_KEY_USAGE, KEY_CERT_SIGN);
+        if is_trusted { is_marked || self.is_v1 } else { is_marked && !self.has_policy_constraints() }
     }
 
     pub(super) fn may_serve_tls(&self) -> bool {
         let fitting = [rfc5280::ID_KP_SERVER_AUTH, rfc5280::ANY_EXTENDED_KEY_USAGE];
         let purposes = self.items_of(rfc5280::ID_CE_EXT_KEY_USAGE);
         let is_fitting = |purpose: &AnyRef<'_>| purpose.decode_as().is_ok_and(|id| fitting.contains(&id));
-        self.allows_key_usage(DIGITAL_SIGNATURE)
+        self.allows(rfc5280::ID_CE_KEY_USAGE, DIGITAL_SIGNATURE)
+            && self.allows(NETSCAPE_CERT_TYPE, SSL_SERVER)
             && purposes.is_none_or(|purposes| purposes.iter().any(is_fitting))
     }
 
@@ -116,42 +138,50 @@ impl<'a> Certificate<'a> {
     }
 
     /// Of several, the last is the most specific.
-    pub(super) fn common_name(&self) -> Option<&'a [u8]> {
+    pub(super) fn common_name(&self) -> Option<String> {
         let parts: Vec<AnyRef<'a>> = self.subject.decode_as().ok()?;
-        parts.iter().rev().find_map(|part| {
+        let name = parts.iter().rev().find_map(|part| {
             let attributes: Vec<Attribute<'a>> =
                 AnyRef::new(Tag::Sequence, part.value()).ok()?.decode_as().ok()?;
             value_of(&attributes, rfc4519::CN)
+        })?;
+        match name.tag() {
+            Tag::BmpString => name.decode_as::<BmpString>().ok().map(|name| name.to_string()),
+            Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::TeletexString => {
+                String::from_utf8(name.value().into()).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// One that is repeated, or is critical and unknown.
+    pub(super) fn unsupported_extension(&self) -> Option<AnyRef<'a>> {
+        let mut seen = HashSet::new();
+        self.extensions.iter().find_map(|extension| {
+            let id = *extension.first()?;
+            let is_critical =
+                extension.get(1).is_some_and(|flag| flag.tag() == Tag::Boolean && flag.value() != [0]);
+            let is_known = KNOWN_EXTENSIONS.iter().any(|known| has_id(extension, *known));
+            (!seen.insert(id.value()) || is_critical && !is_known).then_some(id)
         })
     }
 
-    /// As version 3, with `implied_name` among its alternative names, and without two extensions by which
-    /// rustls refuses more than Java: the mark of a CA, and the purposes that [`Self::may_serve_tls`] checks.
-    pub(super) fn restate(&self, implied_name: Option<&[u8]>) -> der::Result<Restated> {
-        let mut left_out = vec![rfc5280::ID_CE_BASIC_CONSTRAINTS, rfc5280::ID_CE_EXT_KEY_USAGE];
-        let mut extensions = Vec::new();
-        if let Some(name) = implied_name {
-            let mut names = self.items_of(rfc5280::ID_CE_SUBJECT_ALT_NAME).unwrap_or_default();
-            names.push(AnyRef::new(DNS_NAME, name)?);
-            let id = rfc5280::ID_CE_SUBJECT_ALT_NAME;
-            extensions.push(tagged(
-                Tag::Sequence,
-                &[id.to_der()?, OctetStringRef::new(&names.to_der()?)?.to_der()?],
-            )?);
-            left_out.push(id);
-        }
-        for extension in &self.extensions {
-            if !left_out.iter().any(|id| has_id(extension, *id)) {
-                extensions.push(extension.to_der()?);
-            }
-        }
+    /// As version 3, with no extension but the alternative names, and `implied_name` among those. rustls would
+    /// refuse more by the others than Java does, so the methods above check them.
+    pub(super) fn restate(&self, implied_name: Option<&str>) -> der::Result<Restated> {
+        let id = rfc5280::ID_CE_SUBJECT_ALT_NAME;
+        let mut names: Vec<AnyRef<'_>> =
+            self.extension(id).map(Vec::from_der).transpose()?.unwrap_or_default();
+        names.extend(implied_name.map(|name| AnyRef::new(DNS_NAME, name.as_bytes())).transpose()?);
 
         let mut fields = vec![AnyRef::new(VERSION, VERSION_3)?.to_der()?];
         for field in self.fields {
             fields.push(field.to_der()?);
         }
-        if !extensions.is_empty() {
-            fields.push(tagged(EXTENSIONS, &[tagged(Tag::Sequence, &extensions)?])?);
+        if !names.is_empty() {
+            let extension =
+                tagged(Tag::Sequence, &[id.to_der()?, OctetStringRef::new(&names.to_der()?)?.to_der()?])?;
+            fields.push(tagged(EXTENSIONS, &[tagged(Tag::Sequence, &[extension])?])?);
         }
         let signed_part = tagged(Tag::Sequence, &fields)?;
         let parts = [signed_part.clone(), self.signature_algorithm.to_der()?, self.signature.to_der()?];
@@ -167,8 +197,8 @@ fn exactly<T, const N: usize>(items: Vec<T>) -> der::Result<[T; N]> {
     items.try_into().map_err(|_| ErrorKind::Failed.into())
 }
 
-fn value_of<'a>(attributes: &[Attribute<'a>], id: ObjectIdentifier) -> Option<&'a [u8]> {
-    attributes.iter().find(|attribute| has_id(attribute, id))?.last().map(|value| value.value())
+fn value_of<'a>(attributes: &[Attribute<'a>], id: ObjectIdentifier) -> Option<AnyRef<'a>> {
+    attributes.iter().find(|attribute| has_id(attribute, id))?.last().copied()
 }
 
 fn has_id(attribute: &Attribute<'_>, id: ObjectIdentifier) -> bool {

@@ -7,6 +7,7 @@ use rustls::{
     AlertDescription as Alert, CertificateError as Certificate, Error as TlsError, InvalidMessage, OtherError,
 };
 
+use super::weakness::TRUST_DIRECTLY;
 use crate::{Error, ErrorKind};
 
 /// Why a broker's certificate is refused, where rustls has no word for it.
@@ -53,7 +54,9 @@ pub(in crate::client::net) fn explain(error: &io::Error) -> Option<Error> {
         ) => {
             "the broker's certificate or one of its CAs isn't valid at this time; renew it, as with: keytool -selfcert -validity 365"
         }
-        TlsError::InvalidCertificate(_) => "the broker's certificate is refused",
+        TlsError::InvalidCertificate(_) => &format!(
+            "rustls refuses the broker's certificate or one of its CAs; if you know it to be sound, {TRUST_DIRECTLY}"
+        ),
         TlsError::AlertReceived(
             Alert::CertificateRequired
             | Alert::BadCertificate

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::{CertificateDer, UnixTime};
 
-use super::formats::{Access, Contents, KeyEntry, Password, Purpose};
+use super::formats::{Access, Contents, Password, Purpose};
 use super::verifier::Verifier;
 use super::{identity, provider};
 use crate::Config;
@@ -27,11 +27,10 @@ pub fn fuzz_key_store(input: &[u8]) {
             if let Err(problem) = contents.add(input, Access { purpose, store_password, key_password }) {
                 assert!(!problem.contains(PASSWORD));
             }
-            let loose = contents.key.map(|key| KeyEntry { key, chain: contents.certificates.clone() });
-            for entry in contents.entries.into_iter().chain(loose) {
+            shown.extend_from_slice(&contents.certificates);
+            for entry in contents.into_keys() {
                 drop(identity::load(entry, &provider));
             }
-            shown.extend(contents.certificates);
         }
     }
     let name = "kafka.test".try_into().unwrap();

@@ -5,13 +5,12 @@ use std::net::IpAddr;
 use super::certificate::Certificate;
 
 /// The common name, if it looks like a host name and no alternative name is one.
-pub(super) fn implied_name<'a>(certificate: &Certificate<'a>) -> Option<&'a [u8]> {
+pub(super) fn implied_name(certificate: &Certificate<'_>) -> Option<String> {
     let name = certificate.common_name().filter(|_| certificate.dns_names().is_empty())?;
-    let is_label = |label: &[u8]| {
-        !label.is_empty() && label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-*".contains(byte))
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-*".contains(c))
     };
-    let is_address = str::from_utf8(name).is_ok_and(|name| name.parse::<IpAddr>().is_ok());
-    (name.split(|byte| *byte == b'.').all(is_label) && !is_address).then_some(name)
+    (name.split('.').all(is_label) && name.parse::<IpAddr>().is_err()).then_some(name)
 }
 
 /// Java lets a `*` stand for a part of the first label too, and before a domain of one label.

@@ -77,6 +77,25 @@ pub(super) fn load(
     Ok(CertifiedKey::new(chain, key))
 }
 
+/// The one key in a PEM file or a store, with its password and the setting that gives that.
+#[cfg(feature = "oidc")]
+pub(in crate::client::net) fn signing_key(
+    bytes: &[u8],
+    (setting, password): (&'static str, &Option<crate::config::Secret>),
+    provider: &CryptoProvider,
+) -> Result<Arc<dyn rustls::sign::SigningKey>, String> {
+    use super::formats::{Access, Contents, Password, Purpose};
+
+    let password = Password::new(setting, password);
+    let mut contents = Contents::default();
+    contents.add(
+        bytes,
+        Access { purpose: Purpose::Identity, store_password: password, key_password: password },
+    )?;
+    let [entry] = <[_; 1]>::try_from(contents.into_keys()).map_err(|_| "expected one private key")?;
+    Ok(load(entry, provider)?.key)
+}
+
 /// Java leaves the public half out of an EC key, and ring wants it, to check that the halves belong together.
 fn with_public_half(
     key: &PrivateKeyDer<'_>,

@@ -7,8 +7,6 @@ mod formats;
 pub(super) mod fuzz;
 mod host_names;
 mod identity;
-#[cfg(any(feature = "msk-iam", feature = "oidc"))]
-pub(super) mod logins;
 mod rotation;
 mod stores;
 mod verifier;
@@ -28,6 +26,8 @@ use tokio_rustls::{TlsConnector, client::TlsStream};
 use crate::config::TlsProvider;
 use crate::{Config, Error, ErrorKind, TlsVersions};
 pub(super) use failure::explain;
+#[cfg(feature = "oidc")]
+pub(super) use identity::signing_key;
 use rotation::Rotation;
 use stores::Stores;
 use verifier::Verifier;
@@ -42,7 +42,7 @@ struct Settings {
 }
 
 /// Named, because rustls can't choose if another crate has enabled a second provider.
-fn provider(config: &Config) -> Result<Arc<CryptoProvider>, Error> {
+pub(super) fn provider(config: &Config) -> Result<Arc<CryptoProvider>, Error> {
     match config.ssl_provider {
         #[cfg(feature = "aws-lc-rs")]
         None | Some(TlsProvider::AwsLcRs) => Ok(crypto::aws_lc_rs::default_provider().into()),
@@ -96,7 +96,7 @@ impl Tls {
         &self,
         host: &str,
         stream: TcpStream,
-        dial: impl Future<Output = Result<TcpStream, Error>>,
+        dial: impl Future<Output = Option<TcpStream>>,
     ) -> Result<TlsStream<TcpStream>, Error> {
         let failed = |message: String| Error::new(ErrorKind::Tls, message);
         let name = ServerName::try_from(host.to_owned())
@@ -112,7 +112,7 @@ impl Tls {
             Err(error) => error,
         };
         if failure::may_be_about_key(&error)
-            && let Ok(stream) = dial.await
+            && let Some(stream) = dial.await
             && let Some(refusal) = settings.refusal_of_key(name, stream).await
         {
             return Err(refusal);

@@ -2,16 +2,21 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::Settings;
 use super::stores::{self, History, Stores};
+use crate::client::net::files::is_pipe;
 use crate::{Config, Error};
+
+/// A read may fail for a passing reason, with no change to come.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) struct Rotation {
     config: Config,
     /// From before the files were last read, so that a change meanwhile isn't missed.
     stamps: Vec<(PathBuf, Option<Stamp>)>,
+    failed_at: Option<Instant>,
     history: History,
     settings: Settings,
 }
@@ -30,14 +35,15 @@ impl Rotation {
         let stamps = stamps(config);
         let mut stores = Stores::new(config, History::default());
         let settings = Settings::new(config, &mut stores)?;
-        Ok(Self { config: config.clone(), stamps, history: stores.history, settings })
+        Ok(Self { config: config.clone(), stamps, failed_at: None, history: stores.history, settings })
     }
 
     /// It blocks. Files that can't be used, as while they are being written, leave the settings as they were.
     pub(super) fn current(&mut self) -> Settings {
         let stamps = stamps(&self.config);
-        if stamps != self.stamps {
+        if stamps != self.stamps || self.failed_at.is_some_and(|time| time.elapsed() >= RETRY_AFTER) {
             self.stamps = stamps;
+            self.failed_at = None;
             let mut stores = Stores::new(&self.config, self.history.clone());
             match Settings::new(&self.config, &mut stores) {
                 Ok(settings) => {
@@ -45,7 +51,10 @@ impl Rotation {
                     self.settings = settings;
                     self.history = stores.history;
                 }
-                Err(error) => tracing::warn!("the earlier certificates stay in use: {error}"),
+                Err(error) => {
+                    tracing::warn!("the earlier certificates stay in use: {error}");
+                    self.failed_at = Some(Instant::now());
+                }
             }
         }
         self.settings.clone()
@@ -53,7 +62,7 @@ impl Rotation {
 }
 
 fn stamps(config: &Config) -> Vec<(PathBuf, Option<Stamp>)> {
-    let named = stores::paths(config).filter(|path| !stores::is_pipe(path));
+    let named = stores::paths(config).filter(|path| !is_pipe(path));
     let paths = named.flat_map(|path| stores::files_in(path).into_iter().chain([path.into()]));
     paths.map(|path| (path.clone(), fs::metadata(path).ok().map(Stamp::of))).collect()
 }

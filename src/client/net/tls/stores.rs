@@ -1,15 +1,14 @@
 //! Certificates and keys, from wherever the settings say.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustls::crypto::CryptoProvider;
 
 use super::certificate::Certificate;
-use super::formats::{Access, Chain, Contents, KeyEntry, Password, Purpose};
+use super::formats::{Access, Chain, Contents, Password, Purpose};
 use super::identity::Identities;
-use crate::client::net::files;
+use crate::client::net::files::{self, Files};
 use crate::config::Secret;
 use crate::{Config, Error};
 
@@ -21,8 +20,7 @@ pub(super) struct Stores<'a> {
 /// What reading the stores again must know of the last time.
 #[derive(Clone, Default)]
 pub(super) struct History {
-    /// A pipe gives its bytes only once.
-    pipes: BTreeMap<PathBuf, Vec<u8>>,
+    files: Files,
     /// The files in a folder of CAs that could be read. One that then can't is being written.
     folder_files: Vec<PathBuf>,
 }
@@ -111,11 +109,8 @@ impl<'a> Stores<'a> {
         )?;
         self.add_text(&mut contents, "ssl.keystore.key", &config.ssl_keystore_key, access)?;
 
-        let Contents { certificates, key, mut entries, has_pem } = contents;
-        entries.extend(key.map(|key| KeyEntry { key, chain: Chain::new() }));
-        for entry in &mut entries {
-            entry.chain.extend_from_slice(&certificates);
-        }
+        let has_pem = contents.has_pem;
+        let entries = contents.into_keys();
         if entries.iter().any(|entry| entry.chain.is_empty()) {
             return Err(Error::invalid_input(
                 "ssl.certificate.location: the client has a private key, but no certificate",
@@ -131,8 +126,7 @@ impl<'a> Stores<'a> {
                 "ssl.keystore.location: it holds no private key, so the client shows no certificate"
             );
         }
-        let is_librdkafkas = config.ssl_certificate_location.is_some()
-            || config.key("ssl.keystore.certificate.chain") == "ssl.certificate.pem";
+        let is_librdkafkas = config.has_librdkafka_key() || config.ssl_certificate_location.is_some();
         Identities::new(entries, provider, is_librdkafkas).map_err(Error::invalid_input)
     }
 
@@ -182,22 +176,8 @@ impl<'a> Stores<'a> {
     }
 
     fn add_file(&mut self, contents: &mut Contents, path: &Path, access: Access<'_>) -> Result<(), String> {
-        if let Some(bytes) = self.history.pipes.get(path) {
-            return contents.add(bytes, access);
-        }
-        let is_pipe = is_pipe(path);
-        let bytes = files::read(path)?;
-        contents.add(&bytes, access)?;
-        if is_pipe {
-            self.history.pipes.insert(path.into(), bytes);
-        }
-        Ok(())
+        contents.add(&self.history.files.read(path)?, access)
     }
-}
-
-/// Or a device, such as `/dev/stdin`.
-pub(super) fn is_pipe(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 /// None unless it is a folder.

@@ -82,7 +82,9 @@ impl Verifier {
         for _ in 0..MAX_CHAIN {
             let is_issuer = |other: &&Certificate<'_>| other.subject == signed.issuer;
             let root = trusted.iter().find(is_issuer);
-            let issuer = root.or_else(|| shown.iter().find(is_issuer))?;
+            let Some(issuer) = root.or_else(|| shown.iter().find(is_issuer)) else {
+                return weakness::of_issuer_name(signed, &trusted);
+            };
             found = found
                 .or_else(|| weakness::of_key(issuer, &self.algorithms))
                 .or_else(|| weakness::of_signature(signed, &self.algorithms))
@@ -106,7 +108,7 @@ fn issuers<'a>(all: &'a [CertificateDer<'_>], are_trusted: bool) -> impl Iterato
 
 fn read<'a>(der: &'a CertificateDer<'_>) -> Result<(Certificate<'a>, Restated), CertificateError> {
     let certificate = Certificate::parse(der).map_err(|_| CertificateError::BadEncoding)?;
-    let restated = certificate.restate(host_names::implied_name(&certificate));
+    let restated = certificate.restate(host_names::implied_name(&certificate).as_deref());
     Ok((certificate, restated.map_err(|_| CertificateError::BadEncoding)?))
 }
 
@@ -126,7 +128,8 @@ fn check_host_name(
     restated: &Restated,
     name: &ServerName<'_>,
 ) -> Result<(), Error> {
-    let mut patterns = certificate.dns_names().into_iter().chain(host_names::implied_name(certificate));
+    let implied = host_names::implied_name(certificate);
+    let mut patterns = certificate.dns_names().into_iter().chain(implied.as_deref().map(str::as_bytes));
     if let ServerName::DnsName(host) = name
         && patterns.any(|pattern| host_names::wildcard_matches(pattern, host.as_ref()))
     {
@@ -154,10 +157,8 @@ impl ServerCertVerifier for Verifier {
         if let Some(weakness) = weakness::of_key(&certificate, &self.algorithms) {
             return Err(refusal(weakness));
         }
-        if !is_pinned && !certificate.may_serve_tls() {
-            return Err(refusal(
-                "its key usage must allow digitalSignature, and its extended key usage serverAuth".into(),
-            ));
+        if !is_pinned && let Some(weakness) = weakness::of_extensions(&certificate) {
+            return Err(refusal(weakness));
         }
         if self.checks_host_name {
             check_host_name(&certificate, &restated, name)?;

@@ -10,6 +10,7 @@ use x509_cert::spki::{AlgorithmIdentifierRef, SubjectPublicKeyInfoRef};
 use super::certificate::{Certificate, name_text};
 
 const NEW_KEY: &str = "make a new key with: keytool -genkeypair -keyalg RSA -keysize 3072";
+pub(super) const TRUST_DIRECTLY: &str = "trust that certificate itself, with: keytool -importcert";
 const RSA_BITS: std::ops::RangeInclusive<usize> = 2048..=8192;
 
 /// What is wrong with the certificate's key, for checking signatures.
@@ -54,10 +55,39 @@ pub(super) fn of_signature(
 }
 
 pub(super) fn of_issuer(certificate: &Certificate<'_>, is_trusted: bool) -> Option<String> {
+    if !is_trusted && certificate.has_policy_constraints() {
+        let name = name_text(certificate.subject);
+        return Some(format!("rustls can't check the policy constraints of \"{name}\"; {TRUST_DIRECTLY}"));
+    }
     (!certificate.may_issue(is_trusted)).then(|| {
         format!(
             "\"{}\" has signed a certificate, but isn't marked as a CA that may; make it again with: keytool -ext bc:c, \
              or openssl req -x509 -addext basicConstraints=critical,CA:TRUE",
+            name_text(certificate.subject)
+        )
+    })
+}
+
+/// Of a broker's own certificate.
+pub(super) fn of_extensions(certificate: &Certificate<'_>) -> Option<String> {
+    if !certificate.may_serve_tls() {
+        let needed = "its key usage must allow digitalSignature, its extended key usage serverAuth, and its Netscape type servers";
+        return Some(needed.into());
+    }
+    let name = certificate.unsupported_extension()?.decode_as().map_or("unknown".into(), name_of);
+    Some(format!(
+        "it has an extension twice, or a critical one that can't be checked ({name}); {TRUST_DIRECTLY}"
+    ))
+}
+
+/// Java compares names as text, and rustls as bytes.
+pub(super) fn of_issuer_name(certificate: &Certificate<'_>, trusted: &[Certificate<'_>]) -> Option<String> {
+    let issuer = name_text(certificate.issuer);
+    let has_namesake = trusted.iter().any(|other| name_text(other.subject).eq_ignore_ascii_case(&issuer));
+    (has_namesake && certificate.issuer != certificate.subject).then(|| {
+        format!(
+            "\"{}\" spells or encodes its issuer \"{issuer}\" otherwise than the trust store does; if that is the same \
+             CA, sign it again with: openssl x509 -req -CA TRUSTED",
             name_text(certificate.subject)
         )
     })

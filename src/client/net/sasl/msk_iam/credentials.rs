@@ -1,12 +1,15 @@
 //! AWS credentials, from the usual sources or from those that `sasl.jaas.config` names.
 
+use std::error::Error as _;
 use std::time::{Duration, SystemTime};
 
 use reqsign_aws_v4::{
-    AssumeRoleCredentialProvider, Credential, DefaultCredentialProvider, RequestSigner, SharedConfig,
+    AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential,
+    DefaultCredentialProvider, DefaultCredentialProviderBuilder, ECSCredentialProvider,
+    IMDSv2CredentialProvider, ProcessCredentialProvider, RequestSigner, SharedConfig,
     StaticCredentialProvider,
 };
-use reqsign_core::{Context, ProvideCredential, Signer};
+use reqsign_core::{Context, ProvideCredentialDyn, Signer};
 
 use super::platform;
 use crate::client::net::sasl::http::Http;
@@ -16,6 +19,8 @@ use crate::{Config, Error};
 
 /// Credentials that never expire are still read again, since their file may change.
 const REREAD_WITHIN: Duration = Duration::from_secs(900);
+
+type Provider = dyn ProvideCredentialDyn<Credential = Credential>;
 
 #[derive(Clone)]
 pub(super) struct Identity {
@@ -50,71 +55,79 @@ impl Sources {
         Ok(Self { config: config.clone().into(), context: platform::context(Http::new(config)?) })
     }
 
-    /// It blocks.
-    pub(super) fn resolve(&self) -> Result<Issued<Identity>, Failure> {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
-        let credential = runtime.block_on(self.credential())?;
-        let lifetime = match credential.expires_in {
-            Some(expiry) => expiry
-                .as_system_time()
-                .duration_since(SystemTime::now())
-                .map_err(|_| "they have expired".to_owned())?,
-            None => REREAD_WITHIN,
+    /// As in Java, a profile counts before a role. Unlike there, neither falls back on another identity.
+    pub(super) async fn resolve(&self) -> Result<Issued<Identity>, Failure> {
+        let profile = self.config.jaas_option("awsProfileName");
+        let credential = match (profile, self.config.jaas_option("awsRoleArn")) {
+            (Some(profile), _) => self.of_profile(profile).await?,
+            (None, Some(role)) => self.of_role(role).await?,
+            (None, None) => self.usual().await?,
         };
-        let profile = self
-            .config
-            .jaas_option("awsProfileName")
-            .into_iter()
-            .fold(SharedConfig::new(), SharedConfig::with_profile);
-        let default_region = runtime.block_on(profile.resolve_region(&self.context)).unwrap_or_default();
+        let left =
+            credential.expires_in.map(|expiry| expiry.as_system_time().duration_since(SystemTime::now()));
+        let lifetime = left.unwrap_or(Ok(REREAD_WITHIN)).map_err(|_| "they have expired".to_owned())?;
+        let shared =
+            profile.map_or_else(SharedConfig::new, |profile| SharedConfig::new().with_profile(profile));
+        let default_region = shared.resolve_region(&self.context).await.unwrap_or_default();
         Ok(Issued { value: Identity { credential, default_region }, lifetime })
     }
 
-    /// As in Java, a profile counts before a role. Unlike there, neither falls back on another identity.
-    async fn credential(&self) -> Result<Credential, Failure> {
-        let (found, places) =
-            match (self.config.jaas_option("awsProfileName"), self.config.jaas_option("awsRoleArn")) {
-                (Some(profile), _) => {
-                    let chain = DefaultCredentialProvider::builder()
-                        .with_profile(profile)
-                        .no_env()
-                        .no_web_identity()
-                        .no_ecs()
-                        .no_imds();
-                    (
-                        chain.build().provide_credential(&self.context).await,
-                        format!("the profile {profile:?}"),
-                    )
+    /// The first source that is set up decides. reqsign's own chain would pass over its failure, to another identity.
+    async fn first_of(&self, sources: &[(&str, &Provider)]) -> Result<Credential, Failure> {
+        for (name, source) in sources {
+            match source.provide_credential_dyn(&self.context).await {
+                Ok(Some(credential)) => return Ok(credential),
+                Ok(None) => {}
+                Err(error) => {
+                    let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+                    return Err(Failure::new(
+                        without_secrets(&format!("{name}: {error}{cause}"), &[]),
+                        error.is_retryable(),
+                    ));
                 }
-                (None, Some(role)) => {
-                    (self.role(role).provide_credential(&self.context).await, format!("the role {role:?}"))
-                }
-                (None, None) => (
-                    DefaultCredentialProvider::new().provide_credential(&self.context).await,
-                    "the environment, the profile, a web identity, the container or the instance".into(),
-                ),
-            };
-        let found = found.map_err(|error| {
-            Failure::new(without_secrets(&format!("{places}: {error}"), &[]), error.is_retryable())
-        })?;
-        Ok(found.ok_or_else(|| format!("none come from {places}"))?)
+            }
+        }
+        let names: Vec<_> = sources.iter().map(|(name, _)| *name).collect();
+        Err(format!("none come from {}", names.join(", or ")).into())
     }
 
-    fn role(&self, arn: &str) -> AssumeRoleCredentialProvider {
+    async fn usual(&self) -> Result<Credential, Failure> {
+        self.first_of(&[
+            ("the environment or the profile", &local_sources().build()),
+            ("a web identity", &AssumeRoleWithWebIdentityCredentialProvider::new()),
+            ("the profile's process", &ProcessCredentialProvider::new()),
+            ("the container", &ECSCredentialProvider::new()),
+            ("the instance", &IMDSv2CredentialProvider::new()),
+        ])
+        .await
+    }
+
+    async fn of_profile(&self, profile: &str) -> Result<Credential, Failure> {
+        self.first_of(&[
+            (&format!("the profile {profile:?}"), &local_sources().no_env().with_profile(profile).build()),
+            ("the profile's process", &ProcessCredentialProvider::new().with_profile(profile)),
+        ])
+        .await
+    }
+
+    async fn of_role(&self, arn: &str) -> Result<Credential, Failure> {
         let option = |name| self.config.jaas_option(name);
-        let region = option("awsStsRegion").filter(|region| *region != "aws-global");
-        let sts = RequestSigner::new("sts", region.unwrap_or("us-east-1"));
-        let signer = match option("awsRoleAccessKeyId").zip(option("awsRoleSecretAccessKey")) {
-            Some((id, secret)) => {
-                let mut keys = StaticCredentialProvider::new(id, secret);
-                if let Some(token) = option("awsRoleSessionToken") {
-                    keys = keys.with_session_token(token);
-                }
-                Signer::new(self.context.clone(), keys, sts)
-            }
-            None => Signer::new(self.context.clone(), DefaultCredentialProvider::new(), sts),
+        let caller = match option("awsRoleAccessKeyId").zip(option("awsRoleSecretAccessKey")) {
+            Some((id, secret)) => Credential {
+                access_key_id: id.into(),
+                secret_access_key: secret.into(),
+                session_token: option("awsRoleSessionToken").map(String::from),
+                expires_in: None,
+            },
+            None => self.usual().await?,
         };
+        let mut keys = StaticCredentialProvider::new(&caller.access_key_id, &caller.secret_access_key);
+        if let Some(token) = &caller.session_token {
+            keys = keys.with_session_token(token);
+        }
+        let region = option("awsStsRegion").filter(|region| *region != "aws-global");
+        let signer =
+            Signer::new(self.context.clone(), keys, RequestSigner::new("sts", region.unwrap_or("us-east-1")));
         // Policies may name the session, so the default is Java's.
         let session = option("awsRoleSessionName").unwrap_or("aws-msk-iam-auth");
         let mut role =
@@ -125,6 +138,11 @@ impl Sources {
         if let Some(region) = region {
             role = role.with_region(region.into()).with_regional_sts_endpoint();
         }
-        role
+        self.first_of(&[(&format!("the role {arn:?}"), &role)]).await
     }
+}
+
+/// The environment, and a profile's keys, role or SSO.
+fn local_sources() -> DefaultCredentialProviderBuilder {
+    DefaultCredentialProvider::builder().no_web_identity().no_process().no_ecs().no_imds()
 }

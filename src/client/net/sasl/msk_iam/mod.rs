@@ -27,7 +27,7 @@ impl MskIam {
     pub(super) fn new(config: &Config) -> Result<Self, Error> {
         let sources = Sources::new(config)?;
         Ok(Self {
-            identity: Renewed::start("AWS credentials", config, move || sources.resolve())?,
+            identity: Renewed::start("AWS credentials", config, async move || sources.resolve().await)?,
             is_oauth: config.sasl_mechanism == Some(SaslMechanism::OAuthBearer),
         })
     }

@@ -1,61 +1,88 @@
-//! Files, HTTP, programs and hashes, as reqsign's sources of credentials ask for them. They block, since
-//! their thread has nothing else to do.
+//! Files, HTTP, programs and hashes, as reqsign's sources of credentials ask for them.
 
+use std::fs::File;
+use std::io;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::{Request, Response};
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, Result};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
-use ureq::http::{Request, Response};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 
+use crate::client::net::files::read_bounded;
 use crate::client::net::sasl::http::Http;
 
 /// Outside AWS, nothing answers at the instance-metadata address.
 const LOCAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Debug)]
-struct Platform;
+#[derive(Clone, Copy, Debug)]
+struct Platform {
+    command_timeout: Duration,
+}
 
 pub(super) fn context(http: Http) -> Context {
+    let platform = Platform { command_timeout: http.read_timeout };
     Context::new()
         .with_env(OsEnv)
         .with_http_send(http)
-        .with_file_read(Platform)
-        .with_command_execute(Platform)
-        .with_crypto(Platform)
+        .with_file_read(platform)
+        .with_command_execute(platform)
+        .with_crypto(platform)
 }
 
 impl HttpSend for Http {
     async fn http_send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let mut http = self.clone();
         if request.uri().scheme_str() == Some("http") {
-            http.connect_timeout = Some(LOCAL_CONNECT_TIMEOUT);
+            http.connect_timeout = LOCAL_CONNECT_TIMEOUT;
         }
-        let (head, body) = request.into_parts();
-        let response = http.send(Request::from_parts(head, &body));
-        Ok(response
-            .map_err(|failure| Error::unexpected(failure.message).set_retryable(failure.may_pass))?
-            .map(Bytes::from))
+        http.send(request)
+            .await
+            .map_err(|failure| Error::unexpected(failure.message).set_retryable(failure.may_pass))
     }
 }
 
 impl FileRead for Platform {
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
-        Ok(std::fs::read(path)?)
+        Ok(File::open(path).and_then(read_bounded)?)
     }
 }
 
 impl CommandExecute for Platform {
+    /// What it prints to stderr is dropped, since reqsign would put that in an error.
     async fn command_execute(&self, program: &str, args: &[&str]) -> Result<CommandOutput> {
-        let output = Command::new(program).args(args).stdin(Stdio::null()).output()?;
-        Ok(CommandOutput {
-            status: output.status.code().unwrap_or(-1),
-            stdout: output.stdout,
-            stderr: output.stderr,
+        let mut child = Command::new(program)
+            .args(args)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let pipe = child.stdout.take();
+        let printed = spawn_blocking(|| pipe.map(read_bounded).transpose());
+        let output = timeout(self.command_timeout, async {
+            let stdout = printed.await.map_err(io::Error::other)??.unwrap_or_default();
+            loop {
+                if let Some(status) = child.try_wait()? {
+                    return io::Result::Ok(CommandOutput {
+                        status: status.code().unwrap_or(-1),
+                        stdout,
+                        stderr: Vec::new(),
+                    });
+                }
+                sleep(Duration::from_millis(10)).await;
+            }
         })
+        .await;
+        // Both do nothing to one that has ended.
+        child.kill().and_then(|()| child.wait())?;
+        let late =
+            |_| Error::unexpected(format!("it ran for over {:?}", self.command_timeout)).set_retryable(true);
+        Ok(output.map_err(late)??)
     }
 }
 

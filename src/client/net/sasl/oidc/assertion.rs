@@ -1,6 +1,5 @@
 //! The JWT with which a client proves itself to a token endpoint (RFC 7523).
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -14,7 +13,8 @@ use x509_cert::der::Decode;
 use x509_cert::der::asn1::UintRef;
 
 use super::read_text;
-use crate::client::net::{files, tls};
+use crate::client::net::files::{self, Files};
+use crate::client::net::tls;
 use crate::config::JwtAlgorithm;
 use crate::{Config, Error};
 
@@ -25,26 +25,29 @@ const KEY_PEM: &str = "sasl.oauthbearer.assertion.private.key.pem";
 pub(super) struct Assertion {
     config: Box<Config>,
     provider: Arc<CryptoProvider>,
+    files: Files,
 }
 
 impl Assertion {
     /// Makes one JWT, so that a wrong setting fails at once.
     pub(super) fn new(config: &Config) -> Result<Self, Error> {
-        let assertion = Self { config: config.clone().into(), provider: tls::logins::provider(config)? };
+        let mut assertion =
+            Self { config: config.clone().into(), provider: tls::provider(config)?, files: Files::default() };
         assertion.jwt().map_err(Error::invalid_input)?;
         Ok(assertion)
     }
 
-    pub(super) fn jwt(&self) -> Result<String, String> {
-        let config = &self.config;
-        if let Some(path) = &config.sasl_oauthbearer_assertion_file {
-            let jwt = read_text(path)
+    pub(super) fn jwt(&mut self) -> Result<String, String> {
+        if let Some(path) = &self.config.sasl_oauthbearer_assertion_file {
+            let jwt = read_text(&mut self.files, path)
                 .and_then(|jwt| if jwt.is_empty() { Err("the file is empty".into()) } else { Ok(jwt) });
             return jwt.map_err(|problem| format!("sasl.oauthbearer.assertion.file: {problem}"));
         }
         let signer = self.signer()?;
         let is_rsa = signer.scheme() == RSA_PKCS1_SHA256;
-        let template = config.sasl_oauthbearer_assertion_template_file.as_deref().map(template).transpose();
+        let config = &self.config;
+        let path = config.sasl_oauthbearer_assertion_template_file.as_deref();
+        let template = path.map(|path| template(&read_text(&mut self.files, path)?)).transpose();
         let template = template.map_err(|problem| {
             format!("{}: {problem}", config.key("sasl.oauthbearer.assertion.template.file"))
         })?;
@@ -87,14 +90,14 @@ impl Assertion {
         Ok(())
     }
 
-    fn signer(&self) -> Result<Box<dyn Signer>, String> {
+    fn signer(&mut self) -> Result<Box<dyn Signer>, String> {
         let config = &self.config;
         let (setting, bytes) = match (
             &config.sasl_oauthbearer_assertion_private_key_file,
             &config.sasl_oauthbearer_assertion_private_key_pem,
         ) {
             (Some(path), None) => {
-                (KEY_FILE, files::read(path).map_err(|problem| files::problem_with(path, problem)))
+                (KEY_FILE, self.files.read(path).map_err(|problem| files::problem_with(path, problem)))
             }
             (None, Some(pem)) => (KEY_PEM, Ok(pem.0.clone().into_bytes())),
             _ => {
@@ -107,7 +110,7 @@ impl Assertion {
             "sasl.oauthbearer.assertion.private.key.passphrase",
             &config.sasl_oauthbearer_assertion_private_key_passphrase,
         );
-        let key = bytes.and_then(|bytes| tls::logins::signing_key(&bytes, passphrase, &self.provider));
+        let key = bytes.and_then(|bytes| tls::signing_key(&bytes, passphrase, &self.provider));
         let key = key.map_err(|problem| format!("{setting}: {problem}"))?;
         let schemes: &[SignatureScheme] = match config.sasl_oauthbearer_assertion_algorithm {
             Some(JwtAlgorithm::Rs256) => &[RSA_PKCS1_SHA256],
@@ -121,8 +124,8 @@ impl Assertion {
 }
 
 /// The header and the claims that each JWT starts from.
-fn template(path: &Path) -> Result<[Map<String, Value>; 2], String> {
-    let mut parts: Map<String, Value> = serde_json::from_str(&read_text(path)?).map_err(|error| {
+fn template(json: &str) -> Result<[Map<String, Value>; 2], String> {
+    let mut parts: Map<String, Value> = serde_json::from_str(json).map_err(|error| {
         format!("not a JSON object, at line {} and column {}", error.line(), error.column())
     })?;
     let mut take = |name| match parts.remove(name) {

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ureq::http::{Request, Uri, header};
+use hyper::{Request, Uri, header};
 
 use super::http::Http;
 use super::renewal::{Failure, Issued, Renewed};
-use crate::client::net::files;
+use crate::client::net::files::{self, Files};
 use crate::config::Grant;
 use crate::{Config, Error};
 use assertion::Assertion;
@@ -44,9 +44,12 @@ pub(super) fn tokens(config: &Config) -> Result<Renewed<String>, Error> {
     if let Some(path) = url.strip_prefix("file:") {
         let path = percent_encoding::percent_decode_str(path.strip_prefix("//").unwrap_or(path));
         let path = PathBuf::from(&*path.decode_utf8_lossy());
-        // Whoever writes the file may be in the midst of it.
-        let fetch = move || read_text(&path).and_then(|token| response::issued(token, None));
-        return Renewed::start(WHAT, config, move || fetch().map_err(|problem| Failure::new(problem, true)));
+        let mut files = Files::default();
+        return Renewed::start(WHAT, config, async move || {
+            let issued = read_text(&mut files, &path).and_then(|token| response::issued(token, None));
+            // Whoever writes the file may be in the midst of it.
+            issued.map_err(|problem| Failure::new(problem, true))
+        });
     }
     let is_http = |uri: &Uri| {
         matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
@@ -54,9 +57,9 @@ pub(super) fn tokens(config: &Config) -> Result<Renewed<String>, Error> {
     let uri =
         url.parse().ok().filter(is_http).ok_or_else(|| invalid("expected an https:, http: or file: URL"))?;
     let scope = config.sasl_oauthbearer_scope.as_deref().or(config.jaas_option("scope"));
-    let endpoint =
+    let mut endpoint =
         Endpoint { uri, http: Http::new(config)?, proof: Proof::of(config)?, scope: scope.map(String::from) };
-    Renewed::start(WHAT, config, move || endpoint.fetch())
+    Renewed::start(WHAT, config, async move || endpoint.fetch().await)
 }
 
 impl Proof {
@@ -97,13 +100,13 @@ impl Proof {
 }
 
 impl Endpoint {
-    fn fetch(&self) -> Result<Issued<String>, Failure> {
+    async fn fetch(&mut self) -> Result<Issued<String>, Failure> {
         let mut request = Request::post(&self.uri)
             .header(header::ACCEPT, "application/json")
             .header(header::CACHE_CONTROL, "no-cache")
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
         let mut form = form_urlencoded::Serializer::new(String::new());
-        let secrets = match &self.proof {
+        let secrets = match &mut self.proof {
             Proof::Secret { secret, basic } => {
                 request = request.header(header::AUTHORIZATION, format!("Basic {basic}"));
                 form.append_pair("grant_type", "client_credentials");
@@ -127,11 +130,9 @@ impl Endpoint {
             }
         };
         let form = form.extend_pairs(self.scope.iter().map(|scope| ("scope", scope))).finish();
-        let request = request.body(form.as_bytes()).map_err(|error| error.to_string())?;
-        let answer = self
-            .http
-            .send(request)
-            .and_then(|answer| response::read(answer.status(), answer.body(), &secrets));
+        let request = request.body(form.into()).map_err(|error| error.to_string())?;
+        let answer = self.http.send(request).await;
+        let answer = answer.and_then(|answer| response::read(answer.status(), answer.body(), &secrets));
         let host = self.uri.host().unwrap_or_default();
         answer.map_err(|failure| Failure { message: format!("{host}: {}", failure.message), ..failure })
     }
@@ -142,8 +143,8 @@ fn encoded(text: &str) -> String {
 }
 
 /// Without what editors put around it.
-fn read_text(path: &Path) -> Result<String, String> {
-    let text = files::read(path).and_then(|bytes| String::from_utf8(bytes).map_err(|_| "not UTF-8".into()));
+fn read_text(files: &mut Files, path: &Path) -> Result<String, String> {
+    let text = files.read(path).and_then(|bytes| String::from_utf8(bytes).map_err(|_| "not UTF-8".into()));
     let text = text.map_err(|problem| files::problem_with(path, problem))?;
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

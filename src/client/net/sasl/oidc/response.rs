@@ -4,8 +4,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use hyper::StatusCode;
 use serde_json::Value;
-use ureq::http::StatusCode;
 
 use crate::client::net::sasl::mechanism::{is_printable, without_secrets};
 use crate::client::net::sasl::renewal::{Failure, Issued};

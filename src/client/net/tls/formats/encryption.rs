@@ -177,10 +177,12 @@ fn decrypt_jks(data: &[u8], password: &[u8]) -> Option<Vec<u8>> {
 fn iterations_of(kdf: &Kdf) -> Result<u64, Undecrypted> {
     match kdf {
         Kdf::Pbkdf2(pbkdf2) => Ok(pbkdf2.iteration_count.into()),
-        // This also keeps its memory under 430 MB.
-        Kdf::Scrypt(scrypt) => Ok([3, scrypt.block_size.into(), scrypt.parallelization.into()]
-            .into_iter()
-            .fold(scrypt.cost_parameter, u64::saturating_mul)),
+        // This also keeps its memory under 430 MB. pkcs5 panics on a cost of 0.
+        Kdf::Scrypt(scrypt) if scrypt.cost_parameter.is_power_of_two() => {
+            Ok([3, scrypt.block_size.into(), scrypt.parallelization.into()]
+                .into_iter()
+                .fold(scrypt.cost_parameter, u64::saturating_mul))
+        }
         _ => Err(Undecrypted::Unsupported),
     }
 }

@@ -56,13 +56,22 @@ pub(super) struct KeyEntry {
 pub(super) struct Contents {
     /// Those to trust, or else those of PEM files.
     pub(super) certificates: Chain,
-    /// That of a PEM file, which goes with `certificates`.
-    pub(super) key: Option<PrivateKeyDer<'static>>,
-    pub(super) entries: Vec<KeyEntry>,
+    /// That of a PEM file.
+    key: Option<PrivateKeyDer<'static>>,
+    entries: Vec<KeyEntry>,
     pub(super) has_pem: bool,
 }
 
 impl Contents {
+    /// Each with its own certificates, and then those of PEM files.
+    pub(super) fn into_keys(mut self) -> Vec<KeyEntry> {
+        self.entries.extend(self.key.map(|key| KeyEntry { key, chain: Chain::new() }));
+        for entry in &mut self.entries {
+            entry.chain.extend_from_slice(&self.certificates);
+        }
+        self.entries
+    }
+
     pub(super) fn add(&mut self, bytes: &[u8], access: Access<'_>) -> Result<(), String> {
         match bytes {
             _ if jks::has_magic(bytes) => jks::read(bytes, access, self),

@@ -6,6 +6,7 @@ use rustls::pki_types::PrivateKeyDer;
 
 use super::encryption::{Decryptor, Undecrypted, decrypt_traditional};
 use super::{Access, Contents, Password, Purpose};
+use crate::client::net::tls::certificate::Certificate;
 
 const REENCRYPT: &str = "openssl pkcs8 -topk8 -v2 aes256 -in OLD -out NEW";
 
@@ -24,6 +25,15 @@ pub(super) fn read(text: &str, access: Access<'_>, contents: &mut Contents) -> R
     }
     if blocks.iter().all(|block| block.label == "PKCS7") {
         return Err("a PKCS#7 bundle; convert it with: openssl pkcs7 -print_certs -in OLD -out NEW".into());
+    }
+    if blocks
+        .iter()
+        .all(|block| block.label.starts_with("TRUSTED") && Certificate::parse(&block.content).is_err())
+    {
+        return Err(
+            "a certificate with OpenSSL's trust settings; convert it with: openssl x509 -in OLD -out NEW"
+                .into(),
+        );
     }
     contents.has_pem = true;
     for block in blocks {
