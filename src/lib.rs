@@ -138,45 +138,42 @@ pub use embedded::fuzz_request;
 #[doc(hidden)]
 pub use client::consumer::fuzz::fuzz_fetch;
 
-#[cfg(all(doctest, feature = "client"))]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/embedding.md")]
-struct EmbeddingPage;
-
-#[cfg(all(doctest, feature = "properties"))]
-#[doc = include_str!("../docs/security.md")]
-struct SecurityPage;
-
-#[cfg(all(doctest, feature = "broker"))]
-#[doc = include_str!("../docs/broker-side.md")]
-struct BrokerSidePage;
-
-#[cfg(all(doctest, feature = "embedded"))]
-#[doc = include_str!("../docs/embedded-cluster.md")]
-struct EmbeddedClusterPage;
-
-#[cfg(all(doctest, feature = "embedded", feature = "producer"))]
-#[doc = include_str!("../docs/producer.md")]
-struct ProducerPage;
-
-#[cfg(all(doctest, feature = "consumer", feature = "embedded", feature = "producer"))]
-#[doc = include_str!("../docs/consumer.md")]
-struct ConsumerPage;
-
-#[cfg(all(doctest, feature = "consumer", feature = "embedded", feature = "producer"))]
-#[doc = include_str!("../docs/transactions.md")]
-struct TransactionsPage;
-
-#[cfg(all(doctest, feature = "admin", feature = "embedded", feature = "producer"))]
-#[doc = include_str!("../docs/admin.md")]
-struct AdminPage;
-
-#[cfg(all(doctest, feature = "broker", feature = "client", feature = "kraft"))]
-#[doc = include_str!("../docs/kraft.md")]
-struct KraftPage;
+/// The manual's examples, which use every feature between them.
+#[cfg(all(doctest, feature = "cli", feature = "metrics"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/admin.md")]
+    mod admin {}
+    #[doc = include_str!("../docs/behaviour.md")]
+    mod behaviour {}
+    #[doc = include_str!("../docs/broker-side.md")]
+    mod broker_side {}
+    #[doc = include_str!("../docs/coming-from-kafka.md")]
+    mod coming_from_kafka {}
+    #[doc = include_str!("../docs/concurrency.md")]
+    mod concurrency {}
+    #[doc = include_str!("../docs/configuration.md")]
+    mod configuration {}
+    #[doc = include_str!("../docs/consumer.md")]
+    mod consumer {}
+    #[doc = include_str!("../docs/embedded-cluster.md")]
+    mod embedded_cluster {}
+    #[doc = include_str!("../docs/embedding.md")]
+    mod embedding {}
+    #[doc = include_str!("../docs/kraft.md")]
+    mod kraft {}
+    #[doc = include_str!("../docs/monitoring.md")]
+    mod monitoring {}
+    #[doc = include_str!("../docs/producer.md")]
+    mod producer {}
+    #[doc = include_str!("../docs/rust-rdkafka.md")]
+    mod rust_rdkafka {}
+    #[doc = include_str!("../docs/security.md")]
+    mod security {}
+    #[doc = include_str!("../docs/transactions.md")]
+    mod transactions {}
+}
 
 #[cfg(feature = "broker")]
 pub use broker_side::cache as broker;
@@ -188,6 +185,8 @@ pub use broker_side::zookeeper;
 pub use client::Client;
 #[cfg(any(feature = "consumer", feature = "producer"))]
 pub use client::GroupOffsets;
+#[cfg(any(feature = "admin", feature = "consumer"))]
+pub use client::Position;
 #[cfg(all(feature = "admin", not(loom)))]
 pub use client::admin;
 #[cfg(feature = "consumer")]
@@ -202,8 +201,8 @@ pub use client::producer::{
 };
 #[cfg(feature = "client")]
 pub use client::{BrokerStats, Distribution, Query, QueryResponse};
-#[cfg(any(feature = "admin", feature = "consumer"))]
-pub use client::{Position, TopicPartition};
+#[cfg(any(feature = "admin", feature = "consumer", feature = "embedded", feature = "producer"))]
+pub use cluster::TopicPartition;
 pub use cluster::{
     Change, Cluster, ClusterBuilder, Node, NodeId, NodeIds, Partition, PartitionSpec, Route, Topic, TopicId,
     TopicSpec, Version,

@@ -2,8 +2,8 @@
 
 use super::engine::{Destination, Response, Script};
 use super::leaders::ByPartition;
-use super::partitions::TopicPartition;
 use crate::Error;
+use crate::TopicPartition;
 use crate::wire::messages::Outcome;
 use crate::wire::messages::offsets::{GroupToFetch, OffsetFetchRequest, TopicPartitions};
 

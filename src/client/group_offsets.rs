@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use crate::TopicPartition;
+
 /// A group's offsets, for a transaction to commit together with its records. `Consumer::group_offsets` gives them
 /// with the member's id and generation, by which the group turns away a member that has lost its partitions (KIP-447).
 #[derive(Clone, Debug)]
@@ -11,7 +13,7 @@ pub struct GroupOffsets {
     pub(super) group: String,
     pub(super) membership: Membership,
     /// Each partition's offset, and the leader epoch of the record before it.
-    pub(super) offsets: BTreeMap<(String, i32), (i64, i32)>,
+    pub(super) offsets: BTreeMap<TopicPartition, (i64, i32)>,
     /// Whether the consumer has given up a partition whose records it had handed out, and whose offset it hadn't.
     pub(super) is_outdated: bool,
     /// Set once a transaction has them.
@@ -44,13 +46,13 @@ impl GroupOffsets {
     }
 
     /// Sets the next offset to read in a partition.
-    pub fn offset(mut self, topic: impl Into<String>, partition: i32, offset: i64) -> Self {
-        self.offsets.insert((topic.into(), partition), (offset, -1));
+    pub fn offset(mut self, partition: impl Into<TopicPartition>, offset: i64) -> Self {
+        self.offsets.insert(partition.into(), (offset, -1));
         self
     }
 
-    /// Each topic, partition and offset, in order.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, i32, i64)> {
-        self.offsets.iter().map(|((topic, partition), (offset, _))| (&**topic, *partition, *offset))
+    /// Each partition and its offset, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&TopicPartition, i64)> {
+        self.offsets.iter().map(|(partition, (offset, _))| (partition, *offset))
     }
 }

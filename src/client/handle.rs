@@ -31,7 +31,7 @@ use crate::{BrokerStats, Config, Error, Metadata, Stats};
 /// If producers or consumers were made from it, that happens once they have ended too.
 /// Making one reads only local certificate files, and dropping one never blocks, so both are safe in async code.
 pub struct Client {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     pub(super) caller: Caller,
     pub(super) keep_open: Arc<KeepOpen>,
 }

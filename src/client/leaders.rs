@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::engine::{ClientRequest, Destination, Remedy, Response, Script, join_all};
-use super::partitions::TopicPartition;
+use crate::TopicPartition;
 use crate::wire::messages::list_offsets::{ListOffsetsRequest, ListOffsetsResponse, PartitionToList};
 use crate::{Cluster, Error, ErrorCode, ErrorKind, IsolationLevel, Node};
 

@@ -49,6 +49,6 @@ pub use group_offsets::GroupOffsets;
 #[cfg(not(loom))]
 pub use handle::Client;
 #[cfg(any(feature = "admin", feature = "consumer"))]
-pub use partitions::{Position, TopicPartition};
+pub use partitions::Position;
 pub use query::{Query, QueryResponse};
 pub use stats::{BrokerStats, Distribution};

@@ -1,53 +1,8 @@
-//! How callers name a partition, and a place in it.
-
-use std::fmt;
-use std::sync::Arc;
+//! A place in a partition, and the checks of a name that a caller gives.
 
 use crate::cluster::check_name;
 use crate::wire::metadata_request::check_topic_name;
-use crate::{Error, ErrorCode};
-
-/// One partition of one topic. `("orders", 3)` converts into it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TopicPartition {
-    pub(super) topic: Arc<str>,
-    pub(super) partition: i32,
-}
-
-impl TopicPartition {
-    /// Partition `partition` of `topic`.
-    pub fn new(topic: &str, partition: i32) -> Self {
-        Self { topic: topic.into(), partition }
-    }
-
-    /// The topic's name.
-    pub fn topic(&self) -> &str {
-        &self.topic
-    }
-
-    /// The partition's number.
-    pub fn partition(&self) -> i32 {
-        self.partition
-    }
-}
-
-impl From<(&str, i32)> for TopicPartition {
-    fn from((topic, partition): (&str, i32)) -> Self {
-        Self::new(topic, partition)
-    }
-}
-
-impl From<&Self> for TopicPartition {
-    fn from(other: &Self) -> Self {
-        other.clone()
-    }
-}
-
-impl fmt::Display for TopicPartition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "partition {} of topic {:?}", self.partition, self.topic)
-    }
-}
+use crate::{Error, ErrorCode, TopicPartition};
 
 /// A place in a partition: where a consumer is to seek, or what an admin call is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -17,6 +17,8 @@ mod rows;
 mod spec;
 mod table;
 mod topic;
+#[cfg(any(feature = "admin", feature = "consumer", feature = "embedded", feature = "producer"))]
+mod topic_partition;
 mod words;
 
 use std::fmt;
@@ -46,6 +48,8 @@ pub use spec::{PartitionSpec, TopicSpec};
 pub(crate) use table::TopicTable;
 pub use topic::Topic;
 pub(crate) use topic::TopicHead;
+#[cfg(any(feature = "admin", feature = "consumer", feature = "embedded", feature = "producer"))]
+pub use topic_partition::TopicPartition;
 pub use words::NodeIds;
 pub(crate) use words::{Word, widen};
 

@@ -131,7 +131,7 @@ fn groups_are_reset_described_and_deleted() {
     rig.create_topic("other", 1, 1).unwrap();
     table(&rig, "groups reset -G g -t other -o end -y");
     table(&rig, "groups delete -G g -t t -y");
-    assert_eq!(rig.group_offsets("g").unwrap(), [(("other".into(), 0), 0)].into());
+    assert_eq!(rig.group_offsets("g").unwrap(), [(("other", 0).into(), 0)].into());
     assert_eq!(table(&rig, "groups delete -G g -y"), "GROUP RESULT; g deleted");
     assert_eq!(rig.group_offsets("g").unwrap(), [].into());
 }

@@ -194,3 +194,16 @@ fn it_commits_its_lines_even_with_the_settings_of_a_program_that_stores_offsets(
     assert_eq!(consume(&rig, "-t t -e -G g -X enable.auto.offset.store=false"), "0\n1\n2\n");
     assert_eq!(rig.committed(0), 3);
 }
+
+#[test]
+fn the_manuals_first_commands_work() {
+    let page = include_str!("../../docs/command-line.md");
+    let commands = page.split("```sh").nth(1).unwrap().split("```").next().unwrap();
+    let rig = Rig::new(3, 1);
+    let commands = commands.replace("localhost:9092", &rig.bootstrap_servers()).replace("kmeta ", "\"$0\" ");
+    let printed = run(Command::new("sh").args(["-ec", &commands, env!("CARGO_BIN_EXE_kmeta")]), "");
+    assert!(
+        printed.contains("customer-42 wants two apples\n") && printed.contains("6 partitions"),
+        "{printed}"
+    );
+}

@@ -211,7 +211,7 @@ fn transactions_survive_kill_9_at_any_step() {
                     for topic in ["t", "u"] {
                         transaction.send(kmeta::Record::new(topic).value(&number.to_string()))?;
                     }
-                    transaction.send_offsets(kmeta::GroupOffsets::new("x").offset("t", 0, number + 1))?;
+                    transaction.send_offsets(kmeta::GroupOffsets::new("x").offset(("t", 0), number + 1))?;
                     transaction.commit().wait(PATIENCE)
                 };
                 while commit(confirmed).is_ok() {

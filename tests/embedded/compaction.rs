@@ -184,7 +184,7 @@ fn the_cleaner_takes_users_topics_only_if_it_is_enabled_and_kafkas_own_always() 
             cluster.records("t", 0).unwrap().len() == if is_enabled { 2 } else { 10 }
         });
         cluster.restart_broker(1).unwrap();
-        assert_eq!(cluster.group_offsets("g").unwrap(), [(("t".into(), 0), 9)].into());
+        assert_eq!(cluster.group_offsets("g").unwrap(), [(("t", 0).into(), 9)].into());
     }
 }
 

@@ -101,7 +101,7 @@ fn a_refused_record_forbids_the_commit_unless_it_only_lacked_room() {
         |it| matches!(it.send(Record::new("t").value(&[0; 20_000])), Err(Abort(_))),
         |it| matches!(it.send_many([Record::new("t").partition(-1)]), Err(Abort(_))),
         |it| matches!(it.send_offsets(GroupOffsets::new("")), Err(Abort(_))),
-        |it| matches!(it.send_offsets(GroupOffsets::new("g").offset("t", 0, -1)), Err(Abort(_))),
+        |it| matches!(it.send_offsets(GroupOffsets::new("g").offset(("t", 0), -1)), Err(Abort(_))),
     ];
     for is_refused in refusals {
         let transaction = open(&mut producer, 99);

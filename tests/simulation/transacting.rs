@@ -32,7 +32,7 @@ fn send(transaction: &Transaction, partition: i32, number: u32) -> Delivery {
 }
 
 fn offset(offset: i64) -> GroupOffsets {
-    GroupOffsets::new(GROUP).offset(TOPIC, 0, offset)
+    GroupOffsets::new(GROUP).offset((TOPIC, 0), offset)
 }
 
 fn class<T>(outcome: &Result<T, TransactionError>) -> (&'static str, Option<Code>) {

@@ -11,7 +11,7 @@ use crate::broker_side::log::LogError;
 use crate::broker_side::server::data::cleaner_settings;
 use crate::records::{BatchHeader, RawRecord};
 use crate::time::unix_ms;
-use crate::{Compression, Error, Header, IsolationLevel};
+use crate::{Compression, Error, Header, IsolationLevel, TopicPartition};
 
 /// A record as a partition's log holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -152,16 +152,19 @@ impl EmbeddedCluster {
         })
     }
 
-    /// The offsets that a group has committed, by topic and partition. Those of an open transaction are not among them.
+    /// The offsets that a group has committed. Those of an open transaction are not among them.
     ///
     /// # Errors
     /// If the group's coordinator isn't running.
-    pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<(String, i32), i64>, Error> {
+    pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<TopicPartition, i64>, Error> {
         let _turn = self.brokers.lock();
         let offsets =
             self.directory.servers().into_iter().find_map(|server| server.committed_offsets(group).ok());
         match offsets {
-            Some(offsets) => Ok(offsets),
+            Some(offsets) => Ok(offsets
+                .into_iter()
+                .map(|((topic, partition), offset)| (TopicPartition::new(&topic, partition), offset))
+                .collect()),
             None if self.view()?.cluster().topic(OFFSETS_TOPIC).is_none() => Ok(BTreeMap::new()),
             None => Err(Error::invalid_input(format!("group {group:?} has no coordinator that is running"))),
         }

@@ -40,9 +40,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::engine::{Caller, KeepOpen, Script};
+use super::engine::{Caller, Context, KeepOpen, Script};
 use crate::publish::Awaited;
-use crate::{Client, Config, Error, Metadata};
+use crate::{BrokerStats, Client, Config, Error, Metadata};
 pub use cluster::{ClusterDescription, Feature};
 pub use configs::{ConfigChanges, ConfigEntry, ConfigResource, ConfigSource};
 pub use groups::{GroupDescription, GroupListing, GroupMember, GroupPartition};
@@ -77,6 +77,7 @@ pub use transactions::{TransactionDescription, TransactionListing};
 #[derive(Clone)]
 pub struct Admin {
     caller: Caller,
+    context: Arc<Context>,
     keep_open: Arc<KeepOpen>,
     awaits_snapshot: bool,
 }
@@ -93,7 +94,12 @@ impl Admin {
     /// With the client's settings, thread and [`Metadata`], which it keeps open. So producers that are made from the same
     /// client know of a topic as soon as it is created.
     pub fn from_client(client: &Client) -> Self {
-        Self { caller: client.caller.clone(), keep_open: client.keep_open.clone(), awaits_snapshot: true }
+        Self {
+            caller: client.caller.clone(),
+            context: client.context.clone(),
+            keep_open: client.keep_open.clone(),
+            awaits_snapshot: true,
+        }
     }
 
     /// Whether creating, growing and deleting topics waits until [`metadata`](Self::metadata) shows the change. It does
@@ -101,6 +107,11 @@ impl Admin {
     #[must_use]
     pub fn awaiting_snapshot(self, awaits_snapshot: bool) -> Self {
         Self { awaits_snapshot, ..self }
+    }
+
+    /// As [`Client::broker_stats`], and of the same connections.
+    pub fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.context.broker_stats()
     }
 
     /// The metadata from which it takes its routes.

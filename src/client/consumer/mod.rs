@@ -209,6 +209,11 @@ impl Consumer {
         &self.mailbox.context.metadata
     }
 
+    /// As [`ConsumerHandle::stats`].
+    pub fn stats(&self) -> ConsumerStats {
+        self.handle().stats()
+    }
+
     /// As [`Client::broker_stats`], for this consumer's own connections.
     pub fn broker_stats(&self) -> Vec<BrokerStats> {
         self.mailbox.context.broker_stats()

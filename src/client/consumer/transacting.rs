@@ -67,9 +67,7 @@ impl Consumer {
         for (feed, place) in &places {
             feed.with_progress(|progress| progress.offer(place.offset, &receipt));
         }
-        let offsets = places.iter().map(|(feed, place)| {
-            ((feed.key.topic().into(), feed.key.partition), (place.offset, place.epoch))
-        });
+        let offsets = places.iter().map(|(feed, place)| (feed.key.clone(), (place.offset, place.epoch)));
         Ok(GroupOffsets {
             group: self.config().group_id.clone().unwrap_or_default(),
             membership: self.membership.clone(),

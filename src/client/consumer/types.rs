@@ -1,7 +1,7 @@
 //! The plain values of the consumer's interface.
 
 use super::ConsumedRecord;
-pub(super) use crate::client::partitions::{Position, TopicPartition};
+pub(super) use crate::{Position, TopicPartition};
 
 /// A change of the partitions that the group has given to this member. Under `cooperative-sticky` or
 /// `group.protocol=consumer`, it lists only those that come or go.

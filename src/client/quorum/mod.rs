@@ -9,10 +9,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::engine::{Caller, Calls, IoThread, KeepOpen};
+use super::engine::{Caller, Calls, Context, IoThread, KeepOpen};
 use crate::kraft::Replay;
 use crate::sync::Mutex;
-use crate::{Config, Error, Metadata, NodeId};
+use crate::{BrokerStats, Config, Error, Metadata, NodeId};
 use follower::Follower;
 
 /// What the handle and the I/O thread share. Neither lock is taken under the other.
@@ -38,6 +38,7 @@ struct Shared {
 /// commit. Dropping it [closes](Metadata::close) the metadata and ends the thread, without waiting for it.
 pub struct Observer {
     metadata: Metadata,
+    context: Arc<Context>,
     shared: Arc<Shared>,
 }
 
@@ -60,8 +61,9 @@ impl Observer {
             Follower::new(script, &followers_share).run().await;
             Ok(())
         }));
+        let context = thread.context.clone();
         thread.start(|| Calls::new(calls))?;
-        Ok(Self { metadata, shared })
+        Ok(Self { metadata, context, shared })
     }
 
     /// It has every topic of the cluster, from the moment that the observer first catches up.
@@ -73,6 +75,11 @@ impl Observer {
     /// How far it is, and how far behind.
     pub fn stats(&self) -> ObserverStats {
         self.shared.stats.lock().clone()
+    }
+
+    /// As [`Client::broker_stats`](crate::Client::broker_stats), for the controllers that it has asked.
+    pub fn broker_stats(&self) -> Vec<BrokerStats> {
+        self.context.broker_stats()
     }
 
     /// See [`Replay::topic_config`]. This and the next three wait while batches are being applied.

@@ -1,5 +1,5 @@
 //! Each admin call, against what Kafka's own tools show. The same steps run on Kafka and on the embedded cluster, with the
-//! same expectations unless they ask which it is; each such difference is listed in `docs/kafka-differences.md`.
+//! same expectations unless they ask which it is; each such difference is listed in `docs/embedded-cluster.md`.
 
 mod acls;
 mod groups;

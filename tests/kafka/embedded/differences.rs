@@ -1,4 +1,4 @@
-//! The embedded cluster answers as Kafka does, but for what docs/kafka-differences.md lists.
+//! The embedded cluster answers as Kafka does, but for what docs/embedded-cluster.md lists.
 
 use kmeta::embedded::EmbeddedCluster;
 

@@ -68,7 +68,7 @@ fn kafkas_tools_describe_the_transactions_and_read_their_files() {
     let mut open = || {
         let transaction = producer.begin(PATIENCE).unwrap();
         transaction.send(Record::new("t").value("v")).unwrap();
-        transaction.send_offsets(GroupOffsets::new("g").offset("t", 0, 77)).unwrap();
+        transaction.send_offsets(GroupOffsets::new("g").offset(("t", 0), 77)).unwrap();
         transaction.flush(PATIENCE).unwrap();
         transaction
     };

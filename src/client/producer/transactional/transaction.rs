@@ -198,7 +198,7 @@ fn check_offsets(offsets: &GroupOffsets) -> Result<(), Error> {
     if !(1..=i16::MAX as usize).contains(&group.len()) {
         return Err(Error::invalid_input("a group's id must have 1 to 32767 bytes"));
     }
-    for ((topic, partition), (offset, _)) in &offsets.offsets {
+    for (crate::TopicPartition { topic, partition }, (offset, _)) in &offsets.offsets {
         check_topic_name(topic)?;
         if *partition < 0 || *offset < 0 {
             return Err(Error::invalid_input(format!(

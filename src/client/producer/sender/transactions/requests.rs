@@ -96,11 +96,12 @@ impl TransactionManager {
             return InFlight::AddOffsets(dispatcher.send(request, self.coordinator(), deadline));
         }
         let all = Vec::from_iter(&offsets.offsets);
-        let topics = all.chunk_by(|a, b| a.0.0 == b.0.0).map(|run| {
-            let partitions = run.iter().map(|&(&(_, partition), &(offset, leader_epoch))| {
-                TxnOffsetToCommit { partition, offset, leader_epoch, metadata: Some(String::new()) }
-            });
-            TxnTopicToCommit { name: run[0].0.0.clone(), partitions: partitions.collect() }
+        let topics = all.chunk_by(|a, b| a.0.topic == b.0.topic).map(|run| {
+            let partitions =
+                run.iter().map(|&(&crate::TopicPartition { partition, .. }, &(offset, leader_epoch))| {
+                    TxnOffsetToCommit { partition, offset, leader_epoch, metadata: Some(String::new()) }
+                });
+            TxnTopicToCommit { name: run[0].0.topic().into(), partitions: partitions.collect() }
         });
         let request = TxnOffsetCommitRequest {
             transactional_id,
