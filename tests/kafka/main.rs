@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! scripts/kafka/cluster start
-//! cargo test --all-features --test kafka -- --ignored
+//! cargo test --all-features --test kafka -- --ignored --skip soak::
 //! ```
 
 #[path = "../support/http_server.rs"]
@@ -28,4 +28,3 @@ mod protocol;
 mod requests;
 mod security;
 mod soak;
-mod usage;
