@@ -77,9 +77,9 @@ async fn copy_some(
             None => None,
         };
     }
-    transaction.send_offsets(consumer.group_offsets().map_err(TransactionError::Fatal)?)?;
+    transaction.send_offsets(consumer.offsets_for_transaction().map_err(TransactionError::Fatal)?)?;
 
     // With no timeout, since a commit that is under way may yet succeed, and a rewind would then double its records.
-    transaction.commit().wait_async(Duration::MAX).await?;
+    transaction.commit().await?;
     Ok(count)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::TopicPartition;
 
-/// A group's offsets, for a transaction to commit together with its records. `Consumer::group_offsets` gives them
+/// A group's offsets, for a transaction to commit together with its records. `Consumer::offsets_for_transaction` gives them
 /// with the member's id and generation, by which the group turns away a member that has lost its partitions (KIP-447).
 #[derive(Clone, Debug)]
 #[must_use]

@@ -197,6 +197,14 @@ impl Metadata {
         }
     }
 
+    /// The next fetch goes to another broker than these, if there is one.
+    #[cfg(feature = "admin")]
+    pub(crate) fn note_lagging(&self, brokers: &[crate::NodeId]) {
+        if let Ok(mut writer) = self.shared.writer() {
+            writer.rotation.pass_over(brokers, &self.snapshot());
+        }
+    }
+
     /// Asks the brokers, once, to create the topic unless it exists. Call it when a record is
     /// waiting for the topic; no other call, and no periodic refresh, ever creates one.
     ///

@@ -104,6 +104,18 @@ impl Rotation {
         self.rebootstrap_at = None;
     }
 
+    /// Keeps the next fetch from these brokers, unless that leaves none.
+    #[cfg(feature = "admin")]
+    pub(super) fn pass_over(&mut self, brokers: &[NodeId], cluster: &Cluster) {
+        let mut excluded = [&self.unreachable, brokers].concat();
+        excluded.sort_unstable();
+        excluded.dedup();
+        if self.is_settled() && cluster.nodes().iter().any(|node| excluded.binary_search(&node.id()).is_err())
+        {
+            self.unreachable = excluded;
+        }
+    }
+
     /// The seed whose answer is all that has worked so far.
     pub(super) fn answering_seed(&self) -> Option<&Node> {
         self.answering_seed.as_ref().filter(|_| self.is_settled())

@@ -48,12 +48,24 @@ fn growth_deletion_and_recreation_show_at_once_and_handles_live_on() {
 }
 
 #[test]
-fn a_broker_that_lags_delays_a_creation_but_does_not_fail_it() {
-    let rig = Rig::new();
-    let laggard = (1..=3).find(|id| rig.controller_id() != Some((*id).into())).unwrap();
-    rig.hold_metadata(laggard).unwrap();
-    rig.admin.create_topics([NewTopic::new("new").partitions(2)], PATIENCE).unwrap().into_result().unwrap();
-    assert_eq!(partitions(&rig, "new"), Some(2));
+fn brokers_that_lag_delay_a_creation_but_do_not_fail_it() {
+    // Whichever of them the client has its metadata from.
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                let rig = Rig::new();
+                for laggard in (1..=3).filter(|id| rig.controller_id() != Some((*id).into())) {
+                    rig.hold_metadata(laggard).unwrap();
+                }
+                rig.admin
+                    .create_topics([NewTopic::new("new").partitions(2)], PATIENCE)
+                    .unwrap()
+                    .into_result()
+                    .unwrap();
+                assert_eq!(partitions(&rig, "new"), Some(2));
+            });
+        }
+    });
 }
 
 #[test]

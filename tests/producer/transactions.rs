@@ -90,7 +90,29 @@ fn settings_that_rule_out_transactions_are_refused_by_name() {
     assert_eq!(Config::default().set("transaction.timeout.ms", "soon").unwrap().warnings().len(), 1);
 
     let mut consumer = Consumer::connect(rig.config().group_id("g")).unwrap();
-    assert!(consumer.group_offsets().unwrap_err().to_string().contains("enable.auto.commit"));
+    assert!(consumer.offsets_for_transaction().unwrap_err().to_string().contains("enable.auto.commit"));
+}
+
+#[test]
+fn offsets_that_nobody_stores_do_not_pass_for_a_transactions() {
+    let rig = Rig::new(1, 1);
+    rig.seed("t", [("key", "value")]).unwrap();
+    let config = rig.config().group_id("g").enable_auto_commit(false).enable_auto_offset_store(false);
+    let mut consumer = Consumer::connect(config.auto_offset_reset(kmeta::OffsetReset::Earliest)).unwrap();
+    consumer.subscribe(["t"]).unwrap();
+    let record = consumer.poll(PATIENCE).unwrap().unwrap();
+    assert!(consumer.offsets_for_transaction().unwrap_err().to_string().contains("call store_offset"));
+
+    record.store_offset().unwrap();
+    let mut producer = connect(rig.config());
+    let transaction = producer.begin(PATIENCE).unwrap();
+    transaction.send_offsets(consumer.offsets_for_transaction().unwrap()).unwrap();
+    block_on(transaction.commit().into_future()).unwrap();
+    eventually("the offset is committed", || {
+        rig.group_offsets("g").unwrap() == [(("t", 0).into(), 1)].into()
+    });
+    consumer.unsubscribe().unwrap();
+    assert_eq!(consumer.assignment().count(), 0);
 }
 
 #[test]
@@ -183,7 +205,7 @@ fn a_broker_too_old_to_raise_an_epoch_or_to_check_a_member_ends_the_producer() {
     consumer.subscribe(["t"]).unwrap();
     consumer.poll(PATIENCE).unwrap().unwrap();
     let transaction = connect(rig.config()).begin(PATIENCE).unwrap();
-    transaction.send_offsets(consumer.group_offsets().unwrap()).unwrap();
+    transaction.send_offsets(consumer.offsets_for_transaction().unwrap()).unwrap();
     assert!(
         matches!(transaction.commit().wait(PATIENCE), Err(Fatal(error)) if error.kind() == ErrorKind::UnsupportedVersion)
     );

@@ -101,7 +101,7 @@ impl Worker {
                 }
                 // Sometimes more than once in a transaction.
                 if !is_in_mood(2) {
-                    transaction.send_offsets(self.consumer.group_offsets().unwrap())?;
+                    transaction.send_offsets(self.consumer.offsets_for_transaction().unwrap())?;
                     if !is_in_mood(3) {
                         self.stage = Stage::Committing(transaction.commit());
                         return Ok(());

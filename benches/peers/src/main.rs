@@ -9,7 +9,6 @@
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 
-mod chart;
 mod contenders;
 mod java;
 mod lookups;
@@ -63,6 +62,5 @@ fn main() {
     if chosen.is_empty() {
         let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
         page::replace(&docs.join("benchmarks.md"), "benches/peers", &tables);
-        fs::write(docs.join("benchmarks.svg"), chart::svg(&results)).unwrap();
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::outcomes::Results;
 use crate::client::asking::QueryRequest;
 use crate::client::engine::{Destination, Script, join_all};
-use crate::{Cluster, Error, ErrorCode, ErrorKind, Node, TopicId};
+use crate::{Cluster, Error, ErrorCode, ErrorKind, Node, NodeId, TopicId};
 
 /// A broker that lags or is silent for longer than this must not hold up the call.
 const BROKER_PATIENCE: Duration = Duration::from_secs(2);
@@ -49,9 +49,11 @@ pub(super) async fn await_shown<T>(script: &Script, results: &mut Results<String
     // Otherwise the next refresh, or the first request to a leader, could go back on it.
     let briefly = script.within(BROKER_PATIENCE.min(script.time_left().await / 2)).await;
     let cluster = script.context.metadata.snapshot();
-    join_all(cluster.nodes().iter().map(|broker| await_broker(&briefly, broker, &changes))).await;
+    let lagging =
+        join_all(cluster.nodes().iter().map(|broker| await_broker(&briefly, broker, &changes))).await;
+    let lagging: Vec<_> = lagging.into_iter().flatten().collect();
 
-    if let Err(cause) = await_snapshot(script, &mut changes).await {
+    if let Err(cause) = await_snapshot(script, &mut changes, &lagging).await {
         for name in changes.into_keys() {
             let message =
                 format!("topic {name:?} was changed, but the client's snapshot doesn't show it: {cause}");
@@ -60,19 +62,23 @@ pub(super) async fn await_shown<T>(script: &Script, results: &mut Results<String
     }
 }
 
-async fn await_broker(script: &Script, broker: &Node, changes: &Changes) {
+/// Gives the broker's id if it doesn't show the changes in time.
+async fn await_broker(script: &Script, broker: &Node, changes: &Changes) -> Option<NodeId> {
     for failures in 0.. {
         let request = QueryRequest { topics: Some(changes.keys().cloned().collect()) };
-        let Ok(response) = script.ask(request, Destination::Broker(broker.clone())).await else { return };
-        let is_shown = changes.iter().all(|(name, expected)| expected.is_shown(name, &response.body.cluster));
-        if is_shown || !script.back_off(failures).await {
-            return;
+        let Ok(response) = script.ask(request, Destination::Broker(broker.clone())).await else { break };
+        if changes.iter().all(|(name, expected)| expected.is_shown(name, &response.body.cluster)) {
+            return None;
+        }
+        if !script.back_off(failures).await {
+            break;
         }
     }
+    Some(broker.id())
 }
 
 /// Leaves the changes that it still waits for.
-async fn await_snapshot(script: &Script, changes: &mut Changes) -> Result<(), Error> {
+async fn await_snapshot(script: &Script, changes: &mut Changes, lagging: &[NodeId]) -> Result<(), Error> {
     let metadata = &script.context.metadata;
     let is_gone = |expected: &Expected| matches!(expected, Expected::Gone(_));
     let present = changes.iter().filter(|(_, expected)| !is_gone(expected));
@@ -81,6 +87,7 @@ async fn await_snapshot(script: &Script, changes: &mut Changes) -> Result<(), Er
         for (name, _) in changes.iter().filter(|(_, expected)| is_gone(expected)) {
             metadata.note_deletion(name);
         }
+        metadata.note_lagging(lagging);
         let cluster = script.refresh().await?;
         changes.retain(|name, expected| !expected.is_shown(name, &cluster));
         if changes.is_empty() {

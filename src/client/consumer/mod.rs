@@ -93,6 +93,8 @@ pub struct Consumer {
     unsettled: Option<Unsettled>,
     /// Whether a partition has gone with uncovered progress, since the last rewind.
     has_dropped_progress: bool,
+    /// To a transaction, ever.
+    has_offered_offsets: bool,
     /// The mutex keeps the consumer `Sync` without asking that of the callback.
     on_rebalance: Option<Mutex<OnRebalance>>,
     is_in_callback: bool,
@@ -184,6 +186,7 @@ impl Consumer {
             membership: Membership::OUTSIDER,
             unsettled: None,
             has_dropped_progress: false,
+            has_offered_offsets: false,
             on_rebalance: None,
             is_in_callback: false,
             is_closed: false,

@@ -25,6 +25,14 @@ impl Consumer {
         Ok(())
     }
 
+    /// As [`subscribe`](Self::subscribe) with no topics: it gives up its partitions, and leaves the group.
+    ///
+    /// # Errors
+    /// Without a `group.id`.
+    pub fn unsubscribe(&mut self) -> Result<(), Error> {
+        self.subscribe([""; 0])
+    }
+
     /// As [`subscribe`](Self::subscribe), to each topic whose whole name matches a regular expression such as
     /// `orders\..*`. Under the classic protocol, new topics are found within `metadata.max.age.ms`.
     ///

@@ -53,8 +53,9 @@ impl Consumer {
     /// A transaction then refuses these offsets, until the consumer has been [rewound](Self::rewind).
     ///
     /// # Errors
-    /// Without a `group.id`, if the consumer is closed, or unless `enable.auto.commit` is false.
-    pub fn group_offsets(&mut self) -> Result<GroupOffsets, Error> {
+    /// Without a `group.id`, if the consumer is closed, or unless `enable.auto.commit` is false. With
+    /// `enable.auto.offset.store=false`, also if records have been polled and no offset has ever been stored.
+    pub fn offsets_for_transaction(&mut self) -> Result<GroupOffsets, Error> {
         self.handle.group().and(self.handle.ensure_open())?;
         if self.config().enable_auto_commit {
             let key = self.config().key("enable.auto.commit");
@@ -63,6 +64,16 @@ impl Consumer {
             )));
         }
         let places = self.handle.places(&self.feeds);
+        self.has_offered_offsets |= !places.is_empty();
+        if !self.has_offered_offsets
+            && !self.config().enable_auto_offset_store
+            && self.feeds.values().any(|feed| feed.with_progress(|progress| progress.has_read))
+        {
+            return Err(Error::invalid_input(
+                "enable.auto.offset.store is false and no offset is stored, so the transaction would have the \
+                 records' output without their offsets; call store_offset on each",
+            ));
+        }
         let receipt = Arc::default();
         for (feed, place) in &places {
             feed.with_progress(|progress| progress.offer(place.offset, &receipt));

@@ -132,7 +132,7 @@ fn copy_some(
             transaction.send(record.forward_to(output))?;
         }
     }
-    transaction.send_offsets(consumer.group_offsets().unwrap())?;
+    transaction.send_offsets(consumer.offsets_for_transaction().unwrap())?;
     transaction.commit().wait(Duration::MAX)
 }
 

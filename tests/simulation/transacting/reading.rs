@@ -65,7 +65,7 @@ fn a_rewind_goes_back_to_the_committed_offset_or_to_where_reading_began() {
     assert_eq!(rig.next_number(&mut consumer), 2, "auto.offset.reset would skip them");
 
     let transaction = rig.begin();
-    transaction.send_offsets(consumer.group_offsets().unwrap()).unwrap();
+    transaction.send_offsets(consumer.offsets_for_transaction().unwrap()).unwrap();
     rig.wait(transaction.commit()).unwrap();
     assert_eq!(rig.next_number(&mut consumer), 3);
     // The answer for the first of these comes late, and must not undo what follows.
@@ -88,19 +88,22 @@ fn a_transaction_that_spans_a_rebalance_can_only_be_aborted() {
 
         let transaction = rig.begin();
         send(&transaction, 1, rig.next_number(&mut consumer));
-        let offsets = consumer.group_offsets().unwrap();
+        let offsets = consumer.offsets_for_transaction().unwrap();
         if has_sent_offsets {
             transaction.send_offsets(offsets).unwrap();
         }
         consumer.subscribe([TOPIC, "another"]).unwrap();
         assert_eq!(rig.next_number(&mut consumer), 0, "it comes again");
-        assert_eq!(transaction.send_offsets(consumer.group_offsets().unwrap()).is_ok(), has_sent_offsets);
+        assert_eq!(
+            transaction.send_offsets(consumer.offsets_for_transaction().unwrap()).is_ok(),
+            has_sent_offsets
+        );
         assert_eq!(class(&rig.wait(transaction.commit())).0, "abort");
 
         consumer.rewind();
         let transaction = rig.begin();
         send(&transaction, 1, rig.next_number(&mut consumer));
-        transaction.send_offsets(consumer.group_offsets().unwrap()).unwrap();
+        transaction.send_offsets(consumer.offsets_for_transaction().unwrap()).unwrap();
         rig.wait(transaction.commit()).unwrap();
         assert_eq!(rig.committed(1), [0]);
     }

@@ -45,6 +45,17 @@ impl Ending {
     }
 }
 
+/// Waits with no timeout, as a `Delivery` does.
+#[cfg(not(loom))]
+impl IntoFuture for Ending {
+    type Output = Result<(), TransactionError>;
+    type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.wait_async(Duration::MAX).await })
+    }
+}
+
 impl fmt::Debug for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ending").field("outcome", &self.verdict.get()).finish()
