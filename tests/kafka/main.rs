@@ -27,4 +27,5 @@ mod producer;
 mod protocol;
 mod requests;
 mod security;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod soak;

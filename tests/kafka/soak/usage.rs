@@ -1,30 +1,13 @@
-//! The memory, threads and file descriptors of this whole process, on Linux.
+//! The memory, threads and file descriptors of this whole process, on Linux with glibc.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{fs, thread};
 
-static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-#[global_allocator]
-static ALLOCATOR: Metered = Metered;
-
-struct Metered;
-
-// SAFETY: every call goes to `System` unchanged.
-unsafe impl GlobalAlloc for Metered {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        HEAP_BYTES.fetch_add(layout.size(), SeqCst);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        HEAP_BYTES.fetch_sub(layout.size(), SeqCst);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
+/// From glibc, so that what zstd and the TLS library allocate in C counts too.
+fn heap_bytes() -> usize {
+    // SAFETY: it takes nothing, and locks what it reads.
+    let info = unsafe { libc::mallinfo2() };
+    info.uordblks + info.hblkhd
 }
 
 /// What the process holds.
@@ -40,11 +23,14 @@ pub struct Usage {
 impl Usage {
     /// Takes five seconds, to find the heap at a moment with few records under way.
     pub fn measure() -> Self {
-        let heap_bytes = (0..500).map(|_| {
+        let heaps = (0..500).map(|_| {
             thread::sleep(Duration::from_millis(10));
-            HEAP_BYTES.load(SeqCst)
+            heap_bytes()
         });
-        let heap_kib = heap_bytes.min().unwrap() / 1024;
+        let heap_kib = heaps.min().unwrap() / 1024;
+        // Each of glibc's arenas keeps the most that any thread has had in it, and new threads go round them.
+        // SAFETY: it only gives free pages back.
+        unsafe { libc::malloc_trim(0) };
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let kib = |field| -> usize {
             let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
