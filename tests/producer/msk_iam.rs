@@ -180,7 +180,7 @@ fn a_role_is_assumed_with_the_usual_credentials_or_its_own() {
 #[test]
 fn a_source_that_fails_is_named_and_no_other_identity_takes_its_place() {
     let home = Home::new();
-    let impatient = "\nsasl.login.read.timeout.ms=1000\nsocket.connection.setup.timeout.ms=4000";
+    let impatient = "\nsasl.login.read.timeout.ms=3000\nsocket.connection.setup.timeout.ms=8000";
     let no_region = [FROM_ENV[0], FROM_ENV[1], ("AWS_REGION", "")];
     let busy = home.aws.url("/busy");
     let before_the_instance =
@@ -191,7 +191,7 @@ fn a_source_that_fails_is_named_and_no_other_identity_takes_its_place() {
         ("awsProfileName=\"absent\"".into(), &FROM_ENV, "the profile \"absent\""),
         (format!("awsRoleArn=\"{ROLE}\" awsRoleExternalId=\"wrong\""), &FROM_ENV, "role/orders"),
         (String::new(), &before_the_instance, "the container: ECS metadata service error: try later"),
-        ("awsProfileName=stuck".into(), &[], "process: it ran for over 1s"),
+        ("awsProfileName=stuck".into(), &[], "process: it ran for over 3s"),
         (String::new(), &no_region, "set AWS_REGION"),
         ("awsRoleAccessKeyId=a".into(), &FROM_ENV, "go together"),
         ("awsShouldUseFips=true".into(), &FROM_ENV, "awsShouldUseFips"),

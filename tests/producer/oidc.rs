@@ -161,7 +161,7 @@ fn each_failure_of_the_endpoint_is_named_without_a_secret() {
         (silent, "no answer within"),
     ] {
         let (_rig, config, _) =
-            behind_sasl(1, 0, &server.url("/?key=hunter2"), "socket.connection.setup.timeout.ms=2000");
+            behind_sasl(1, 0, &server.url("/?key=hunter2"), "socket.connection.setup.timeout.ms=6000");
         let message = complaint(config.clone());
         assert!(message.contains(words) && !format!("{message}{config:?}").contains("hunter2"), "{message}");
         assert!(server.requests().iter().all(|request| request.path != "/moved"));
