@@ -10,12 +10,17 @@ use std::time::{Duration, Instant};
 use loom::sync::{Arc, Notify};
 use loom::thread;
 
-use super::{FOREVER, LONG, Rig, model};
+use super::{FOREVER, LONG, Rig};
 use crate::client::engine::transport::{Command, Event};
 use crate::client::engine::{Context, Engine};
 use crate::client::producer::Settings;
 use crate::wire::Handshake;
 use crate::{Compression, Config, Delivery, Error, ErrorKind, Producer, Record};
+
+/// The engine needs more stack than loom gives its first thread.
+fn model(body: impl Fn() + Copy + Send + Sync + 'static) {
+    super::model(move || thread::Builder::new().stack_size(1 << 16).spawn(body).unwrap().join().unwrap());
+}
 
 /// Remembers a wake-up that comes before the wait, as the I/O thread's alarm does.
 #[derive(Default)]
