@@ -22,7 +22,7 @@ mod updates;
 mod workloads;
 
 use std::path::Path;
-use std::{env, fs, process};
+use std::{env, process};
 
 use results::Results;
 use workloads::Workloads;
