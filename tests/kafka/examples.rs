@@ -1,4 +1,4 @@
-//! The examples that take a cluster, each built with only the features that it names.
+//! The examples that take a cluster.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,18 +10,17 @@ use serde_json::Value;
 
 use crate::cluster::{Kafka, fresh_name};
 use crate::support::fake_broker::{PATIENCE, eventually};
+use crate::support::is_long_run;
 use crate::support::process::{Running, run};
 
+/// In the long run it has only `features`. That builds the library once more for each set.
 pub fn example(name: &str, features: &str) -> Command {
-    let build = [
-        "build",
-        "--message-format=json",
-        "--example",
-        name,
-        "--no-default-features",
-        "--features",
-        features,
-    ];
+    let mut build = vec!["build", "--message-format=json", "--example", name];
+    if is_long_run() {
+        build.extend(["--no-default-features", "--features", features]);
+    } else {
+        build.push("--all-features");
+    }
     let messages = run(Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).args(build), "");
     let mut messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     Command::new(messages.find_map(|message| message["executable"].as_str().map(String::from)).unwrap())

@@ -16,7 +16,11 @@ pub mod sasl_front;
 pub mod sim;
 pub mod workload;
 
-/// `KMETA_FULL=1` turns the quick counts into the long ones.
+/// `KMETA_FULL=1` asks for it.
+pub fn is_long_run() -> bool {
+    std::env::var_os("KMETA_FULL").is_some_and(|value| value == "1")
+}
+
 pub fn count(quick: u64, full: u64) -> u64 {
-    if std::env::var_os("KMETA_FULL").is_some_and(|value| value == "1") { full } else { quick }
+    if is_long_run() { full } else { quick }
 }

@@ -27,6 +27,20 @@ struct State {
     changes: Changes,
 }
 
+impl State {
+    /// The partition's log, open, and made if it is new.
+    fn log(&mut self, folder: &Path, topic: &Topic, partition: i32) -> Result<&mut Log, LogError> {
+        if topic.id().is_some_and(|id| self.deleted.contains(&id)) {
+            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
+        }
+        let logs = self.topics.entry(topic.name().to_owned()).or_default();
+        let new = || Log::new(folder.join(format!("{}-{partition}", topic.name())));
+        let log = logs.entry(partition).or_insert_with(new);
+        log.reopen_if_that_failed()?;
+        Ok(log)
+    }
+}
+
 impl Logs {
     /// Opens and recovers every log. `settings` gives a topic's.
     pub(crate) fn open(folder: PathBuf, settings: impl Fn(&str) -> LogSettings) -> io::Result<Self> {
@@ -80,13 +94,7 @@ impl Logs {
         work: impl FnOnce(&mut Log) -> Result<R, LogError>,
     ) -> Result<R, LogError> {
         let mut state = self.state.lock();
-        if topic.id().is_some_and(|id| state.deleted.contains(&id)) {
-            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
-        }
-        let logs = state.topics.entry(topic.name().to_owned()).or_default();
-        let new = || Log::new(self.folder.join(format!("{}-{partition}", topic.name())));
-        let log = logs.entry(partition).or_insert_with(new);
-        log.reopen_if_that_failed()?;
+        let log = state.log(&self.folder, topic, partition)?;
         let offsets = log.start_offset()..log.end_offset();
         let outcome = work(log);
         if (log.start_offset()..log.end_offset()) != offsets {

@@ -43,9 +43,10 @@ impl<'a> Decoder<'a> {
         value.ok_or_else(|| Fault::new(name, offset, format_args!("is null")))
     }
 
+    /// `dyn`, or each of some 200 structures would compile a copy.
     pub(super) fn tags(
         &mut self,
-        mut read: impl FnMut(u32, &mut Self) -> Result<(), Fault>,
+        read: &mut dyn FnMut(u32, &mut Self) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut outer = self.cursor.clone();
         outer.tags("tagged fields", |tag, value| {
@@ -239,7 +240,7 @@ macro_rules! structures {
                 $(if true $(&& ($versions).contains(&version))? {
                     value.$field = crate::wire::messages::codec::Field::read(decoder, stringify!($field))?;
                 })*
-                decoder.tags(|tag, decoder| {
+                decoder.tags(&mut |tag, decoder| {
                     $($(if tag == $tag && ($tagged_versions).contains(&version) {
                         value.$tagged = crate::wire::messages::codec::Field::read(decoder, stringify!($tagged))?;
                     })+)?
