@@ -78,7 +78,7 @@ pub mod driver;
 #[cfg(any(feature = "admin", feature = "embedded"))]
 pub mod acl;
 #[cfg(all(feature = "controller", not(any(feature = "admin", feature = "embedded"))))]
-#[allow(dead_code, reason = "a node on ZooKeeper has no ACLs")]
+#[allow(dead_code, unused_imports, reason = "a node on ZooKeeper has no ACLs")]
 mod acl;
 
 #[cfg(any(feature = "consumer", feature = "embedded", feature = "kraft", feature = "producer"))]

@@ -2,7 +2,8 @@
 
 use std::mem;
 
-use super::metadata_answer::{AnswerWriter, Question, Wanted};
+use super::metadata_answer::AnswerWriter;
+use super::metadata_question::{Question, Wanted};
 use super::metadata_request::check_version;
 use crate::cluster::check_name;
 use crate::{Cluster, Error, ErrorCode};

@@ -20,6 +20,7 @@ pub(crate) mod messages;
 pub(crate) mod metadata_answer;
 mod metadata_encode;
 mod metadata_partitions;
+pub(crate) mod metadata_question;
 #[cfg(feature = "kraft")]
 pub(crate) mod metadata_record;
 pub(crate) mod metadata_request;

@@ -7,7 +7,8 @@ use std::{fmt, mem};
 use crate::cluster::Nodes;
 use crate::cluster::check_name;
 use crate::publish::Versioned;
-use crate::wire::metadata_answer::{AnswerWriter, Question, Wanted};
+use crate::wire::metadata_answer::AnswerWriter;
+use crate::wire::metadata_question::{Question, Wanted};
 use crate::{Cluster, Error, ErrorCode, Node, NodeId, Topic, TopicId};
 
 /// A topic whose partition numbers have gaps, which a [`Cluster`] can't hold.

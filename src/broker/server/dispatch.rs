@@ -11,7 +11,7 @@ use super::handlers::{api_versions_refusal, update_metadata};
 use super::intercept::{intercept, run};
 use crate::Error;
 use crate::wire::messages::{Api, Incoming, api_versions, configs, describe_cluster, elect_leaders, topics};
-use crate::wire::metadata_answer::Question;
+use crate::wire::metadata_question::Question;
 
 const FIRST_UPDATE_PATIENCE: Duration = Duration::from_secs(30);
 

@@ -10,7 +10,7 @@ use crate::broker_side::controller::mirror::Mirror;
 use crate::broker_side::controller::store::zookeeper::ZooKeeper;
 use crate::broker_side::controller::store::{Notice, Session, Store, Watch};
 use crate::broker_side::server::IoThread;
-use crate::wire::metadata_answer::Question;
+use crate::wire::metadata_question::Question;
 use crate::wire::update_metadata::NEWEST_VERSION;
 use crate::{Cluster, Error, ErrorKind};
 

@@ -11,7 +11,7 @@ use crate::wire::messages::describe_cluster::{
     DescribeClusterRequest, DescribeClusterResponse, DescribedBroker,
 };
 use crate::wire::messages::{Api, Endpoint};
-use crate::wire::metadata_answer::{Question, Wanted};
+use crate::wire::metadata_question::{Question, Wanted};
 use crate::{Cluster, ErrorCode, NodeId};
 
 /// The most topics that one request sets off. A client that wants more asks again.
