@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Fails if the library breaks the API, the features or the examples of a released commit.
 
-The commits are in tests/released/commits. It needs cargo-semver-checks: `.ci/run released`
-installs that and runs this.
+The commits are in tests/released/commits. It needs cargo-semver-checks and cargo-public-api:
+`.ci/run released` installs those and runs this.
 """
 
 import sys
