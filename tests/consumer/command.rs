@@ -2,11 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
+use std::thread;
 
 use bytes::Bytes;
+use kmeta::Rebalance;
 
 use crate::rig::*;
 use crate::support::process::{Running, run};
+
+const COOPERATIVE: &str = "partition.assignment.strategy=cooperative-sticky";
 
 fn command(rig: &Rig, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kmeta"));
@@ -193,6 +197,42 @@ fn it_commits_its_lines_even_with_the_settings_of_a_program_that_stores_offsets(
     let rig = Rig::filled(3);
     assert_eq!(consume(&rig, "-t t -e -G g -X enable.auto.offset.store=false"), "0\n1\n2\n");
     assert_eq!(rig.committed(0), 3);
+}
+
+/// In a cooperative rebalance a newcomer's first share is empty.
+#[test]
+fn with_an_end_it_waits_for_the_partitions_that_another_member_is_giving_up() {
+    let rig = Rig::new(1, 2);
+    let mut holder = rig.consumer(rig.grouped().properties(COOPERATIVE).unwrap());
+    holder.on_rebalance(|consumer, rebalance| match rebalance {
+        Rebalance::Assigned { partitions, .. } => {
+            partitions.iter().for_each(|key| consumer.pause(key.clone()).unwrap())
+        }
+        _ => thread::sleep(ms(500)),
+    });
+    holder.subscribe(["t"]).unwrap();
+    share(&mut [&mut holder], 2);
+    (0..2).for_each(|partition| rig.write(partition, 0..2));
+
+    let args = format!("-t t -e -G g -X heartbeat.interval.ms=20 -X {COOPERATIVE}");
+    thread::scope(|scope| {
+        let newcomer = scope.spawn(|| consume(&rig, &args));
+        idle_until(&mut holder, "the command ends", |_| newcomer.is_finished());
+        assert_eq!(newcomer.join().unwrap(), "0\n1\n");
+    });
+}
+
+#[test]
+fn with_an_end_it_exits_if_the_group_has_no_partition_for_it() {
+    let rig = Rig::new(1, 1);
+    let mut holder = rig.member(rig.grouped().properties(COOPERATIVE).unwrap()).0;
+    share(&mut [&mut holder], 1);
+
+    thread::scope(|scope| {
+        let spare = scope.spawn(|| consume(&rig, &format!("-t t -e -G g --timeout 3 -X {COOPERATIVE}")));
+        idle_until(&mut holder, "the command ends", |_| spare.is_finished());
+        assert_eq!(spare.join().unwrap(), "");
+    });
 }
 
 #[test]

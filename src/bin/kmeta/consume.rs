@@ -35,6 +35,8 @@ struct Reading {
     spans: Spans,
     /// Whether the consumer has its partitions.
     is_assigned: bool,
+    /// When its group last gave it partitions, or none.
+    rebalanced_at: Option<Instant>,
 }
 
 fn lock(reading: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
@@ -42,6 +44,12 @@ fn lock(reading: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
 }
 
 impl Reading {
+    /// A newcomer's share can be empty until other members have given up theirs.
+    fn awaits_partitions(&self, consumer: &Consumer, timeout: Duration) -> bool {
+        let is_empty = consumer.assignment().next().is_none();
+        !self.is_assigned || (is_empty && self.rebalanced_at.is_some_and(|at| at.elapsed() < timeout))
+    }
+
     /// If the group has moved on, its next owner prints some lines again.
     fn commit_or_warn(&mut self, consumer: &mut Consumer, timeout: Duration) -> io::Result<()> {
         self.output.flush()?;
@@ -89,6 +97,7 @@ pub fn run(args: &Consume) -> Result<(), Failure> {
         output: Output::new(args, consumer.metadata()),
         spans: Spans::new(plan),
         is_assigned: args.group.is_none(),
+        rebalanced_at: None,
     }));
     if args.group.is_some() {
         subscribe(&mut consumer, args, plan, reading.clone())?;
@@ -157,7 +166,7 @@ fn print(
                 )?;
             }
         }
-        if reading.is_assigned && reading.spans.review(consumer)? {
+        if !reading.awaits_partitions(consumer, args.connect.timeout) && reading.spans.review(consumer)? {
             break;
         }
     }
@@ -206,6 +215,7 @@ fn subscribe(
         };
         match rebalance {
             Rebalance::Assigned { partitions, .. } => {
+                reading.rebalanced_at = Some(Instant::now());
                 for key in partitions {
                     if let Err(error) = reading.spans.take_up(consumer, key.clone(), plan.start) {
                         note(&error.to_string());
