@@ -51,9 +51,10 @@ def check_every_ordering_is_weakened(mutants: list[Mutant]) -> None:
 def passes(scratch: Path, models: list[str]) -> bool:
     # In the checkout's own folder, cargo would later take the last mutant for a fresh build.
     target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "mutants"
+    settings = {"CARGO_TARGET_DIR": str(target), "CARGO_INCREMENTAL": "1", "RUST_BACKTRACE": "0"}
     run = subprocess.run(
         [scratch / "scripts/loom", *models],
-        env={**os.environ, "CARGO_TARGET_DIR": str(target), "RUST_BACKTRACE": "0"},
+        env={**os.environ, **settings},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
