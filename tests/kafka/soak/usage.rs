@@ -1,7 +1,11 @@
 //! The memory, threads and file descriptors of this whole process, on Linux with glibc.
 
 use std::time::Duration;
-use std::{fs, thread};
+use std::{env, fs, thread};
+
+/// By default glibc counts each thread's cache as in use, and new threads go round many arenas, which each fragment.
+/// Both grow slowly without any leak.
+const TUNABLES: &str = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1";
 
 /// From glibc, so that what zstd and the TLS library allocate in C counts too.
 fn heap_bytes() -> usize {
@@ -23,12 +27,12 @@ pub struct Usage {
 impl Usage {
     /// Takes five seconds, to find the heap at a moment with few records under way.
     pub fn measure() -> Self {
+        assert_eq!(env::var("GLIBC_TUNABLES").unwrap_or_default(), TUNABLES, "set GLIBC_TUNABLES");
         let heaps = (0..500).map(|_| {
             thread::sleep(Duration::from_millis(10));
             heap_bytes()
         });
         let heap_kib = heaps.min().unwrap() / 1024;
-        // Each of glibc's arenas keeps the most that any thread has had in it, and new threads go round them.
         // SAFETY: it only gives free pages back.
         unsafe { libc::malloc_trim(0) };
         let status = fs::read_to_string("/proc/self/status").unwrap();
@@ -47,11 +51,23 @@ impl Usage {
     }
 
     pub fn peak(samples: &[Self]) -> Self {
-        samples.iter().fold(Self::default(), |peak, sample| Self {
-            heap_kib: peak.heap_kib.max(sample.heap_kib),
-            resident_kib: peak.resident_kib.max(sample.resident_kib),
-            threads: peak.threads.max(sample.threads),
-            descriptors: peak.descriptors.max(sample.descriptors),
-        })
+        Self::ranked(samples, samples.len() - 1)
+    }
+
+    pub fn median(samples: &[Self]) -> Self {
+        Self::ranked(samples, samples.len() / 2)
+    }
+
+    /// Each figure is ranked on its own.
+    fn ranked(samples: &[Self], rank: usize) -> Self {
+        let ranked = |figure: fn(&Self) -> usize| {
+            *Vec::from_iter(samples.iter().map(figure)).select_nth_unstable(rank).1
+        };
+        Self {
+            heap_kib: ranked(|it| it.heap_kib),
+            resident_kib: ranked(|it| it.resident_kib),
+            threads: ranked(|it| it.threads),
+            descriptors: ranked(|it| it.descriptors),
+        }
     }
 }
