@@ -16,7 +16,7 @@ mod snapshot;
 #[cfg(feature = "producer")]
 #[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "intrinsics"))]
 pub(crate) mod ticks;
-#[expect(unsafe_code, reason = "an intrinsic")]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "an intrinsic"))]
 pub(crate) mod warm;
 pub(crate) mod yielding;
 
