@@ -105,12 +105,10 @@ fn nothing_is_lost_and_nothing_grows() {
     });
 
     let kills = samples.len();
-    let thirds = [&samples[..kills / 3], &samples[kills - kills / 3..]];
-    let [early, late] = thirds.map(Usage::peak);
-    let [usual_early, usual_late] = thirds.map(Usage::median);
+    let early = Usage::peak(&samples[..kills / 3]);
+    let late = Usage::peak(&samples[kills - kills / 3..]);
     println!("{kills} kills, {sent} records, {} read again, {churned} topics", read.repeats());
     println!("peak of the first third {early:?}, of the last {late:?}");
-    println!("median of the first third {usual_early:?}, of the last {usual_late:?}");
     assert!(kills >= 15 && churned >= kills, "too little happened");
     assert_eq!([read.count(), copied.count(), copied.repeats()], [sent, sent, 0]);
     // Even if every kill cost it the group, it would go back only to its last commit, five seconds before.
@@ -129,11 +127,11 @@ fn nothing_is_lost_and_nothing_grows() {
         });
     }
 
-    // Members come and go, so samples differ by a megabyte and several threads, and either peak can be the higher.
-    assert!(usual_late.heap_kib <= early.heap_kib, "the heap grows");
-    assert!(usual_late.threads <= early.threads, "threads pile up");
+    // A leak of one byte in ten records, or of 4 KiB for each kill, would show.
+    assert!(late.heap_kib <= early.heap_kib + 96, "the heap grows");
     // A slow failover queues more records, whose memory the allocator keeps.
     assert!(late.resident_kib <= early.resident_kib + 1024, "memory grows");
+    assert!(late.threads <= early.threads, "threads pile up");
     // Each client may or may not have dialled the broker that came back.
     assert!(late.descriptors <= early.descriptors + 12, "descriptors pile up");
 }

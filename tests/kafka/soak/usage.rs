@@ -51,23 +51,11 @@ impl Usage {
     }
 
     pub fn peak(samples: &[Self]) -> Self {
-        Self::ranked(samples, samples.len() - 1)
-    }
-
-    pub fn median(samples: &[Self]) -> Self {
-        Self::ranked(samples, samples.len() / 2)
-    }
-
-    /// Each figure is ranked on its own.
-    fn ranked(samples: &[Self], rank: usize) -> Self {
-        let ranked = |figure: fn(&Self) -> usize| {
-            *Vec::from_iter(samples.iter().map(figure)).select_nth_unstable(rank).1
-        };
-        Self {
-            heap_kib: ranked(|it| it.heap_kib),
-            resident_kib: ranked(|it| it.resident_kib),
-            threads: ranked(|it| it.threads),
-            descriptors: ranked(|it| it.descriptors),
-        }
+        samples.iter().fold(Self::default(), |peak, sample| Self {
+            heap_kib: peak.heap_kib.max(sample.heap_kib),
+            resident_kib: peak.resident_kib.max(sample.resident_kib),
+            threads: peak.threads.max(sample.threads),
+            descriptors: peak.descriptors.max(sample.descriptors),
+        })
     }
 }
