@@ -170,6 +170,9 @@ impl Writer {
         if self.tracked.adopt(shared.registry.take_arrivals()) {
             self.schedule.topic_added();
         }
+        if !self.tracked.awaiting_creation().is_empty() {
+            self.tracked.drop_fulfilled_wishes(&shared.published.load());
+        }
         self.tracked.prune();
 
         if wants.includes(Want::REBOOTSTRAP) {

@@ -8,6 +8,7 @@
 //! - Snapshots are published under `publisher`, which the writer takes for moments, and a hint alone.
 
 mod apply;
+mod creation;
 mod demand;
 mod driving;
 mod edits;
@@ -202,17 +203,6 @@ impl Metadata {
     pub(crate) fn note_lagging(&self, brokers: &[crate::NodeId]) {
         if let Ok(mut writer) = self.shared.writer() {
             writer.rotation.pass_over(brokers, &self.snapshot());
-        }
-    }
-
-    /// Asks the brokers, once, to create the topic unless it exists. Call it when a record is
-    /// waiting for the topic; no other call, and no periodic refresh, ever creates one.
-    ///
-    /// It needs [`Config::allow_auto_create_topics`] and the brokers' `auto.create.topics.enable`.
-    pub fn request_creation(&self, topic: &TopicHandle) {
-        if self.shared.config.allow_auto_create_topics {
-            self.shared.registry.request_creation(topic);
-            self.shared.demand.raise(Want::POLL);
         }
     }
 

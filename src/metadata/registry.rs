@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::TopicHandle;
+use super::creation::Wish;
 use super::tracked_names::TrackedNames;
 use crate::cluster::Label;
 use crate::publish::Cell;
@@ -56,7 +57,7 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Arrivals {
     pub(super) tracked: Vec<Arc<Entry>>,
-    pub(super) to_create: Vec<Arc<Entry>>,
+    pub(super) to_create: Vec<(Arc<Entry>, Wish)>,
 }
 
 #[derive(Default)]
@@ -110,9 +111,9 @@ impl Registry {
         Arc::ptr_eq(&entry.owner, &self.identity)
     }
 
-    pub(super) fn request_creation(&self, topic: &TopicHandle) {
+    pub(super) fn request_creation(&self, topic: &TopicHandle, wish: Wish) {
         if self.owns(topic.entry()) {
-            self.intake.lock().arrivals.to_create.push(topic.entry().clone());
+            self.intake.lock().arrivals.to_create.push((topic.entry().clone(), wish));
         }
     }
 

@@ -4,8 +4,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::creation::Wish;
 use super::merge::History;
 use super::registry::{Arrivals, Entry};
+use crate::Cluster;
 use crate::cluster::Label;
 
 pub(super) struct TopicState {
@@ -20,7 +22,7 @@ pub(super) struct TopicState {
     pub(super) was_ever_used: bool,
     /// It came with the cluster that the `Metadata` was made from.
     pub(super) was_given: bool,
-    wants_creation: bool,
+    creation: Option<Wish>,
 }
 
 impl TopicState {
@@ -67,8 +69,8 @@ impl Tracked {
                 self.unanswered.push(entry.label.clone());
             }
         }
-        for entry in arrivals.to_create.iter().filter(|entry| !entry.is_forgotten()) {
-            if !mem::replace(&mut self.state(entry).wants_creation, true) {
+        for (entry, wish) in arrivals.to_create.iter().filter(|(entry, _)| !entry.is_forgotten()) {
+            if self.state(entry).creation.replace(*wish).is_none() {
                 self.to_create.push(entry.label.clone());
             }
         }
@@ -89,7 +91,7 @@ impl Tracked {
             seen_in: 0,
             was_ever_used: false,
             was_given: false,
-            wants_creation: false,
+            creation: None,
         })
     }
 
@@ -115,10 +117,20 @@ impl Tracked {
     pub(super) fn creation_was_sent(&mut self, labels: &[Arc<Label>]) {
         for label in labels {
             if let Some(state) = self.get_mut(label) {
-                state.wants_creation = false;
+                state.creation = None;
             }
         }
         self.prune();
+    }
+
+    pub(super) fn drop_fulfilled_wishes(&mut self, cluster: &Cluster) {
+        for label in self.to_create.clone() {
+            if let Some(state) = self.get_mut(&label) {
+                state
+                    .creation
+                    .take_if(|wish| wish.is_fulfilled_by(cluster.topics.by_label(&label).map(Arc::as_ref)));
+            }
+        }
     }
 
     /// Brings both lists up to date.
@@ -126,7 +138,7 @@ impl Tracked {
         let (mut unanswered, mut to_create) =
             (mem::take(&mut self.unanswered), mem::take(&mut self.to_create));
         unanswered.retain(|label| self.get_mut(label).is_some_and(|state| !state.is_answered()));
-        to_create.retain(|label| self.get_mut(label).is_some_and(|state| state.wants_creation));
+        to_create.retain(|label| self.get_mut(label).is_some_and(|state| state.creation.is_some()));
         (self.unanswered, self.to_create) = (unanswered, to_create);
     }
 

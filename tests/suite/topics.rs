@@ -164,6 +164,41 @@ fn a_topic_is_created_although_the_snapshot_has_not_heard_of_its_deletion() {
     assert!(sim.round(&world()).request.creates);
 }
 
+/// A later request could meet the topic's deletion, and would undo it.
+#[test]
+fn a_creation_is_not_sent_once_another_fetch_has_found_the_topic() {
+    // It is asked for before that fetch, or during it. The driver may poll meanwhile, or not.
+    for (is_early, polls) in [(true, false), (false, true), (false, false)] {
+        let (mut sim, _) = Sim::following(config(), &reply([]));
+        let wanted = sim.metadata.track("a").unwrap();
+        sim.metadata.request_creation(&wanted);
+        assert!(sim.round(&reply([])).request.creates);
+
+        if is_early {
+            sim.metadata.request_creation(&wanted);
+        }
+        let finding = sim.send();
+        assert!(!finding.request.creates);
+        if !is_early {
+            sim.metadata.request_creation(&wanted);
+        }
+        if polls {
+            sim.metadata.poll(sim.now);
+        }
+        sim.answer(finding, &world()).unwrap();
+        assert!(sim.is_quiet_for(secs(60)), "early: {is_early}, polls: {polls}");
+    }
+}
+
+#[test]
+fn a_deleted_topic_is_created_although_it_still_has_its_routes() {
+    let (mut sim, handles) = Sim::following(config(), &world());
+    sim.refresh(&reply([]));
+    assert_eq!(sim.leaders(&handles[0]), Ok(vec![(1, 0)]));
+    sim.metadata.request_creation(&handles[0]);
+    assert!(sim.round(&reply([])).request.creates);
+}
+
 #[test]
 fn in_all_topics_mode_constant_refreshes_do_not_starve_a_new_topic() {
     let (mut sim, _) = Sim::following(config().metadata_all_topics(true), &reply([]));

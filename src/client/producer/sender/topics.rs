@@ -182,7 +182,7 @@ impl Sender {
             Some((after(now, self.shared.settings.backoff.delay(asked)), asked.saturating_add(1)));
         let Ok(handle) = metadata.track(&state.queues.name) else { return };
         if topic.is_none_or(|topic| topic.error() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) {
-            metadata.request_creation(&handle);
+            metadata.request_creation_as_of(&handle, topic);
         }
         if topic.is_some() {
             metadata.report_error(ErrorCode::LEADER_NOT_AVAILABLE);
