@@ -1,14 +1,18 @@
 //! The consumer on Kafka, beside Java's clients.
 
-use kafka_protocol::messages::FindCoordinatorRequest;
+use std::thread;
+
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::{FetchRequest, FindCoordinatorRequest};
+use kmeta::admin::{Admin, NewTopic};
 use kmeta::{Config, Consumer, Position};
 
-use crate::cluster::{Kafka, fresh_name};
+use crate::cluster::{Kafka, LoneBroker, fresh_name};
 use crate::java::Java;
 use crate::members::{Numbers, PARTITIONS, Polling, Process, await_commits, settings};
 use crate::requests::{Place, Topic, assigned, counted};
 use crate::support::fake_broker::{PATIENCE, eventually};
-use crate::support::raw_client::text;
+use crate::support::raw_client::{RawClient, text, topic_name};
 use crate::support::sim::ms;
 
 /// In the order of their ids.
@@ -229,4 +233,38 @@ fn kafka_keeps_a_fetch_session_through_seeks_pauses_and_a_smaller_assignment() {
     let watermarks = consumer.handle().watermarks([key(0), key(6)], PATIENCE).unwrap();
     assert_eq!(Vec::from_iter(watermarks.into_values()), [0..1, 0..0]);
     assert_eq!(kafka.brokers().delete(Topic::Name(&topic), None), 0);
+}
+
+/// Kafka has eight shards of sessions, which it gives in turn. A session that is left behind keeps its slot for two minutes.
+#[test]
+#[ignore = "needs Java"]
+fn consumers_that_have_closed_leave_kafkas_fetch_sessions_free() {
+    let kafka = LoneBroker::start(30, "max.incremental.fetch.session.cache.slots=8");
+    let config = || Config::new(&kafka.bootstrap).fetch_max_wait(ms(100));
+    let admin = Admin::connect(config()).unwrap();
+    admin
+        .create_topics([NewTopic::new("t").partitions(8).replicas(1)], PATIENCE)
+        .unwrap()
+        .into_result()
+        .unwrap();
+    let partition = FetchPartition::default().with_partition_max_bytes(1000);
+    let topic = FetchTopic::default().with_topic(topic_name("t")).with_partitions(vec![partition]);
+    let opening = FetchRequest::default().with_session_epoch(0).with_topics(vec![topic]);
+    let free_slots = || {
+        let mut client = RawClient::connect(&kafka.bootstrap);
+        let ids = [(); 8].map(|()| client.call(&opening, 12).session_id);
+        for id in ids {
+            client.call(&FetchRequest::default().with_session_id(id).with_session_epoch(-1), 12);
+        }
+        ids.into_iter().filter(|id| *id != 0).count()
+    };
+
+    let mut consumer = Consumer::connect(config()).unwrap();
+    consumer.assign((0..8).map(|partition| ("t", partition))).unwrap();
+    eventually("the consumer has a session", || {
+        thread::sleep(ms(500));
+        free_slots() == 7
+    });
+    consumer.close(PATIENCE).unwrap();
+    eventually("it is free again", || free_slots() == 8);
 }

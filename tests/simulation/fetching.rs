@@ -1,10 +1,11 @@
 //! Fetch sessions, followers, seeks beside long polls, and the lag.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use super::brokers::Health;
 use super::members::append;
-use super::world::{Fault, World, config};
+use super::world::{Fault, World, config, poll_now};
 use super::{TOPIC, ms, secs};
 use crate::records::{BatchHeader, HEADER_BYTES};
 use crate::wire::messages::Api;
@@ -63,6 +64,14 @@ impl Rig {
         let end = self.world.brokers.partitions[partition as usize].end;
         append(&mut self.world.brokers, partition as usize);
         assert_eq!(self.read_for(within), [(partition, end), (partition, end + 1)]);
+    }
+
+    #[track_caller]
+    fn close_within(&mut self, time: Duration) {
+        let mut closing = pin!(self.consumer.close_async(secs(60)));
+        assert!(poll_now(closing.as_mut()).is_none());
+        self.world.run_for(time);
+        poll_now(closing).expect("it is still closing").unwrap();
     }
 }
 
@@ -157,6 +166,39 @@ fn a_broker_that_gives_no_session_gets_full_fetches_and_an_empty_throttled_answe
     let sent = rig.world.sent(Api::Fetch);
     assert!(sent[1].at - sent[0].at >= secs(2) && rig.world.sent(Api::Metadata).is_empty());
     assert!(rig.fetches().iter().all(|it| (it.session_id, it.session_epoch, listed(it).len()) == (0, 0, 10)));
+}
+
+#[test]
+fn closing_gives_the_session_back_without_waiting_for_the_long_poll() {
+    for has_moved_on in [false, true] {
+        let mut rig = Rig::new(PARTITIONS, config());
+        if has_moved_on {
+            rig.consumer.assign([(TOPIC, 1)]).unwrap();
+            rig.read_for(secs(2));
+        }
+        assert_eq!(rig.world.brokers.fetches.sessions.len(), 1);
+        rig.close_within(ms(20));
+        assert_eq!(rig.world.brokers.fetches.sessions.len(), 0);
+    }
+}
+
+#[test]
+fn dropping_gives_the_session_back_too() {
+    let Rig { mut world, consumer } = Rig::new(PARTITIONS, config());
+    drop(consumer);
+    world.run_for(ms(20));
+    assert_eq!(world.brokers.fetches.sessions.len(), 0);
+}
+
+#[test]
+fn a_broker_that_is_gone_barely_holds_up_closing_and_only_if_it_has_a_session() {
+    for (partitions, time) in [(PARTITIONS, ms(250)), (1, Duration::ZERO)] {
+        for health in [Health::Frozen, Health::Down] {
+            let mut rig = Rig::new(partitions, config());
+            rig.world.set_health(1, health);
+            rig.close_within(time);
+        }
+    }
 }
 
 #[test]

@@ -487,7 +487,7 @@ impl World {
     }
 }
 
-fn poll_now<F: Future>(mut future: Pin<&mut F>) -> Option<F::Output> {
+pub(super) fn poll_now<F: Future>(mut future: Pin<&mut F>) -> Option<F::Output> {
     // Twice, since a call yields by the real clock.
     let mut poll = || match future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => Some(output),

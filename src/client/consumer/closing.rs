@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Consumer;
 use super::committing::finish;
-use super::mailbox::MemberCommand;
+use super::mailbox::{FetcherCommand, MemberCommand};
 use crate::Error;
 use crate::publish::{Awaited, reply};
 
@@ -64,6 +64,8 @@ impl Consumer {
         self.drop_partitions(|_| true);
         *self.handle.0.feeds.lock() = None;
         self.is_closed = true;
+        // First, since the member ends the thread.
+        self.mailbox.fetcher.send(FetcherCommand::Close);
         let (on_leaving, left) = reply();
         self.mailbox.member.send(MemberCommand::Close(self.handle.deadline(timeout), on_leaving));
         left

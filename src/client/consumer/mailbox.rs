@@ -26,6 +26,8 @@ pub(super) enum FetcherCommand {
     /// Its feed wants records again.
     Resume(TopicPartition),
     Stop(TopicPartition),
+    /// Nothing is fetched after it.
+    Close,
 }
 
 pub(super) struct Reading {

@@ -113,8 +113,14 @@ pub(crate) struct Machines {
 
 impl Machine for Machines {
     fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
-        self.member.turn(dispatcher)?;
+        self.member.turn(dispatcher);
         self.fetcher.turn(dispatcher);
+        if self.fetcher.is_closed(dispatcher)
+            && let Some(reply) = self.member.take_close_reply()
+        {
+            reply.give(Ok(()));
+            return ControlFlow::Break(());
+        }
         self.queries.turn(dispatcher)
     }
 }

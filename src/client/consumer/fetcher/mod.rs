@@ -1,6 +1,7 @@
 //! Fetches ahead of the caller. Each partition first finds its offset, then validates that against its leader's
 //! epochs, and then is fetched. A turn looks at each broker, and at the partitions for which something has changed.
 
+mod closing;
 mod cursor;
 mod ends;
 mod lane;
@@ -23,6 +24,7 @@ use super::types::TopicPartition;
 use crate::client::engine::{Dispatcher, MissingTopics};
 use crate::publish::Awaited;
 use crate::{Cluster, Error, ErrorCode, NodeId, Topic, Version};
+use closing::ClosingSessions;
 use cursor::{Cursor, Cursors};
 use ends::EndWatch;
 use lane::Room;
@@ -53,6 +55,7 @@ pub(super) struct Fetcher {
     next_eviction: Option<Instant>,
     ends: EndWatch,
     missing: MissingTopics,
+    closing: Option<ClosingSessions>,
 }
 
 impl Fetcher {
@@ -76,6 +79,7 @@ impl Fetcher {
             next_eviction: None,
             ends: EndWatch::default(),
             missing: MissingTopics::default(),
+            closing: None,
         }
     }
 
@@ -83,6 +87,9 @@ impl Fetcher {
         // All at once, so that a new assignment goes out in one request.
         while let Ok(command) = self.commands.try_recv() {
             self.obey(command, dispatcher);
+        }
+        if self.closing.is_some() {
+            return;
         }
         self.read_committed(dispatcher);
         let mut has_news = false;
@@ -118,7 +125,11 @@ impl Fetcher {
         }
     }
 
-    fn obey(&mut self, command: FetcherCommand, dispatcher: &Dispatcher) {
+    pub(super) fn is_closed(&mut self, dispatcher: &mut Dispatcher) -> bool {
+        self.closing.as_mut().is_some_and(|closing| closing.has_ended(dispatcher))
+    }
+
+    fn obey(&mut self, command: FetcherCommand, dispatcher: &mut Dispatcher) {
         match command {
             FetcherCommand::Start(reading) => {
                 self.forget(&reading.feed.key);
@@ -127,6 +138,11 @@ impl Fetcher {
             }
             FetcherCommand::Resume(key) => self.changed.extend(self.withheld.remove(&key)),
             FetcherCommand::Stop(key) => self.forget(&key),
+            FetcherCommand::Close => {
+                let sessions =
+                    self.sources.iter().filter_map(|(id, source)| Some((*id, source.session_id()?)));
+                self.closing.get_or_insert_with(|| ClosingSessions::begin(sessions, dispatcher));
+            }
         }
     }
 

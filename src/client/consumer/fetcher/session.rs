@@ -50,6 +50,11 @@ impl Session {
         Self { may_open, ..Self::default() }
     }
 
+    /// Of the session that the broker may have.
+    pub(super) fn id(&self) -> Option<i32> {
+        Some(self.id).filter(|id| *id != 0)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.cursor_count
     }

@@ -60,6 +60,11 @@ impl Source {
             && self.prompt.is_idle()
     }
 
+    /// Only the long poll opens one.
+    pub(super) fn session_id(&self) -> Option<i32> {
+        self.main.session.id()
+    }
+
     pub(super) fn reserved(&self) -> usize {
         self.main.reserved() + self.prompt.reserved()
     }

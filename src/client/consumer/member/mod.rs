@@ -9,7 +9,6 @@ mod seat;
 mod topics;
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -60,15 +59,13 @@ impl Member {
         }
     }
 
-    /// `Break` once the consumer is closed.
-    pub(super) fn turn(&mut self, dispatcher: &mut Dispatcher) -> ControlFlow<()> {
+    pub(super) fn turn(&mut self, dispatcher: &mut Dispatcher) {
         self.queue_commands();
         self.read_answers(dispatcher);
         self.read_offsets(dispatcher);
-        while self.offsets.is_none() && !self.seat.is_leaving() {
-            if let Some(reply) = self.closing.take() {
-                reply.give(Ok(()));
-                return ControlFlow::Break(());
+        while self.is_free() {
+            if self.closing.is_some() {
+                return;
             }
             let Some(command) = self.queued.pop_front() else { break };
             self.obey(command, dispatcher);
@@ -80,7 +77,16 @@ impl Member {
             }
         }
         self.prompt_commit(dispatcher);
-        ControlFlow::Continue(())
+    }
+
+    /// Whom to tell that the consumer is closed, once it has committed and left.
+    pub(super) fn take_close_reply(&mut self) -> Option<Reply<()>> {
+        let is_free = self.is_free();
+        self.closing.take_if(|_| is_free)
+    }
+
+    fn is_free(&mut self) -> bool {
+        self.offsets.is_none() && !self.seat.is_leaving()
     }
 
     fn queue_commands(&mut self) {
