@@ -1,9 +1,9 @@
 //! The examples that take a cluster.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use kmeta::{NodeId, Query};
 use serde_json::Value;
@@ -21,7 +21,14 @@ pub fn example(name: &str, features: &str) -> Command {
     } else {
         build.push("--all-features");
     }
-    let messages = run(Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).args(build), "");
+    let mut cargo = Command::new(env!("CARGO"));
+    // ring's build script watches what cargo sets for a test, so with those all that uses ring is built again.
+    let is_set_for_tests =
+        |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|it| name.starts_with(it));
+    for (name, _) in env::vars().filter(|(name, _)| is_set_for_tests(name)) {
+        cargo.env_remove(name);
+    }
+    let messages = run(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(build), "");
     let mut messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     Command::new(messages.find_map(|message| message["executable"].as_str().map(String::from)).unwrap())
 }
