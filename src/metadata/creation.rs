@@ -1,46 +1,56 @@
-//! Asking the brokers to create a topic, and for how long that wish holds.
+//! Asking the brokers to create a topic. A request that waits out a backoff can outlive its reason, and
+//! could then only undo a deletion.
+
+use std::sync::Weak;
 
 use super::demand::Want;
 use super::{Metadata, TopicHandle};
-use crate::{ErrorCode, Topic};
+use crate::Topic;
 
 /// A request to create a topic, until it is sent.
-#[derive(Clone, Copy)]
-pub(super) enum Wish {
-    /// It ends when the topic appears. Sent after that, it could only undo a deletion.
+pub(crate) enum Wish {
     WhileMissing,
-    /// The snapshot had the topic, so the caller knows of a deletion that the snapshot doesn't.
+    /// The snapshot has the topic's partitions, so only the caller can know whether it exists.
     Regardless,
+    /// A producer's. That holds the token while its records wait, and asks again by itself.
+    #[cfg_attr(not(feature = "producer"), expect(dead_code, reason = "only a producer has records"))]
+    ForRecords(Weak<()>),
 }
 
 impl Wish {
-    pub(super) fn is_fulfilled_by(self, topic: Option<&Topic>) -> bool {
-        matches!(self, Self::WhileMissing) && exists(topic)
+    pub(super) fn has_lapsed(&self, topic: Option<&Topic>) -> bool {
+        let is_found = has_partitions(topic) && topic.and_then(Topic::error).is_none();
+        match self {
+            Self::WhileMissing => is_found,
+            Self::Regardless => false,
+            Self::ForRecords(token) => is_found || token.strong_count() == 0,
+        }
+    }
+
+    /// Whether a later wish may take its place. A caller who asks only once must not lose that to a producer.
+    pub(super) fn yields_to(&self, later: &Self) -> bool {
+        matches!(self, Self::ForRecords(_)) || !matches!(later, Self::ForRecords(_))
     }
 }
 
-/// A deleted topic keeps its partitions for a while.
-fn exists(topic: Option<&Topic>) -> bool {
-    topic.is_some_and(|it| {
-        it.partition_count() > 0 && it.error() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-    })
+fn has_partitions(topic: Option<&Topic>) -> bool {
+    topic.is_some_and(|topic| topic.partition_count() > 0)
 }
 
 impl Metadata {
     /// Asks the brokers, once, to create the topic unless it exists. Call it when a record is
     /// waiting for the topic; no other call, and no periodic refresh, ever creates one.
-    /// If a missing topic appears before the request is sent, it is not sent.
+    /// If the topic has no partitions now, and gets them before the request is sent, it is not sent.
     ///
     /// It needs [`Config::allow_auto_create_topics`](crate::Config::allow_auto_create_topics) and the
     /// brokers' `auto.create.topics.enable`.
     pub fn request_creation(&self, topic: &TopicHandle) {
-        self.request_creation_as_of(topic, topic.find_in(&self.snapshot()));
+        let is_known = has_partitions(topic.find_in(&self.snapshot()));
+        self.wish_for_creation(topic, if is_known { Wish::Regardless } else { Wish::WhileMissing });
     }
 
-    /// `seen` is the topic in the caller's snapshot, which another thread may have replaced since.
-    pub(crate) fn request_creation_as_of(&self, topic: &TopicHandle, seen: Option<&Topic>) {
+    pub(crate) fn wish_for_creation(&self, topic: &TopicHandle, wish: Wish) {
         if self.shared.config.allow_auto_create_topics {
-            let wish = if exists(seen) { Wish::Regardless } else { Wish::WhileMissing };
             self.shared.registry.request_creation(topic, wish);
             self.shared.demand.raise(Want::POLL);
         }

@@ -171,7 +171,7 @@ impl Writer {
             self.schedule.topic_added();
         }
         if !self.tracked.awaiting_creation().is_empty() {
-            self.tracked.drop_fulfilled_wishes(&shared.published.load());
+            self.tracked.drop_lapsed_wishes(&shared.published.load());
         }
         self.tracked.prune();
 

@@ -38,6 +38,8 @@ use crate::publish::{Published, Versioned};
 use crate::sync::{self, Mutex, MutexGuard};
 use crate::{Cluster, Config, Error, ErrorCode, Version};
 pub use apply::Accepted;
+#[cfg(feature = "producer")]
+pub(crate) use creation::Wish;
 use demand::{Demand, Want};
 pub use driving::Step;
 pub use fetch::{Fetch, FetchReason};

@@ -69,9 +69,14 @@ impl Tracked {
                 self.unanswered.push(entry.label.clone());
             }
         }
-        for (entry, wish) in arrivals.to_create.iter().filter(|(entry, _)| !entry.is_forgotten()) {
-            if self.state(entry).creation.replace(*wish).is_none() {
-                self.to_create.push(entry.label.clone());
+        for (entry, wish) in arrivals.to_create.into_iter().filter(|(entry, _)| !entry.is_forgotten()) {
+            match &mut self.state(&entry).creation {
+                Some(earlier) if earlier.yields_to(&wish) => *earlier = wish,
+                Some(_) => {}
+                first @ None => {
+                    *first = Some(wish);
+                    self.to_create.push(entry.label.clone());
+                }
             }
         }
         self.unanswered.len() > known
@@ -123,12 +128,11 @@ impl Tracked {
         self.prune();
     }
 
-    pub(super) fn drop_fulfilled_wishes(&mut self, cluster: &Cluster) {
+    pub(super) fn drop_lapsed_wishes(&mut self, cluster: &Cluster) {
         for label in self.to_create.clone() {
+            let topic = cluster.topics.by_label(&label).map(Arc::as_ref);
             if let Some(state) = self.get_mut(&label) {
-                state
-                    .creation
-                    .take_if(|wish| wish.is_fulfilled_by(cluster.topics.by_label(&label).map(Arc::as_ref)));
+                state.creation.take_if(|wish| wish.has_lapsed(topic));
             }
         }
     }

@@ -3,6 +3,7 @@
 
 mod brokers;
 mod consuming;
+mod creating;
 mod dispatching;
 mod exactly_once;
 mod fetches;

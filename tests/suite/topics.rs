@@ -191,11 +191,12 @@ fn a_creation_is_not_sent_once_another_fetch_has_found_the_topic() {
 }
 
 #[test]
-fn a_deleted_topic_is_created_although_it_still_has_its_routes() {
+fn a_deleted_topic_is_created_although_a_lagging_broker_still_lists_it() {
     let (mut sim, handles) = Sim::following(config(), &world());
     sim.refresh(&reply([]));
-    assert_eq!(sim.leaders(&handles[0]), Ok(vec![(1, 0)]));
+    let lagging = sim.send();
     sim.metadata.request_creation(&handles[0]);
+    sim.answer(lagging, &world()).unwrap();
     assert!(sim.round(&reply([])).request.creates);
 }
 

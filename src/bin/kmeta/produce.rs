@@ -174,7 +174,8 @@ fn await_topic(args: &Produce, metadata: &Metadata, first_line: &[u8]) -> Result
     let is_copy = args.json
         && args.keeps_partitions()
         && JsonRecord::parse(first_line).is_ok_and(|it| it.partition.is_some());
-    if !is_copy {
+    let exists = metadata.snapshot().topic(&args.topic).is_some_and(|topic| topic.partition_count() > 0);
+    if !is_copy && !exists {
         metadata.request_creation(&metadata.track(&args.topic)?);
     }
     match metadata.await_partition(&args.topic, args.partition().unwrap_or(0), args.connect.timeout) {

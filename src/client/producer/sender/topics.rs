@@ -8,6 +8,7 @@ use super::{Sender, lane};
 use crate::client::engine::Dispatcher;
 use crate::client::producer::accumulator::{Allowance, Refused, TopicQueues, Waiting};
 use crate::client::producer::memory::Claim;
+use crate::metadata::Wish;
 use crate::sync::Arc;
 use crate::time::after;
 use crate::{Cluster, Error, ErrorCode, ErrorKind, Topic};
@@ -23,19 +24,26 @@ pub(super) struct TopicState {
     is_holding: bool,
     /// How many of its lanes have records and no sound route.
     troubled: usize,
-    /// When to ask for the topic again, and how often that has been done in vain.
-    next_ask: Option<(Instant, u32)>,
+    asking: Option<Asking>,
     missing_since: Option<Instant>,
+}
+
+/// For as long as records need the topic's metadata.
+struct Asking {
+    next_at: Instant,
+    times: u32,
+    /// Dropping it withdraws a request for the topic's creation that hasn't been sent.
+    token: std::sync::Arc<()>,
 }
 
 impl TopicState {
     pub(super) fn new(queues: &Arc<TopicQueues>) -> Self {
-        Self { queues: queues.clone(), is_holding: false, troubled: 0, next_ask: None, missing_since: None }
+        Self { queues: queues.clone(), is_holding: false, troubled: 0, asking: None, missing_since: None }
     }
 
     pub(super) fn count_troubled(&mut self, is_one_more: bool) {
         self.troubled = if is_one_more { self.troubled + 1 } else { self.troubled - 1 };
-        self.next_ask.take_if(|_| self.troubled == 0 && !self.is_holding);
+        self.asking.take_if(|_| self.troubled == 0 && !self.is_holding);
     }
 }
 
@@ -165,7 +173,7 @@ impl Sender {
             self.missing.note("producer", topic, 0, now);
             self.ask_for(index, topic, dispatcher);
         } else {
-            state.next_ask.take_if(|_| state.troubled == 0);
+            state.asking.take_if(|_| state.troubled == 0);
         }
     }
 
@@ -174,15 +182,15 @@ impl Sender {
         let now = dispatcher.now();
         let metadata = &dispatcher.context.metadata;
         let state = &mut self.topics[index];
-        if state.next_ask.is_some_and(|(at, _)| at > now) {
+        let asking = state.asking.get_or_insert_with(|| Asking { next_at: now, times: 0, token: ().into() });
+        if asking.next_at > now {
             return;
         }
-        let asked = state.next_ask.map_or(0, |(_, asked)| asked);
-        state.next_ask =
-            Some((after(now, self.shared.settings.backoff.delay(asked)), asked.saturating_add(1)));
+        asking.next_at = after(now, self.shared.settings.backoff.delay(asking.times));
+        asking.times = asking.times.saturating_add(1);
         let Ok(handle) = metadata.track(&state.queues.name) else { return };
         if topic.is_none_or(|topic| topic.error() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) {
-            metadata.request_creation_as_of(&handle, topic);
+            metadata.wish_for_creation(&handle, Wish::ForRecords(std::sync::Arc::downgrade(&asking.token)));
         }
         if topic.is_some() {
             metadata.report_error(ErrorCode::LEADER_NOT_AVAILABLE);
