@@ -4,6 +4,7 @@
 //! It measures its own process, so it must run alone: `.ci/run soak`.
 
 mod records;
+mod stay;
 mod topics;
 mod usage;
 
@@ -20,6 +21,7 @@ use crate::support::fake_broker::{PATIENCE, eventually};
 use crate::support::process::kafka_script;
 use crate::support::sim::secs;
 use records::{Ledger, RECORDS_PER_SECOND};
+use stay::{Stay, Visitors};
 use usage::Usage;
 
 const LENGTH: Duration = Duration::from_secs(30 * 60);
@@ -38,18 +40,26 @@ fn secure_config(whom: &str) -> Config {
     Config::default().properties(kafka_script(&["secure-settings", whom], "")).unwrap()
 }
 
-/// Takes a sample after each recovery. It ends early if the load does, which only a failure makes it do.
-fn kill_in_turn(kafka: &Kafka, load_has_ended: impl Fn() -> bool) -> Vec<Usage> {
+/// Gives the number of kills, and a sample after every other, so that some kills meet visitors who have settled.
+/// It ends early if the load does, which only a failure makes it do.
+fn kill_in_turn(
+    kafka: &Kafka,
+    visitors: &Visitors,
+    load_has_ended: impl Fn() -> bool,
+) -> (usize, Vec<Usage>) {
     let started = Instant::now();
-    let mut samples = Vec::new();
+    let (mut kills, mut samples) = (0, Vec::new());
     for broker in (1..=3).cycle().take_while(|_| started.elapsed() < LENGTH && !load_has_ended()) {
         kafka.kill(broker);
         kafka.revive();
-        let usage = Usage::measure();
-        println!("{:>4} s, after killing {broker}: {usage:?}", started.elapsed().as_secs());
-        samples.push(usage);
+        kills += 1;
+        if kills % 2 == 0 {
+            let usage = visitors.while_away(Usage::measure);
+            println!("{:>4} s, after killing {broker}: {usage:?}", started.elapsed().as_secs());
+            samples.push(usage);
+        }
     }
-    samples
+    (kills, samples)
 }
 
 #[test]
@@ -69,8 +79,9 @@ fn nothing_is_lost_and_nothing_grows() {
     Admin::from_client(&watcher).create_topics(topics, PATIENCE).unwrap().into_result().unwrap();
     let [read, copied] = &[Ledger::default(), Ledger::default()];
     let [stop_sending, stop_reading] = &[AtomicBool::new(false), AtomicBool::new(false)];
+    let visitors = &Visitors::default();
 
-    let (samples, sent, churned, followed) = thread::scope(|scope| {
+    let ((kills, samples), sent, churned, followed) = thread::scope(|scope| {
         let sending = StopOnDrop(stop_sending);
         let reading = StopOnDrop(stop_reading);
         let producer = scope.spawn(|| records::produce(config, input, stop_sending));
@@ -79,7 +90,7 @@ fn nothing_is_lost_and_nothing_grows() {
             .map(|metadata| scope.spawn(|| topics::follow_leaders(metadata, input, stop_reading)));
         // One member of each group stays, and the other comes and goes.
         let mut readers = vec![scope.spawn(|| records::read_committed(config, output, copied, stop_reading))];
-        for (name, stay) in [("steady", Duration::MAX), ("restless", secs(40))] {
+        for (name, stay) in [("steady", Stay::ForGood), ("restless", Stay::Briefly(visitors))] {
             readers.push(
                 scope.spawn(move || records::share_cooperatively(config, input, stay, read, stop_reading)),
             );
@@ -92,8 +103,9 @@ fn nothing_is_lost_and_nothing_grows() {
         };
         // Kafka's own topics are made for the first group and transaction, and need all three brokers.
         eventually("records flow", || read.count() > 0 && copied.count() > 0);
-        let samples =
-            kill_in_turn(&kafka, || producer.is_finished() || churner.is_finished() || has_failed());
+        let samples = kill_in_turn(&kafka, visitors, || {
+            producer.is_finished() || churner.is_finished() || has_failed()
+        });
         drop(sending);
         let sent = producer.join().unwrap();
         eventually("every record is read and copied", || {
@@ -104,9 +116,9 @@ fn nothing_is_lost_and_nothing_grows() {
         (samples, sent, churned, followers.map(|follower| follower.join().unwrap()))
     });
 
-    let kills = samples.len();
-    let early = Usage::peak(&samples[..kills / 3]);
-    let late = Usage::peak(&samples[kills - kills / 3..]);
+    let third = samples.len() / 3;
+    let early = Usage::peak(&samples[..third]);
+    let late = Usage::peak(&samples[samples.len() - third..]);
     println!("{kills} kills, {sent} records, {} read again, {churned} topics", read.repeats());
     println!("peak of the first third {early:?}, of the last {late:?}");
     assert!(kills >= 15 && churned >= kills, "too little happened");

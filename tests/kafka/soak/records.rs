@@ -10,6 +10,7 @@ use kmeta::{
     Producer, Record, TransactionError, TransactionalProducer,
 };
 
+use super::stay::Stay;
 use crate::support::fake_broker::PATIENCE;
 use crate::support::sim::ms;
 
@@ -72,15 +73,14 @@ pub fn produce(config: &Config, topic: &str, stop: &AtomicBool) -> u64 {
     sent
 }
 
-/// One member after another, each for the time of `stay`.
-pub fn share_cooperatively(config: &Config, topic: &str, stay: Duration, ledger: &Ledger, stop: &AtomicBool) {
+/// One member after another.
+pub fn share_cooperatively(config: &Config, topic: &str, stay: Stay<'_>, ledger: &Ledger, stop: &AtomicBool) {
     let config = config.clone().group_id(topic).partition_assignment_strategy("cooperative-sticky");
-    while !stop.load(SeqCst) {
+    stay.repeat(stop, |goes_on| {
         let mut consumer =
             Consumer::connect(config.clone().auto_offset_reset(OffsetReset::Earliest)).unwrap();
         consumer.subscribe([topic]).unwrap();
-        let joined = Instant::now();
-        while joined.elapsed() < stay && !stop.load(SeqCst) {
+        while goes_on() {
             for record in consumer.poll_batch(ms(100)).unwrap() {
                 ledger.enter(&record);
             }
@@ -89,11 +89,11 @@ pub fn share_cooperatively(config: &Config, topic: &str, stay: Duration, ledger:
         if let Err(error) = consumer.close(PATIENCE) {
             println!("a member left with: {error}");
         }
-    }
+    });
 }
 
 /// One worker of this name after another, in a KIP-848 group.
-pub fn copy(config: &Config, name: &str, [input, output]: [&str; 2], stay: Duration, stop: &AtomicBool) {
+pub fn copy(config: &Config, name: &str, [input, output]: [&str; 2], stay: Stay<'_>, stop: &AtomicBool) {
     let config = config
         .clone()
         .group_id(output)
@@ -102,13 +102,12 @@ pub fn copy(config: &Config, name: &str, [input, output]: [&str; 2], stay: Durat
         .enable_auto_commit(false)
         .transactional_id(format!("{output}-{name}"))
         .compression_type(Compression::Lz4);
-    while !stop.load(SeqCst) {
+    stay.repeat(stop, |goes_on| {
         let mut producer = TransactionalProducer::connect(config.clone()).unwrap();
         let mut consumer = Consumer::connect(config.clone()).unwrap();
         producer.init(2 * PATIENCE).unwrap();
         consumer.subscribe([input]).unwrap();
-        let joined = Instant::now();
-        while joined.elapsed() < stay && !stop.load(SeqCst) {
+        while goes_on() {
             match copy_some(&mut consumer, &mut producer, output) {
                 Ok(()) => {}
                 Err(TransactionError::Fatal(error)) => panic!("{name}: {error}"),
@@ -117,7 +116,7 @@ pub fn copy(config: &Config, name: &str, [input, output]: [&str; 2], stay: Durat
         }
         producer.close(PATIENCE).unwrap();
         consumer.close(PATIENCE).unwrap();
-    }
+    });
 }
 
 fn copy_some(
